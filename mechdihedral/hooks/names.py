@@ -1,0 +1,14 @@
+"""The hook names that every architecture shares."""
+
+TOKENS = "hook_tokens"
+LOGITS = "unembed.hook_out"
+
+
+def pre(layer: int) -> str:
+    """Preactivations, [row, position, neuron]; `cache["pre", layer]`."""
+    return f"blocks.{layer}.mlp.hook_pre"
+
+
+def post(layer: int) -> str:
+    """Activations, [row, position, neuron]; `cache["post", layer]`."""
+    return f"blocks.{layer}.mlp.hook_post"

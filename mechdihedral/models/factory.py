@@ -1,0 +1,37 @@
+"""Weights to a hooked model and back."""
+
+from typing import Any
+
+from mechdihedral.errors import InputError
+from mechdihedral.models.architecture import Architecture, Weights, initial_weights, layout
+from mechdihedral.models.stack import HookedMLP, HookedRNN
+from mechdihedral.models.transformer import GroupTransformer
+from mechdihedral.tasks import Task
+
+BUILDERS = {"mlp": HookedMLP, "rnn": HookedRNN, "transformer": GroupTransformer}
+
+
+def build(
+    task: Task, architecture: Architecture | str = "mlp", weights: Weights | None = None, *, seed: int = 0
+) -> Any:
+    """A hooked model on the CPU with the given weights; without any, the untrained model of `seed`."""
+    if isinstance(architecture, str):
+        architecture = Architecture(architecture)
+    if weights is None:
+        weights = initial_weights(task, architecture, seed)
+    expected = {name: shape for name, (shape, _) in layout(task, architecture).items()}
+    found = {name: tuple(tensor.shape) for name, tensor in weights.items()}
+    for name in sorted(expected | found):
+        if expected.get(name) != found.get(name):
+            raise InputError(
+                f"The weights do not fit the {architecture} on {task}: {name} is {found.get(name, 'missing')}, "
+                f"and should be {expected.get(name, 'absent')}."
+            )
+    model = BUILDERS[architecture.kind](task, architecture)
+    model.load_state_dict(weights, strict=False)  # attention's constant buffers are not weights
+    return model.eval()
+
+
+def weights_of(model: Any) -> Weights:
+    """A copy of the weights on the CPU, under the names that files use."""
+    return {name: tensor.detach().cpu().clone() for name, tensor in model.named_parameters()}

@@ -1,0 +1,100 @@
+import copy
+
+import pytest
+import torch
+from transformer_lens import ActivationCache
+
+from mechdihedral import InputError, models, tasks
+from mechdihedral.hooks import names
+from mechdihedral.models import Architecture
+
+ARCHITECTURES = [
+    Architecture(kind, width=24, d_model=16, **options)
+    for kind in ("mlp", "rnn", "transformer")
+    for options in ({}, {"layers": 2}, {"activation": "quadratic"})
+] + [Architecture("transformer", width=24, d_model=16, mlp_layers=3)]
+every_architecture = pytest.mark.parametrize("architecture", ARCHITECTURES, ids=str)
+
+
+@every_architecture
+@pytest.mark.parametrize("length", [2, 3])
+def test_caches_share_their_hook_names(architecture, length):
+    task = tasks.dihedral(3, length=length)
+    logits, cache = models.build(task, architecture).run_with_cache(task.tokens)
+    assert isinstance(cache, ActivationCache)
+    assert logits[:, -1].shape == (task.size, 6)
+    assert torch.equal(cache[names.LOGITS], logits)
+    activation = torch.relu if architecture.activation == "relu" else torch.square
+    for layer in range(architecture.n_layers):
+        assert cache["pre", layer].shape[::2] == (task.size, 24)
+        assert torch.equal(cache["post", layer], activation(cache["pre", layer]))
+
+
+@every_architecture
+def test_the_readout_describes_what_an_edit_does_to_the_logits(architecture):
+    task = tasks.dihedral(3)
+    model = models.build(task, architecture)
+    last = model.n_layers - 1
+    edited = model.run_with_hooks(task.tokens, fwd_hooks=[(names.post(last), lambda post, hook: post + 1)])
+    change = (edited - model(task.tokens))[:, -1]
+    if architecture.kind != "rnn":  # there the edit at the first position recurs as well
+        assert torch.allclose(change, model.readout(last).weights.sum(0).expand_as(change), atol=1e-3)
+    assert change.abs().max() > 0.1
+    assert [model.readout(layer).to_logits for layer in range(model.n_layers)] == [False] * last + [True]
+
+
+@every_architecture
+def test_weights_survive_a_round_trip_and_depend_on_the_seed_alone(architecture):
+    task = tasks.dihedral(3)
+    state = torch.get_rng_state()
+    model = models.build(task, architecture, seed=1)
+    assert torch.equal(state, torch.get_rng_state())
+    assert torch.equal(models.build(task, architecture, models.weights_of(model))(task.tokens), model(task.tokens))
+    assert torch.equal(models.build(task, architecture, seed=1)(task.tokens), model(task.tokens))
+    assert not torch.equal(models.build(task, architecture, seed=2)(task.tokens), model(task.tokens))
+
+
+def test_an_edit_at_the_rnns_first_position_reaches_the_second():
+    task = tasks.dihedral(3)
+    model = models.build(task, Architecture("rnn", width=24))
+
+    def forget_a(post, hook):
+        post[:, 0] = 0
+
+    logits = model.run_with_hooks(task.tokens, fwd_hooks=[(names.post(0), forget_a)])[:, -1].reshape(6, 6, 6)
+    assert torch.allclose(logits, logits[:1].expand_as(logits))
+    assert model(task.tokens)[:, -1].reshape(6, 6, 6).std(dim=0).min() > 0
+
+
+def test_a_copy_reads_its_own_weights():
+    model = models.build(tasks.dihedral(3), Architecture(width=8))
+    twin = copy.deepcopy(model)
+    twin.unembed.W_U.data.zero_()
+    assert twin.readout(0).weights.abs().max() == 0 < model.readout(0).weights.abs().max()
+
+
+@pytest.mark.parametrize("tokens", [[[0, 6]], [[-1, 0]], [[0, 1, 2]]])
+def test_bad_tokens_are_refused(tokens):
+    with pytest.raises(InputError, match="values from 0 to 5"):
+        models.build(tasks.dihedral(3), Architecture(width=8))(torch.tensor(tokens))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"kind": "transfomer"}, "Did you mean 'transformer'"),
+        ({"layers": 0}, "layers must be"),
+        ({"width": 10**9}, "width must be"),
+        ({"mlp_layers": 2}, "transformer of one block"),
+        ({"kind": "transformer", "d_model": 30}, "multiple of heads"),
+    ],
+)
+def test_bad_architectures_are_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        Architecture(**options)
+
+
+def test_weights_of_another_shape_are_refused():
+    weights = models.initial_weights(tasks.dihedral(4), Architecture(), seed=0)
+    with pytest.raises(InputError, match="embed.W_E"):
+        models.build(tasks.dihedral(3), "mlp", weights)

@@ -8,6 +8,10 @@ class InputError(ValueError):
     """Bad input. The message is one line that names the cause and the fix."""
 
 
+class NotFinite(InputError):
+    """Weights or activations hold NaN or infinities."""
+
+
 def require_choice(what: str, value: object, choices: Iterable[str]) -> None:
     """Raise unless `value` is among `choices`, suggesting the nearest spelling."""
     options = list(choices)

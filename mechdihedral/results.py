@@ -94,6 +94,16 @@ class Result:
         return f'<div class="result"><p><b>{escape(self.title)}</b></p>{table}{remarks}</div>'
 
 
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Table(Result, Generic[Item]):
+    """A result whose rows are dataclasses."""
+
+    rows: tuple[Item, ...]
+
+    def records(self) -> list[dict[str, Any]]:
+        return [plain(row) for row in self.rows]
+
+
 class MissingCluster(InputError, KeyError):
     """A lookup of an irrep that the layer has no cluster for."""
 

@@ -1,6 +1,7 @@
 """The record of how a model was trained."""
 
 from dataclasses import dataclass, field
+from html import escape
 from typing import Any
 
 import numpy as np
@@ -21,28 +22,43 @@ class Run(Result):
     test_accuracy: float
     seconds: float
     converged: bool | None = None  # the recipe's own test; None where it has none
+    diverged: bool = False
     snapshots: dict[int, dict[str, Float[np.ndarray, "..."]]] = field(default_factory=dict)  # step -> weights
 
     @property
     def solved(self) -> bool:
         return self.train_accuracy == 1 and self.test_accuracy == 1
 
+    @property
+    def scores(self) -> str:
+        return f"train {percent(self.train_accuracy)}, test {percent(self.test_accuracy)}"
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """What goes with the run wherever it is shown."""
+        if self.diverged:
+            return ("Warning: this run diverged to NaN.",)
+        if not self.solved:
+            return (f"Warning: this run has not reached 100% ({self.scores}).",)
+        if self.converged is False:
+            return ("Warning: this run has not converged: its fits fall short of R² 0.95 or of 100% accuracy.",)
+        return ()
+
+    def __repr__(self) -> str:
+        steps = self.history[-1]["step"] if self.history else 0
+        return "\n".join([f"{self.title}: {self.scores} after {steps} steps, {self.seconds:.1f} s", *self.warnings])
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{escape(repr(self))}</pre>"
+
     def records(self) -> list[dict[str, Any]]:
         return list(self.history)
 
     def details(self) -> dict[str, Any]:
-        names = ("seed", "recipe", "train_accuracy", "test_accuracy", "solved", "converged", "seconds")
+        names = ("seed", "recipe", "train_accuracy", "test_accuracy", "solved", "converged", "seconds", "warnings")
         return {name: getattr(self, name) for name in names}
 
 
 def percent(accuracy: float) -> str:
     """Two decimals, and 100% only when every answer is right."""
     return "100%" if accuracy == 1 else f"{min(accuracy, 0.9999):.2%}"
-
-
-def shortfall(train_accuracy: float, test_accuracy: float) -> tuple[str, ...]:
-    """The note that goes wherever a run short of 100% is shown."""
-    if train_accuracy == 1 and test_accuracy == 1:
-        return ()
-    scores = f"train {percent(train_accuracy)}, test {percent(test_accuracy)}"
-    return (f"Warning: this run has not reached 100% ({scores}).",)

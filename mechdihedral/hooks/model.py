@@ -36,6 +36,8 @@ class TaskModel:
     n_layers: int
     run: Run | None = None
     notes: tuple[str, ...] = ()  # shown with every result: how a foreign file was read, say
+    earlier_positions_matter = False  # neurons at positions before the last can reach the answer
+    hooks_run_once = True  # in a forward pass, which can then stop after the last hook that is needed
 
     def readout(self, layer: int) -> Readout | None:
         """None where the outgoing weights are unknown."""

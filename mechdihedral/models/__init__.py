@@ -1,8 +1,8 @@
 """The hooked MLP, RNN and transformer."""
 
 from mechdihedral.models.architecture import Architecture, Weights, initial_weights, layout
+from mechdihedral.models.devices import find_device
 from mechdihedral.models.factory import build, weights_of
-from mechdihedral.models.stack import HookedMLP, HookedRNN
 
 __all__ = [
     "Architecture",
@@ -10,6 +10,7 @@ __all__ = [
     "HookedRNN",
     "Weights",
     "build",
+    "find_device",
     "initial_weights",
     "layout",
     "weights_of",

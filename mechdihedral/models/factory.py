@@ -2,19 +2,24 @@
 
 from typing import Any
 
+import torch
+
 from mechdihedral.errors import InputError
 from mechdihedral.models.architecture import Architecture, Weights, initial_weights, layout
-from mechdihedral.models.stack import HookedMLP, HookedRNN
-from mechdihedral.models.transformer import GroupTransformer
+from mechdihedral.models.devices import find_device
 from mechdihedral.tasks import Task
-
-BUILDERS = {"mlp": HookedMLP, "rnn": HookedRNN, "transformer": GroupTransformer}
 
 
 def build(
-    task: Task, architecture: Architecture | str = "mlp", weights: Weights | None = None, *, seed: int = 0
+    task: Task,
+    architecture: Architecture | str = "mlp",
+    weights: Weights | None = None,
+    *,
+    seed: int = 0,
+    device: str | torch.device = "cpu",
 ) -> Any:
-    """A hooked model on the CPU with the given weights; without any, the untrained model of `seed`."""
+    """A hooked model with the given weights; without any, the untrained model of `seed`."""
+    place = find_device(device)
     if isinstance(architecture, str):
         architecture = Architecture(architecture)
     if weights is None:
@@ -27,9 +32,13 @@ def build(
                 f"The weights do not fit the {architecture} on {task}: {name} is {found.get(name, 'missing')}, "
                 f"and should be {expected.get(name, 'absent')}."
             )
-    model = BUILDERS[architecture.kind](task, architecture)
+    # Imported here so that a bad architecture or file is refused before TransformerLens loads.
+    from mechdihedral.models import stack, transformer
+
+    builders = {"mlp": stack.HookedMLP, "rnn": stack.HookedRNN, "transformer": transformer.GroupTransformer}
+    model = builders[architecture.kind](task, architecture)
     model.load_state_dict(weights, strict=False)  # attention's constant buffers are not weights
-    return model.eval()
+    return model.eval() if place.type == "cpu" else model.eval().to(place)
 
 
 def weights_of(model: Any) -> Weights:

@@ -66,6 +66,8 @@ class HookedRNN(HookedStack):
     """An Elman network that reads the factors in order through one shared embedding (B.3.3)."""
 
     layer_type = RecurrentNeurons
+    earlier_positions_matter = True
+    hooks_run_once = False
 
     def _embed(self, tokens: Int[Tensor, "row factor"]) -> Float[Tensor, "row position input"]:
         return self.embed["W_E"][tokens]

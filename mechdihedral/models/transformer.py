@@ -48,6 +48,7 @@ class GroupTransformer(TaskModel, HookedTransformer):
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             super().__init__(config)
         self.task, self.architecture, self.n_layers = task, architecture, architecture.n_layers
+        self.earlier_positions_matter = architecture.layers > 1
         blocks: Any = self.blocks
         for block in blocks:
             block.mlp.act_fn = ACTIVATIONS[architecture.activation]

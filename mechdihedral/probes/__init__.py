@@ -1,0 +1,27 @@
+"""Probes: each takes a cache of the whole table, or the model itself, and returns a result."""
+
+from mechdihedral.probes.ablation_table import AblationTable, ablation
+from mechdihedral.probes.analysis import Analysis
+from mechdihedral.probes.clustering import Cluster, Clusters, Spectra, clusters, gft
+from mechdihedral.probes.decomposition import Decomposition, decompose
+from mechdihedral.probes.diagnosis import STATUSES
+from mechdihedral.probes.divide_and_conquer import Algorithm, algorithm
+from mechdihedral.probes.embedding import Embedding, Embeddings, logit_pca, pca
+from mechdihedral.probes.firing import active_sets
+from mechdihedral.probes.fitting import Sinusoids, sinusoids
+from mechdihedral.probes.graphs import CayleyGraph, CayleyGraphs, cayley
+from mechdihedral.probes.invariance import Subgroups, subgroups
+from mechdihedral.probes.matching import Generators, generators
+from mechdihedral.probes.organisation import depth
+from mechdihedral.probes.over_training import Trajectory, trajectory
+from mechdihedral.probes.phase_relations import ClusterPhases, Phases, phases
+from mechdihedral.probes.scoring import Performance, performance
+from mechdihedral.probes.single_neuron import Neuron, neuron, neurons
+
+__all__ = [
+    "STATUSES", "AblationTable", "Algorithm", "Analysis", "CayleyGraph", "CayleyGraphs", "Cluster", "ClusterPhases",
+    "Clusters", "Decomposition", "Embedding", "Embeddings", "Generators", "Neuron", "Performance", "Phases",
+    "Sinusoids", "Spectra", "Subgroups", "Trajectory", "ablation", "active_sets", "algorithm", "cayley", "clusters",
+    "decompose", "depth", "generators", "gft", "logit_pca", "neuron", "neurons", "pca", "performance", "phases",
+    "sinusoids", "subgroups", "trajectory",
+]  # fmt: skip

@@ -74,12 +74,15 @@ class Task:
             raise InputError(f"{self} takes {self.length} elements, not {len(elements)}.")
         return torch.tensor([[self.group.element(element) for element in elements]])
 
-    def split(self, seed: int, train_fraction: float = 0.9) -> Bool[np.ndarray, " row"]:
-        """Which rows are for training. Each side gets at least one."""
+    def train_size(self, train_fraction: float) -> int:
+        """The number of training rows. Each side of the split gets at least one."""
         if not 0 < train_fraction < 1:
             raise InputError(f"train_fraction must lie between 0 and 1, not {train_fraction}.")
-        count = min(max(int(self.size * train_fraction), 1), self.size - 1)
-        return seeded(seed, "split").permutation(self.size) < count
+        return min(max(int(self.size * train_fraction), 1), self.size - 1)
+
+    def split(self, seed: int, train_fraction: float = 0.9) -> Bool[np.ndarray, " row"]:
+        """Which rows are for training."""
+        return seeded(seed, "split").permutation(self.size) < self.train_size(train_fraction)
 
 
 def seeded(seed: int, purpose: str) -> np.random.Generator:

@@ -1,0 +1,6 @@
+"""Training: a task and a recipe give a hooked model."""
+
+from mechdihedral.training.recipes import Recipe, plan
+from mechdihedral.training.trainer import train, train_many
+
+__all__ = ["Recipe", "plan", "train", "train_many"]

@@ -1,0 +1,117 @@
+"""Seeds that take their optimiser steps side by side."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from jaxtyping import Bool
+
+from mechdihedral.models import Architecture, initial_weights
+from mechdihedral.tasks import Task, seeded
+from mechdihedral.training.batches import Batch, RowStream, batches
+from mechdihedral.training.machine import tuned
+from mechdihedral.training.parameters import Parameters
+from mechdihedral.training.passes import Pass
+from mechdihedral.training.recipes import Recipe
+
+WATCHED_ROWS = 256  # of each side of the split, for the history; the last entry of a round uses them all
+
+
+@dataclass
+class Member:
+    seed: int
+    train_mask: Bool[np.ndarray, " row"]
+    stream: RowStream
+    history: list[dict[str, float]] = field(default_factory=list)
+    snapshots: dict[int, dict[str, np.ndarray]] = field(default_factory=dict)
+    seconds: float = 0.0
+
+
+class Cohort:
+    def __init__(
+        self,
+        task: Task,
+        architecture: Architecture,
+        recipe: Recipe,
+        seeds: list[int],
+        device: torch.device,
+        snapshots: int,
+    ) -> None:
+        self.task, self.architecture, self.recipe, self.device, self.step = task, architecture, recipe, device, 0
+        masks = {seed: task.split(seed, recipe.train_fraction) for seed in seeds}
+        self.members = [Member(seed, masks[seed], RowStream(seed, masks[seed], recipe.batch_size)) for seed in seeds]
+        self.steps_per_epoch = task.train_size(recipe.train_fraction) // recipe.batch_size
+        # Denser at the start, where the graphs form.
+        self._snapshot_steps = set(np.round(np.linspace(0, 1, snapshots) ** 2 * recipe.steps).astype(int).tolist())
+        with torch.inference_mode():
+            weights = [initial_weights(task, architecture, seed) for seed in seeds]
+            self.parameters = Parameters(weights, architecture, task.length, device)
+
+    def keep(self, members: list[int]) -> None:
+        self.members = [self.members[index] for index in members]
+        with torch.inference_mode():
+            self.parameters.keep_seeds(members)
+
+    def run_round(self, advance: Callable[[int], object]) -> None:
+        recipe, parameters, end = self.recipe, self.parameters, self.step + self.recipe.steps
+        chunk, next_record = int(np.clip(recipe.steps // 40, 16, 256)), self.step + bool(self.step)
+        watched = self._watched()
+        with tuned(len(self.members) * step_work(self.task, self.architecture, recipe), recipe.matmul_precision):
+            while self.step < end:
+                if self.step >= next_record:
+                    if not self._record(watched):
+                        break
+                    next_record = self.step + min(self.step // 5, recipe.steps // 20)
+                count = min(chunk, end - self.step)
+                rows = np.stack([member.stream.take(count) for member in self.members], axis=1)
+                for batch in batches(self.task, self.architecture.kind, rows, self.device):
+                    if self.step in self._snapshot_steps:
+                        self._snapshot()
+                    Pass(parameters, batch).backward()
+                    rate, penalty = recipe.rate_at(self.step), recipe.penalty_at(self.step)
+                    parameters.adam(rate, recipe.beta2, penalty, recipe.attention_rate)
+                    self.step += 1
+                if recipe.retire_below:
+                    parameters.retire(recipe.retire_below)
+                advance(count * len(self.members))
+            if self._snapshot_steps:
+                self._snapshot()
+
+    def _snapshot(self) -> None:
+        for index, member in enumerate(self.members):
+            member.snapshots[self.step] = {name: w.numpy() for name, w in self.parameters.weights(index).items()}
+
+    def _watched(self) -> dict[str, Batch]:
+        sides = {}
+        for side in ("train", "test"):
+            rows = [np.flatnonzero(member.train_mask == (side == "train")) for member in self.members]
+            picks = seeded(0, "history").choice(len(rows[0]), min(WATCHED_ROWS, len(rows[0])), replace=False)
+            sides[side] = next(batches(self.task, self.architecture.kind, np.stack(rows)[None, :, picks], self.device))
+        return sides
+
+    def clock(self) -> dict[str, float]:
+        return {"step": self.step, "epoch": self.step / self.steps_per_epoch}
+
+    def _record(self, watched: dict[str, Batch]) -> bool:
+        """Add to each history. False once every seed has diverged."""
+        scores = {}
+        for side, batch in watched.items():
+            logits = Pass(self.parameters, batch).logits
+            scores[f"{side}_loss"] = (-logits.log_softmax(2).gather(2, batch.labels)).mean((1, 2)).tolist()
+            scores[f"{side}_accuracy"] = (logits.argmax(2, keepdim=True) == batch.labels).double().mean((1, 2)).tolist()
+        for index, member in enumerate(self.members):
+            member.history.append(self.clock() | {name: values[index] for name, values in scores.items()})
+        return bool(np.isfinite(scores["train_loss"]).any())
+
+
+def step_work(task: Task, architecture: Architecture, recipe: Recipe) -> float:
+    """Roughly the multiply-adds of one seed's step at full width."""
+    width, d_model = architecture.width, architecture.d_model
+    per_example = width * (task.order + (architecture.n_layers - 1) * width)
+    if architecture.kind == "transformer":
+        per_example = d_model * (task.order + (2 * width + d_model) * (1 + task.length * (architecture.layers - 1)))
+        per_example += (architecture.mlp_layers - 1) * width**2
+    elif architecture.kind == "rnn":
+        per_example += architecture.layers * (task.length - 1) * width**2
+    return 3.0 * (recipe.batch_size * per_example + task.length * task.order * d_model * width)

@@ -1,0 +1,91 @@
+"""The weights of several seeds in one flat buffer, so that Adam updates them all in one pass."""
+
+from dataclasses import dataclass
+
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+from mechdihedral.models import Architecture, Weights
+from mechdihedral.training.packing import pack, unpack
+from mechdihedral.training.units import units_of
+
+
+@dataclass(frozen=True)
+class Slot:
+    value: Float[Tensor, "seed *shape"]
+    grad: Float[Tensor, "seed *shape"]
+
+
+class Parameters:
+    """Values, gradients and Adam's two moments, for seeds that train side by side."""
+
+    def __init__(self, seeds: list[Weights], architecture: Architecture, length: int, device: torch.device) -> None:
+        self.architecture, self.length, self.units = architecture, length, units_of(architecture)
+        packed = [pack(weights, architecture, length) for weights in seeds]
+        values = {name: torch.stack([one[name] for one in packed]).to(device) for name in packed[0]}
+        self._store({name: torch.stack([value, 0 * value, 0 * value]) for name, value in values.items()})
+        self._steps = torch.zeros((), device=device)
+        # Where each unit that is still stored sits in the full-size model.
+        self._places = [torch.arange(each.shape[-1], device=device).expand_as(each) for each in self.strengths()]
+
+    def _store(self, state: dict[str, Float[Tensor, "3 ..."]]) -> None:
+        sizes = [tensor[0].numel() for tensor in state.values()]
+        flat = torch.cat([tensor.flatten(1) for tensor in state.values()], dim=1)
+        grad = torch.zeros_like(flat[0])
+        self._flat = [flat[0]], [grad], [flat[1]], [flat[2]]
+        self._state, self.slots = {}, {}
+        for (name, tensor), part, part_grad in zip(state.items(), flat.split(sizes, 1), grad.split(sizes), strict=True):
+            self._state[name] = part.view(tensor.shape)
+            self.slots[name] = Slot(self._state[name][0], part_grad.view(tensor.shape[1:]))
+
+    def adam(self, rate: float, beta2: float, penalty: float, attention_rate: float = 1.0) -> None:
+        """One step on the loss plus penalty·Σθ². W_Q and W_K move `attention_rate` times as far as the rest."""
+        slowed = [] if attention_rate == 1 else [(rows, rows.clone()) for rows in self._queries_and_keys()]
+        self._steps.add_(1)
+        # The kernel of torch.optim.Adam(fused=True), whose wrapper would cost more than the step.
+        torch._fused_adam_(
+            *self._flat, [], [self._steps], lr=rate, beta1=0.9, beta2=beta2, weight_decay=2 * penalty, eps=1e-8,
+            amsgrad=False, maximize=False,
+        )  # fmt: skip
+        for rows, before in slowed:
+            rows.lerp_(before, 1 - attention_rate)
+
+    def _queries_and_keys(self) -> list[Float[Tensor, "seed output input"]]:
+        rows = 2 * self.architecture.d_model
+        return [slot.value[:, :rows] for name, slot in self.slots.items() if name.endswith("W_QKV")]
+
+    def strengths(self) -> list[Float[Tensor, "seed ..."]]:
+        values = {name: slot.value for name, slot in self.slots.items()}
+        return [units.strength(values) for units in self.units]
+
+    def retire(self, below: float) -> None:
+        """Zero the collapsed units, which then get no gradient, and drop as many as every seed can spare."""
+        state, shrunk = dict(self._state), False
+        for index, (units, strength) in enumerate(zip(self.units, self.strengths(), strict=True)):
+            collapsed = strength < below
+            for name, axis in units.axes:
+                state[name].mul_(units.along(~collapsed, state[name].dim() - 1, axis))
+            size = -(-int((~collapsed).sum(dim=-1).max()) // 8) * 8  # whole vector registers
+            if size < collapsed.shape[-1]:
+                kept, shrunk = collapsed.argsort(dim=-1, stable=True)[..., :size], True
+                self._places[index] = self._places[index].gather(-1, kept)
+                for name, axis in units.axes:
+                    state[name] = state[name].take_along_dim(units.along(kept, state[name].dim() - 1, axis)[None], axis)
+        if shrunk:
+            self._store(state)
+
+    def keep_seeds(self, members: list[int]) -> None:
+        self._places = [places[members] for places in self._places]
+        self._store({name: tensor[:, members] for name, tensor in self._state.items()})
+
+    def weights(self, member: int) -> Weights:
+        """One seed's weights at full size, with zeros for its retired units."""
+        packed = {name: slot.value[member, None] for name, slot in self.slots.items()}
+        for units, places in zip(self.units, self._places, strict=True):
+            for name, axis in units.axes:
+                stored, shape = packed[name], list(packed[name].shape)
+                shape[axis] = units.size
+                index = units.along(places[member, None], stored.dim(), axis).expand_as(stored)
+                packed[name] = stored.new_zeros(shape).scatter_(axis, index, stored)
+        return unpack({name: tensor[0] for name, tensor in packed.items()}, self.architecture, self.length)

@@ -1,0 +1,120 @@
+"""Task and recipe to trained, hooked models."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import asdict, replace
+from typing import Any
+
+import torch
+from rich.console import Console
+from rich.progress import Progress
+
+from mechdihedral import models, tasks
+from mechdihedral.errors import InputError, NotFinite
+from mechdihedral.models import Architecture
+from mechdihedral.runs import Run
+from mechdihedral.tasks import Task
+from mechdihedral.training.cohort import Cohort, step_work
+from mechdihedral.training.recipes import Recipe, plan
+
+# Multiply-adds a step for a whole cohort. On a CPU, larger ones fall out of the cache and gain nothing.
+COHORT_WORK = {"cpu": 1.5e8, "cuda": 2e10}
+MAX_SNAPSHOTS = 1000
+
+
+def train(task: Task | str, arch: str | Architecture = "mlp", *, seed: int = 0, **options: Any) -> Any:
+    """Train one hooked model; `model.run` holds its history. The options are those of `train_many`."""
+    (model,) = train_many(task, arch, seeds=[seed], **options)
+    if model.run.diverged:
+        rate = model.run.recipe["learning_rate"]
+        raise InputError(f"Training diverged to NaN at a learning rate of {rate:g}; use a lower one.")
+    return model
+
+
+def train_many(
+    task: Task | str,
+    arch: str | Architecture = "mlp",
+    *,
+    seeds: Iterable[int],
+    recipe: str | Recipe = "fast",
+    device: str | torch.device = "cpu",
+    snapshots: int = 0,
+    progress: bool = True,
+    **options: Any,
+) -> list[Any]:
+    """Train several seeds side by side, and return their models in the order of `seeds`.
+
+    `options` are fields of `Architecture` (layers, width, activation, ...) or `Recipe` (learning_rate, penalty,
+    ...), or `epochs`. `snapshots` keeps that many copies of the weights for `probes.trajectory`. The progress
+    bar shows in a terminal or notebook. A seed that diverges comes back with `run.diverged` set.
+    """
+    task = tasks.parse(task) if isinstance(task, str) else task
+    architecture, recipe = plan(task, arch, recipe, **options)
+    place, seeds = models.find_device(device), list(seeds)
+    if not 0 <= snapshots <= MAX_SNAPSHOTS:
+        raise InputError(f"snapshots must be from 0 to {MAX_SNAPSHOTS}, not {snapshots}.")
+    size = cohort_size(task, architecture, recipe, place)
+    console, trained = Console(stderr=True), {}
+    hidden = not progress or not (console.is_terminal or console.is_jupyter)
+    with Progress(console=console, transient=True, disable=hidden) as bar:
+        job = bar.add_task(f"{task} {architecture}", total=len(seeds) * recipe.steps)
+
+        def advance(steps: int) -> None:
+            done, total = bar.tasks[0].completed + steps, bar.tasks[0].total or 0
+            bar.update(job, completed=done, total=total if done <= total else total + recipe.steps)
+
+        for start in range(0, len(seeds), size):
+            cohort = Cohort(task, architecture, recipe, seeds[start : start + size], place, snapshots)
+            trained |= {model.run.seed: model for model in _finish(cohort, advance)}
+    return [trained[seed] for seed in seeds]
+
+
+def cohort_size(task: Task, architecture: Architecture, recipe: Recipe, device: torch.device) -> int:
+    """How many seeds train side by side."""
+    return max(int(COHORT_WORK[device.type] / step_work(task, architecture, recipe)), 1)
+
+
+def _finish(cohort: Cohort, advance: Callable[[int], object]) -> Iterator[Any]:
+    """Run rounds until each seed has converged or used up its budget."""
+    for rounds_left in reversed(range(cohort.recipe.rounds)):
+        start = time.perf_counter()
+        cohort.run_round(advance)
+        each, unfinished = (time.perf_counter() - start) / len(cohort.members), []
+        for index, member in enumerate(cohort.members):
+            member.seconds += each
+            model = _judge(cohort, index)
+            if rounds_left and not (model.run.converged or model.run.diverged):
+                unfinished.append(index)
+            else:
+                yield model
+        if not unfinished:
+            return
+        cohort.keep(unfinished)
+
+
+def _judge(cohort: Cohort, index: int) -> Any:
+    """A member's hooked model, scored on the whole table."""
+    # Imported here so that bad options are refused before TransformerLens loads.
+    from mechdihedral import probes
+    from mechdihedral.training.convergence import has_converged
+
+    member, weights, recipe = cohort.members[index], cohort.parameters.weights(index), cohort.recipe
+    model = models.build(cohort.task, cohort.architecture, weights, device=cohort.device)
+    start = time.perf_counter()
+    model.run = Run(
+        title=f"{cohort.task} {cohort.architecture}, seed {member.seed}, {recipe.name} recipe",
+        seed=member.seed, recipe=asdict(recipe), train_mask=member.train_mask, history=member.history,
+        train_accuracy=0.0, test_accuracy=0.0, seconds=member.seconds, snapshots=member.snapshots,
+    )  # fmt: skip
+    try:
+        scores = probes.performance(model).scores
+    except NotFinite:
+        model.run = replace(model.run, diverged=True)
+        return model
+    sides = (f"{side}_{measure}" for side in ("train", "test") for measure in ("loss", "accuracy"))
+    member.history.append(cohort.clock() | {name: scores[name] for name in sides})
+    converged = has_converged(model, scores) if recipe.name == "fast" else None
+    member.seconds += time.perf_counter() - start
+    accuracies = {name: scores[name] for name in ("train_accuracy", "test_accuracy")}
+    model.run = replace(model.run, **accuracies, converged=converged, seconds=member.seconds)
+    return model

@@ -41,9 +41,7 @@ def cell(value: Any) -> str:
     if isinstance(value, list):
         return ", ".join(map(cell, value))
     if isinstance(value, float):
-        if 0.9999 <= value < 1 - 1e-12:  # never round up to a perfect score
-            return "0.9999"
-        return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e5 else f"{value:.1e}"
+        return f"{value:.1e}" if 1e-9 < abs(value) < 1e-4 or abs(value) >= 1e5 else f"{value:z.4f}"
     return str(value)
 
 

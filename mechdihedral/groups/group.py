@@ -2,6 +2,7 @@
 
 import operator
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,9 +12,14 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from mechdihedral.errors import InputError
+from mechdihedral.groups import numerical
 
 MAX_ORDER = 2048
 Element = SupportsIndex | str
+
+
+def _loosen(name: str) -> str:
+    return re.sub(r"[\s^*·{},]", "", name.lower())
 
 
 def check_order(name: str, order: int) -> None:
@@ -67,6 +73,8 @@ class Irrep:
 class Group:
     """Elements are the indices of `table`, where `table[a, b]` is a·b."""
 
+    named = True  # `by_name(group.name)` rebuilds it
+
     def __init__(self, name: str, table: Int[np.ndarray, "element element"], names: Iterable[str]) -> None:
         self.name = name
         self.table = table
@@ -79,8 +87,16 @@ class Group:
     def __repr__(self) -> str:
         return f"Group({self.name!r}, order={self.order})"
 
+    def _known_characters(self) -> dict[str, Float[np.ndarray, " element"]]:
+        """The irreps that have names of their own."""
+        return {}
+
     def _find_irreps(self) -> list[Irrep]:
-        raise NotImplementedError
+        known = {"triv": np.ones(self.order), **self._known_characters()}
+        found = [Irrep("", matrices) for matrices in numerical.irreducible_matrices(self.table, self.inverse)]
+        own = [next((name for name in known if np.allclose(i.character, known[name], atol=1e-5)), "") for i in found]
+        others = iter(numerical.default_names([i.dimension for i, name in zip(found, own, strict=True) if not name]))
+        return [Irrep(name or next(others), irrep.matrices) for irrep, name in zip(found, own, strict=True)]
 
     @cached_property
     def irreps(self) -> dict[str, Irrep]:
@@ -98,8 +114,10 @@ class Group:
         return np.repeat(np.arange(len(self.irreps)), [irrep.basis.shape[1] for irrep in self.irreps.values()])
 
     def _spellings(self) -> dict[str, int]:
-        """Further names, without spaces, carets or product signs."""
-        return {}
+        """Loose names, as `_loosen` leaves them. Those that two elements would share are left out."""
+        loose = [_loosen(name) for name in self.names]
+        counts = Counter(loose)
+        return {name: index for index, name in enumerate(loose) if counts[name] == 1 and not name.isdecimal()}
 
     def element(self, element: Element) -> int:
         """The index of an element given by index or by name, such as `3`, `"sr^3"` or `"s r3"`."""
@@ -107,10 +125,11 @@ class Group:
             text = element.strip()
             if text in self.names:
                 return self.names.index(text)
-            known = self._spellings().get(re.sub(r"[\s^*·{}]", "", text.lower()))
+            known = self._spellings().get(_loosen(text))
             if known is not None:
                 return known
-            index = int(text) if re.fullmatch(r"\d{1,9}", text) else -1
+            numbered = self.names[0].isdecimal()  # a table numbered from 1 has no element "0"
+            index = int(text) if re.fullmatch(r"\d{1,9}", text) and not numbered else -1
         else:
             index = operator.index(element) if hasattr(element, "__index__") else -1
         if not 0 <= index < self.order:
@@ -128,10 +147,22 @@ class Group:
 
     def subgroup(self, *generators: Element) -> Int[np.ndarray, " member"]:
         """The sorted elements of the subgroup that `generators` generate."""
-        members = np.unique([self.identity, *map(self.element, generators)])
-        while len(grown := np.unique(self.table[np.ix_(members, members)])) > len(members):
+        return self.closure(self.table, np.unique([self.identity, *map(self.element, generators)]))
+
+    @staticmethod
+    def closure(table: Int[np.ndarray, "element element"], members: Int[np.ndarray, " _"]) -> Int[np.ndarray, " _"]:
+        """The sorted products, of any length, of some elements that include the identity."""
+        while len(grown := np.flatnonzero(np.bincount(table[np.ix_(members, members)].ravel()))) > len(members):
             members = grown
-        return members
+        return grown
+
+    @cached_property
+    def element_orders(self) -> Int[np.ndarray, " element"]:
+        orders, powers, everyone = np.zeros(self.order, dtype=int), np.arange(self.order), np.arange(self.order)
+        for exponent in range(1, self.order + 1):
+            orders[(orders == 0) & (powers == self.identity)] = exponent
+            powers = self.table[powers, everyone]
+        return orders
 
     def cosets(self, subgroup: Int[np.ndarray, " member"], side: str = "left") -> Int[np.ndarray, " element"]:
         """A label for each element's left coset gH or right coset Hg, in the order of their first elements."""

@@ -29,7 +29,7 @@ class PolygonGroup(Group):
 
     def _spellings(self) -> dict[str, int]:
         explicit = {f"{'s' * h}r{k}": i for i, (h, k) in enumerate(zip(self.half, self.power, strict=True))}
-        return explicit | {name: i for i, name in enumerate(self.names) if "^" not in name}
+        return explicit | super()._spellings()
 
     def _signs(self) -> dict[str, Int[np.ndarray, " element"]]:
         """Each non-trivial 1-D irrep as an exponent of -1."""

@@ -1,8 +1,9 @@
 """Hook names, reading activations, and interventions."""
 
 from mechdihedral.hooks import names
+from mechdihedral.hooks.discovery import attach
 from mechdihedral.hooks.interventions import ablate, keep_only, substitute
 from mechdihedral.hooks.model import HookedTaskModel, Readout, TaskModel
 from mechdihedral.hooks.reading import Reader
 
-__all__ = ["HookedTaskModel", "Reader", "Readout", "TaskModel", "ablate", "keep_only", "names", "substitute"]
+__all__ = ["HookedTaskModel", "Reader", "Readout", "TaskModel", "ablate", "attach", "keep_only", "names", "substitute"]

@@ -86,7 +86,7 @@ def substitute(model: Any, fits: Fits | Iterable[Fits], neurons: Neurons = None)
         return names.pre(one.layer), _overwrite(mask, one.position, lambda: one.evaluate(seen["tokens"]))
 
     every = fits if isinstance(fits, Iterable) else [fits]
-    with model.hooks([(names.TOKENS, remember), *map(replace, every)]):
+    with model.hooks([(model.tokens_hook, remember), *map(replace, every)]):
         yield model
 
 

@@ -9,6 +9,7 @@ from transformer_lens import ActivationCache, HookedRootModule
 from transformer_lens.hook_points import HookPoint
 
 from mechdihedral.errors import InputError
+from mechdihedral.hooks import names
 from mechdihedral.runs import Run
 from mechdihedral.tasks import Task
 
@@ -26,6 +27,26 @@ class Readout:
     scale: str | None = None
 
 
+def through_norm(
+    weights: Float[Tensor, "feature target"], gain: Any, *, centred: bool
+) -> Float[Tensor, "feature target"]:
+    """Fold a LayerNorm's centring and gain, if it has one, into the weights that read it."""
+    weights = weights if gain is None else gain.detach()[:, None] * weights
+    return weights - weights.mean(dim=0) if centred else weights
+
+
+def transformer_readout(model: Any, block: int, classes: int) -> Readout:
+    """Of a block of a HookedTransformer or a TransformerBridge."""
+    written, norm = model.blocks[block].mlp.W_out.detach(), model.cfg.normalization_type
+    if block < model.cfg.n_layers - 1:
+        return Readout(written, to_logits=False)
+    unembed = model.unembed.W_U.detach()[:, :classes]
+    if norm:
+        gain = None if norm.endswith("Pre") else getattr(model.ln_final, "w", None)
+        unembed = through_norm(unembed, gain, centred=norm.startswith("LN") and not model.cfg.final_rms)
+    return Readout(written @ unembed, to_logits=True, scale=names.SCALE if norm else None)
+
+
 class TaskModel:
     """Mixed into a hooked module that maps `task.tokens` to logits [row, position, class].
 
@@ -36,12 +57,17 @@ class TaskModel:
     n_layers: int
     run: Run | None = None
     notes: tuple[str, ...] = ()  # shown with every result: how a foreign file was read, say
+    tokens_hook = names.TOKENS
     earlier_positions_matter = False  # neurons at positions before the last can reach the answer
     hooks_run_once = True  # in a forward pass, which can then stop after the last hook that is needed
 
     def readout(self, layer: int) -> Readout | None:
         """None where the outgoing weights are unknown."""
         raise NotImplementedError
+
+    def stored(self: Any) -> dict[str, Float[Tensor, "..."]]:
+        """The live weights, under the names that files use."""
+        return dict(self.named_parameters())
 
     def resolve_layer(self, layer: int) -> int:
         """Check a layer index; negative ones count from the end."""

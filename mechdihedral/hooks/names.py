@@ -1,6 +1,7 @@
 """The hook names that every architecture shares."""
 
 TOKENS = "hook_tokens"
+SCALE = "ln_final.hook_scale"
 LOGITS = "unembed.hook_out"
 
 
@@ -12,3 +13,8 @@ def pre(layer: int) -> str:
 def post(layer: int) -> str:
     """Activations, [row, position, neuron]; `cache["post", layer]`."""
     return f"blocks.{layer}.mlp.hook_post"
+
+
+def pattern(layer: int) -> str:
+    """A transformer's attention, [row, head, query, key]."""
+    return f"blocks.{layer}.attn.hook_pattern"

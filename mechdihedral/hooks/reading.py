@@ -10,7 +10,6 @@ from torch import Tensor
 from transformer_lens import ActivationCache
 
 from mechdihedral.errors import InputError, NotFinite
-from mechdihedral.hooks import names
 from mechdihedral.hooks.model import TaskModel
 
 CHUNK_ROWS = 4096
@@ -48,7 +47,7 @@ class Reader:
 
     def _find_rows(self, cache: ActivationCache) -> Tensor:
         """For each row of the table, its place in the cache."""
-        tokens = self._cached(names.TOKENS).cpu()
+        tokens = self._cached(self.model.tokens_hook).cpu()
         if not cache.has_batch_dim or any(len(value) != len(tokens) for value in cache.values() if value.dim() > 2):
             raise InputError(f"The cache was made with pos_slice or remove_batch_dim; without them, {RERUN}.")
         places = torch.full((self.task.size,), -1)
@@ -59,7 +58,7 @@ class Reader:
             raise InputError(f"The cache covers {covered} of {self.task.size} {inputs}; {RERUN}.")
         return places
 
-    def read(self, hooks: list[str], rows: slice, position: int = -1) -> list[Float[Tensor, "row _"]]:
+    def read(self, hooks: list[str], rows: slice | Tensor, position: int = -1) -> list[Float[Tensor, "row ..."]]:
         if self._order is None:
             parts = [self._run(hooks, tokens, position) for tokens in self.task.tokens[rows].split(2 * CHUNK_ROWS)]
             values = [torch.cat(each) if len(each) > 1 else each[0] for each in zip(*parts, strict=True)]
@@ -96,7 +95,8 @@ class Reader:
             yield rows, self.read(hooks, rows, position)
 
 
-def _at(value: Float[Tensor, "row position feature"], position: int) -> Float[Tensor, "row feature"]:
-    if not -value.shape[1] <= position < value.shape[1]:
-        raise InputError(f"There is no position {position}: this model's hooks have 0 to {value.shape[1] - 1}.")
-    return value[:, position]
+def _at(value: Float[Tensor, "row ..."], position: int) -> Float[Tensor, "row ..."]:
+    """Positions are the last axis but one: in an attention pattern, the query's."""
+    if not -value.shape[-2] <= position < value.shape[-2]:
+        raise InputError(f"There is no position {position}: this model's hooks have 0 to {value.shape[-2] - 1}.")
+    return value.select(-2, position)

@@ -1,5 +1,6 @@
 """An architecture's sizes, and the names, shapes and initial values of its weights."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,7 @@ from mechdihedral.errors import InputError, require_choice
 from mechdihedral.tasks import Task, seeded
 
 KINDS = ("mlp", "transformer", "rnn")
-ACTIVATIONS = {"relu": torch.relu, "quadratic": torch.square}
+ACTIVATIONS: dict[str, Callable] = {"relu": torch.relu, "quadratic": torch.square, "gelu": torch.nn.functional.gelu}
 LIMITS = {"layers": 16, "mlp_layers": 16, "width": 8192, "d_model": 4096, "heads": 64}
 
 Weights = dict[str, Float[Tensor, "..."]]
@@ -28,6 +29,10 @@ class Architecture:
     activation: str = "relu"
     heads: int = 4
     mlp_layers: int = 1  # the authors' deep transformer: this many MLP layers inside its single block
+    # These three, and gelu, occur in other people's transformers; `train` does not offer them.
+    d_head: int | None = None
+    normalization: str | None = None  # "LN" or "RMS"
+    equals_token: bool = False  # the model adds the token |G| after the factors
 
     def __post_init__(self) -> None:
         require_choice("architecture", self.kind, KINDS)
@@ -38,13 +43,17 @@ class Architecture:
                 raise InputError(f"{name} must be a whole number from 1 to {limit}, not {value!r}.")
         if self.mlp_layers > 1 and (self.kind != "transformer" or self.layers > 1):
             raise InputError("mlp_layers is for a transformer of one block; for other models use layers.")
-        if self.kind == "transformer" and self.d_model % self.heads:
+        if self.kind == "transformer" and not self.d_head and self.d_model % self.heads:
             raise InputError(f"d_model ({self.d_model}) must be a multiple of heads ({self.heads}).")
 
     @property
     def n_layers(self) -> int:
         """The layers of neurons."""
         return self.layers * self.mlp_layers
+
+    @property
+    def head_width(self) -> int:
+        return self.d_head or self.d_model // self.heads
 
     def __str__(self) -> str:
         kind = self.kind if self.kind == "transformer" else self.kind.upper()
@@ -75,11 +84,12 @@ def layout(task: Task, architecture: Architecture) -> Layout:
 
 def _transformer_layout(task: Task, architecture: Architecture) -> Layout:
     d_model, width, heads = architecture.d_model, architecture.width, architecture.heads
-    d_head, std = d_model // heads, d_model**-0.5
-    entries: Layout = {
-        "embed.W_E": ((task.order, d_model), std),
-        "pos_embed.W_pos": ((task.length, d_model), std),
-    }
+    d_head, std, extra = architecture.head_width, d_model**-0.5, architecture.equals_token
+    entries: Layout = {"embed.W_E": ((task.order + extra, d_model), std)}
+    entries["pos_embed.W_pos"] = ((task.length + extra, d_model), std)
+    norms = ["ln_final", *(f"blocks.{block}.ln{i}" for block in range(architecture.layers) for i in (1, 2))]
+    for leaf in {"LN": "wb", "RMS": "w"}.get(architecture.normalization or "", ""):
+        entries |= {f"{norm}.{leaf}": ((d_model,), 1.0) for norm in norms}
     for block in range(architecture.layers):
         attention, mlp = f"blocks.{block}.attn", f"blocks.{block}.mlp"
         for part in "QKV":

@@ -35,12 +35,14 @@ def build(
     # Imported here so that a bad architecture or file is refused before TransformerLens loads.
     from mechdihedral.models import stack, transformer
 
-    builders = {"mlp": stack.HookedMLP, "rnn": stack.HookedRNN, "transformer": transformer.GroupTransformer}
+    builders: dict[str, Any] = {"mlp": stack.HookedMLP, "rnn": stack.HookedRNN, "transformer": transformer.transformer}
     model = builders[architecture.kind](task, architecture)
-    model.load_state_dict(weights, strict=False)  # attention's constant buffers are not weights
+    with torch.no_grad():
+        for name, tensor in model.stored().items():
+            tensor.copy_(weights[name])
     return model.eval() if place.type == "cpu" else model.eval().to(place)
 
 
 def weights_of(model: Any) -> Weights:
     """A copy of the weights on the CPU, under the names that files use."""
-    return {name: tensor.detach().cpu().clone() for name, tensor in model.named_parameters()}
+    return {name: w.detach().cpu().clone(memory_format=torch.contiguous_format) for name, w in model.stored().items()}

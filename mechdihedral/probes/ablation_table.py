@@ -11,9 +11,8 @@ from mechdihedral.errors import require_choice
 from mechdihedral.hooks import Reader, names
 from mechdihedral.probes.analysis import Analysis, Layer, Options, Source
 from mechdihedral.probes.fitting import SCOPES, sinusoids
-from mechdihedral.probes.scoring import Tally, score
+from mechdihedral.probes.scoring import Tally, readable, score
 from mechdihedral.results import Result
-from mechdihedral.runs import percent
 
 Scores = dict[str, float]
 
@@ -28,16 +27,7 @@ class AblationTable(Result):
         return [{"intervention": name, **scores} for name, scores in self.scores.items()]
 
     def shown(self) -> list[dict[str, Any]]:
-        split = "train_accuracy" in self.scores["baseline"]
-        return [
-            {"intervention": name}
-            | {
-                key.replace("_", " "): percent(value) if key.endswith("accuracy") else value
-                for key, value in scores.items()
-                if ("_" in key) == split
-            }
-            for name, scores in self.scores.items()
-        ]
+        return [{"intervention": name, **readable(scores)} for name, scores in self.scores.items()]
 
 
 def _under(intervention: AbstractContextManager) -> Scores:

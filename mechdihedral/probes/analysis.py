@@ -15,7 +15,7 @@ DEAD_BELOW = 0.01  # of the largest downstream effect; in the paper's MLPs this 
 MIN_SHARE = 0.005  # of the clusters' logit variance, for an irrep to count as a representation
 ABOVE_CHANCE = 0.25  # of the way from the shuffled null to 1, for a neuron or a layer to count as structured
 TIMES_CHANCE = 8  # or this multiple of the null, which is the lower bar where there are many irreps to mix
-SECOND_ORDER_ABOVE = 0.1  # of a first layer's variance in (ρ, ρ) blocks, for its fits to include them
+SECOND_ORDER_ABOVE = 0.05  # of a first layer's variance in (ρ, ρ) blocks: first order could not then reach R² 0.95
 
 Source = Any  # an ActivationCache of the whole table, a model, or an Analysis
 

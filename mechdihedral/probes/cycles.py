@@ -6,11 +6,11 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.stats import rankdata
 
-from mechdihedral.probes.separation import sample
+from mechdihedral.tasks import sample
 
 MAX_STRIPES = 40  # of each factor: all of them up to g = 20
 SEGMENT_PAIRS = 1_000_000  # tested for crossings, at most
-EDGE_TOLERANCE = 0.5  # of a generator's mean edge length
+EDGE_TOLERANCE = 0.5  # of a generator's mean edge length, or of the vertices' spread along one axis if that is less
 
 Vertices = Float[np.ndarray, "a_coset b_coset component"]
 
@@ -53,17 +53,18 @@ def closure(vertices: Vertices, moves: list[tuple[int, Int[np.ndarray, " a_coset
     """The fraction of the vertices that a typical vertex reaches along edges which the embedding bears out.
 
     A move is a factor (0 or 1) and a permutation of its cosets. In a Cayley graph it is a rigid motion of each
-    quadrant, so one is fitted there, and an edge counts if that motion carries its start close to its end.
+    half, so one is fitted there, and an edge counts if that motion carries its start close to its end.
     """
     count, held = len(vertices), sample(len(vertices), MAX_STRIPES)
     numbers = np.arange(count * count).reshape(count, count)
     lines, ids = stripes(vertices), np.stack([numbers[:, held].T, numbers[held]])
-    quadrant = 2 * (held // modulus)[:, None] + np.arange(count) // modulus
+    half = np.broadcast_to(np.arange(count) // modulus, ids.shape[1:])
+    spread = np.sqrt(lines.var(axis=(1, 2)).mean(axis=0).max())
     edges = []
     for factor, move in moves:
-        for inside in (quadrant == each for each in np.unique(quadrant)):
+        for inside in (half == each for each in np.unique(half)):
             start, end = lines[factor][inside], lines[factor][:, move][inside]
-            length = np.linalg.norm(end - start, axis=1).mean()
+            length = min(np.linalg.norm(end - start, axis=1).mean(), spread)
             start, end = start - start.mean(0), end - end.mean(0)
             left, _, right = np.linalg.svd(start.T @ end)
             close = np.linalg.norm(start @ left @ right - end, axis=1) < EDGE_TOLERANCE * length

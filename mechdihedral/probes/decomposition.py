@@ -1,10 +1,12 @@
 """One input's logits, split by cluster (Figure 7)."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Unpack
 
 import numpy as np
 from jaxtyping import Float, Int
+from torch import Tensor
 
 from mechdihedral.groups import Element
 from mechdihedral.hooks import names
@@ -24,7 +26,12 @@ class Decomposition(Result):
     logits: Float[np.ndarray, " answer"]
     rows: dict[str, Float[np.ndarray, " answer"]]
     rest: dict[str, Float[np.ndarray, " answer"]]  # the parts of rows["rest"]
-    votes: dict[str, Int[np.ndarray, " _"]]  # for each cluster, the coset on which its row is highest
+    cosets: dict[str, Int[np.ndarray, " answer"]]  # for each cluster, each element's coset
+
+    @property
+    def votes(self) -> dict[str, Int[np.ndarray, " _"]]:
+        """For each cluster, the elements of the coset on which its row is highest."""
+        return {n: np.flatnonzero(c == np.bincount(c, self.rows[n]).argmax()) for n, c in self.cosets.items()}
 
     @property
     def prediction(self) -> int:
@@ -40,7 +47,7 @@ class Decomposition(Result):
         def listed(members: Any) -> str:
             return ", ".join(self.elements[m] for m in members[:6]) + f", … ({len(members)})" * (len(members) > 6)
 
-        votes = self.votes | {REST: [], "total": [self.prediction]}
+        votes: dict[str, Any] = self.votes | {REST: [], "total": [self.prediction]}
         return [
             {"row": name, "at the answer": row[self.answer], "highest": row.max(), "votes for": listed(votes[name])}
             for name, row in (self.rows | {"total": self.logits}).items()
@@ -50,11 +57,36 @@ class Decomposition(Result):
         return {"inputs": self.inputs, "answer": self.answer, "prediction": self.prediction, "votes": self.votes}
 
 
-def activations_and_logits(view: Layer, rows: slice) -> tuple[Float[np.ndarray, "row _"], Float[np.ndarray, "row _"]]:
-    """The activations as the readout weighs them, which is after any LayerNorm's scale, and the logits."""
-    scale = [view.readout.scale] if view.readout.scale else []
-    post, logits, *divisor = view.reader.read([names.post(view.index), names.LOGITS, *scale], rows)
-    return (post / divisor[0] if divisor else post).cpu().double().numpy(), logits.cpu().double().numpy()
+def decompose_rows(view: Layer, rows: Int[Tensor, " row"]) -> Iterator[Decomposition]:
+    """The decompositions of some rows of the table."""
+    view.require_logits("decompose")
+    task, group, scale = view.task, view.group, [view.readout.scale] if view.readout.scale else []
+    values = view.reader.read([names.post(view.index), names.LOGITS, *scale], rows)
+    post, logits, *divisor = (each.cpu().double().numpy() for each in values)
+    post, weights = post / divisor[0] if divisor else post, view.readout.weights.cpu().double().numpy()
+    clusters = {name: post[:, neurons] @ weights[neurons] for name, neurons in view.members.items()}
+    rest = {
+        "dead neurons": post[:, ~view.live] @ weights[~view.live],
+        "unassigned neurons": post[:, view.unassigned] @ weights[view.unassigned],
+        "biases and direct path": logits - post @ weights,
+    }
+    parts, cosets = (
+        clusters | {REST: np.sum(list(rest.values()), axis=0)},
+        {name: group.classes(name) for name in clusters},
+    )
+    for i, (inputs, answer) in enumerate(zip(task.tokens[rows].tolist(), task.labels[rows].tolist(), strict=True)):
+        verdict = "" if logits[i].argmax() == answer else f", but the model answers {group.names[logits[i].argmax()]}"
+        yield Decomposition(
+            title=f"{task.name}: {' · '.join(group.names[each] for each in inputs)} = {group.names[answer]}{verdict}",
+            notes=view.notes,
+            elements=group.names,
+            inputs=tuple(inputs),
+            answer=answer,
+            logits=logits[i],
+            rows={name: part[i] for name, part in parts.items()},
+            rest={name: part[i] for name, part in rest.items()},
+            cosets=cosets,
+        )
 
 
 def decompose(
@@ -62,29 +94,5 @@ def decompose(
 ) -> Decomposition:
     """Each cluster's H·W (equation 10) for the input a·b, given by indices or names."""
     analysis = Analysis.of(source, **options)
-    task, group = analysis.task, analysis.group
-    tokens = task.encode(a, b, *more)
-    view, row = analysis.layer(layer), int(task.rows(tokens))
-    view.require_logits("decompose")
-    (post,), (logits,) = activations_and_logits(view, slice(row, row + 1))
-    weights = view.readout.weights.cpu().double().numpy()
-    rows = {name: post[neurons] @ weights[neurons] for name, neurons in view.members.items()}
-    rest = {
-        "dead neurons": post[~view.live] @ weights[~view.live],
-        "unassigned neurons": post[view.unassigned] @ weights[view.unassigned],
-        "biases and direct path": logits - post @ weights,
-    }
-    classes = {name: group.classes(name) for name in rows}
-    inputs, answer = tuple(tokens[0].tolist()), int(task.labels[row])
-    verdict = "" if logits.argmax() == answer else f", but the model answers {group.names[logits.argmax()]}"
-    return Decomposition(
-        title=f"{task.name}: {' · '.join(group.names[each] for each in inputs)} = {group.names[answer]}{verdict}",
-        notes=view.notes,
-        elements=group.names,
-        inputs=inputs,
-        answer=answer,
-        logits=logits,
-        rows=rows | {REST: np.sum(list(rest.values()), axis=0)},
-        rest=rest,
-        votes={name: np.flatnonzero(each == np.bincount(each, rows[name]).argmax()) for name, each in classes.items()},
-    )
+    rows = analysis.task.rows(analysis.task.encode(a, b, *more))
+    return next(decompose_rows(analysis.layer(layer), rows))

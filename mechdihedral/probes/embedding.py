@@ -43,6 +43,11 @@ class Embedding:
             grid = grid[sort][:, sort].reshape(cosets, order // cosets, cosets, -1, grid.shape[2]).swapaxes(1, 2)
         return grid.reshape(cosets, cosets, -1, self.coordinates.shape[1])
 
+    def vertices(self) -> Float[np.ndarray, "a_coset b_coset component"]:
+        """The mean point of each joint class."""
+        points = self.by_coset()
+        return points.mean(axis=2) if points.shape[2] > 1 else points[:, :, 0]
+
 
 def _axes(covariance: Float[np.ndarray, "member member"], components: int) -> tuple[np.ndarray, np.ndarray]:
     """The leading directions, padded with zeros, and their shares. The largest loading is made positive."""

@@ -32,7 +32,7 @@ def measure_geometry(embedding: Embedding, moves: Moves, *, shuffled: bool = Fal
     """With `shuffled`, the control: points dealt to cosets at random, and vertices to labels."""
     points, group = embedding.by_coset(), embedding.task.group
     members, components = points.shape[2:]
-    vertices, random = points.mean(axis=2), seeded(0, "control")
+    vertices, random = embedding.vertices(), seeded(0, "control")
 
     def dealt(array: np.ndarray) -> np.ndarray:
         flat = array.reshape(-1, components)

@@ -37,6 +37,16 @@ class CayleyGraph(Result, Diagnosis):
         return "coset" if self.cosets < self.embedding.task.order else "approximate coset"
 
     @property
+    def odd(self) -> bool:
+        """A dihedral cluster that is not a full graph."""
+        return self.concentration is not None and self.status != "full"
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        """Why there is no generator, in words."""
+        return _remarks(self.irrep, self)
+
+    @property
     def coset_score(self) -> float | None:
         return self.geometry.coset_score
 
@@ -49,7 +59,7 @@ class CayleyGraph(Result, Diagnosis):
         """The mean point of each joint class; vertex i·cosets + j has a in coset i and b in coset j."""
         if self.embedding.task.length > 2:
             return self.embedding.coordinates[:0]
-        return self.embedding.by_coset().mean(axis=2).reshape(self.cosets**2, -1)
+        return self.embedding.vertices().reshape(self.cosets**2, -1)
 
     @property
     def edges(self) -> dict[str, Int[np.ndarray, "vertex 2"]]:
@@ -84,7 +94,7 @@ class CayleyGraph(Result, Diagnosis):
 
 
 def beside_null(row: dict[str, Any], name: str) -> str:
-    return "n/a" if row[name] is None else f"{cell(row[name])} ({row[f'{name}_null']:.2f})"
+    return "n/a" if row[name] is None else f"{cell(row[name])} ({row[f'{name}_null']:z.2f})"
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -167,6 +177,6 @@ def cayley(
     found = diagnoses(analysis, layer, concentrated, tie_from)
     graphs = {name: _graph(view, embedding, found[name]) for name, embedding in embed(view).items()}
     legend = [f"R² is of one irrep, at order {view.order}. In brackets: with shuffled labels."] if graphs else []
-    remarks = dict.fromkeys(remark for name in graphs for remark in _remarks(name, found[name]))
+    remarks = dict.fromkeys(remark for graph in graphs.values() for remark in graph.remarks)
     notes = (view.census, *legend, *remarks, *view.notes)
     return CayleyGraphs(title=view.title("Cayley graphs"), notes=notes, by_name=graphs)

@@ -12,8 +12,8 @@ from mechdihedral.probes import cycles
 from mechdihedral.probes.analysis import Analysis, Options, Source
 from mechdihedral.probes.diagnosis import diagnoses
 from mechdihedral.probes.embedding import embed
-from mechdihedral.probes.separation import sample
 from mechdihedral.results import ByCluster
+from mechdihedral.tasks import sample
 
 PAIRS = 2_000_000  # distances that either method computes for one cluster, at most
 
@@ -99,8 +99,8 @@ def generators(source: Source, *, layer: int = 0, **options: Unpack[Options]) ->
     found, outputs, by_name = diagnoses(analysis, layer), embed(view, logits=True) if view.writes_logits else {}, {}
     for name, embedding in embed(view).items():
         if view.group.irreps[name].frequency:
-            paired, support = by_pairing(embedding.by_coset().mean(axis=2))
-            matched = by_matching(outputs[name].by_coset().mean(axis=2)) if outputs else ((), None)
+            paired, support = by_pairing(embedding.vertices())
+            matched = by_matching(outputs[name].vertices()) if outputs else ((), None)
             by_name[name] = Reflections(found[name].status, found[name].candidates, (paired,), support, *matched)
     note = (
         "For even g the logits fix k only mod g/2." if view.writes_logits else "This layer writes no logits to match."

@@ -71,6 +71,11 @@ class ClusterPhases:
     layer: int
     neurons: Int[np.ndarray, " member"]
     waves: Complex[np.ndarray, "member 2 2"]  # A·exp(iφ) for a and b, on rotations (φ+) and reflections (φ-)
+    title: str = ""
+    notes: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"{self.title}; concentration of " + ", ".join(f"{k} {v:.4f}" for k, v in self.concentrations.items())
 
     def _relation(self, factor: int, sign: int) -> Relation:
         phase = np.angle(self.waves[:, factor])
@@ -127,7 +132,16 @@ def phases(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> Pha
         title=view.title("Phase relations"),
         notes=("Angles are circular means in radians; R is the concentration.", *view.notes),
         by_name={
-            name: ClusterPhases(name, group.n, frequency, view.index, neurons, waves[neurons])
+            name: ClusterPhases(
+                name,
+                group.n,
+                frequency,
+                view.index,
+                neurons,
+                waves[neurons],
+                view.title(f"Phases of {name}"),
+                view.notes,
+            )
             for name, neurons in view.members.items()
             if (frequency := group.irreps[name].frequency)
         },

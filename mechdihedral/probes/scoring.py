@@ -11,6 +11,7 @@ from torch import Tensor
 from mechdihedral.hooks import Reader, names
 from mechdihedral.probes.analysis import Analysis, Source
 from mechdihedral.results import Result
+from mechdihedral.runs import percent
 
 MEASURES = ("accuracy", "loss", "margin")
 
@@ -55,6 +56,15 @@ def score(reader: Reader) -> dict[str, float]:
     return tally.means()
 
 
+def readable(scores: dict[str, float]) -> dict[str, Any]:
+    """For printing: each side of the split where that is known, and else the whole table."""
+    return {
+        name.replace("_", " "): percent(value) if name.endswith("accuracy") else value
+        for name, value in scores.items()
+        if ("_" in name) == ("train_accuracy" in scores)
+    }
+
+
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Performance(Result):
     scores: dict[str, float]
@@ -63,8 +73,17 @@ class Performance(Result):
     def accuracy(self) -> float:
         return self.scores["accuracy"]
 
+    @property
+    def brief(self) -> str:
+        if "train_accuracy" not in self.scores:
+            return f"{percent(self.accuracy)} of the table"
+        return ", ".join(f"{side} {percent(self.scores[f'{side}_accuracy'])}" for side in ("train", "test"))
+
     def records(self) -> list[dict[str, Any]]:
         return [self.scores]
+
+    def shown(self) -> list[dict[str, Any]]:
+        return [readable(self.scores)]
 
 
 def performance(source: Source) -> Performance:

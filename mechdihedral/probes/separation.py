@@ -1,18 +1,13 @@
 """How tight and how well apart the cosets are: s_cluster, radius and disjointness (section 5, B.3.5)."""
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from scipy.spatial.distance import pdist, squareform
 
-from mechdihedral.tasks import seeded
+from mechdihedral.tasks import sample
 
 MAX_POINTS = 1600  # distances are exact up to D20, and from a seeded sample of this many points beyond
 BALL_TOLERANCE = 1e-4  # a radius exceeds the least possible by at most this fraction
-
-
-def sample(count: int, most: int) -> Int[np.ndarray, " _"]:
-    """All of range(count), or a fixed sample of `most`, in order."""
-    return np.arange(count) if count <= most else np.sort(seeded(0, "sample").choice(count, most, replace=False))
 
 
 def enclosing_balls(

@@ -1,6 +1,9 @@
 """The tasks on offer."""
 
+import os
 import re
+from collections.abc import Iterable
+from typing import Any
 
 from mechdihedral import groups
 from mechdihedral.tasks.task import Task, seeded
@@ -20,6 +23,28 @@ def cyclic(n: int, *, length: int = 2) -> Task:
     return from_group(groups.Cyclic(n), length=length)
 
 
+def symmetric(n: int, *, length: int = 2) -> Task:
+    """S_n, in lexicographic order."""
+    return from_group(groups.PermutationGroup(n, even=False), length=length)
+
+
+def alternating(n: int, *, length: int = 2) -> Task:
+    """A_n, in lexicographic order."""
+    return from_group(groups.PermutationGroup(n, even=True), length=length)
+
+
+def dicyclic(n: int, *, length: int = 2) -> Task:
+    """Dic_n, of order 4n. Dic_2 is the quaternion group."""
+    return from_group(groups.dicyclic(n), length=length)
+
+
+def from_table(table: Any, names: Iterable[str] | None = None, *, length: int = 2) -> Task:
+    """Any group, from its multiplication table: an array of indices, or the path of a .csv or .npy file."""
+    if isinstance(table, str | os.PathLike):
+        return from_group(groups.read_table(table), length=length)
+    return from_group(groups.from_table(table, names), length=length)
+
+
 def random_table(size: int, *, seed: int = 0, length: int = 2) -> Task:
     """The negative control of B.3.5: `size` elements, each product drawn independently.
 
@@ -35,3 +60,12 @@ def parse(name: str, *, length: int = 2) -> Task:
     if match := re.fullmatch(r"random_?(\d{1,18})(?::(\d{1,18}))?", name.strip().lower()):
         return random_table(int(match[1]), seed=int(match[2] or 0), length=length)
     return from_group(groups.parse(name), length=length)
+
+
+def resolve(task: Any) -> Task:
+    """A task from a task, a group, a name, a table or the path of one."""
+    if isinstance(task, Task):
+        return task
+    if isinstance(task, groups.Group):
+        return from_group(task)
+    return parse(task) if isinstance(task, str) else from_table(task)

@@ -1,5 +1,6 @@
 """A multiplication task: every input, its answer, and seeded splits."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -74,6 +75,23 @@ class Task:
             raise InputError(f"{self} takes {self.length} elements, not {len(elements)}.")
         return torch.tensor([[self.group.element(element) for element in elements]])
 
+    def with_equals(self, tokens: Int[Tensor, "batch position"]) -> Int[Tensor, "batch _"]:
+        """The tokens followed by "=", which is |G|."""
+        return torch.nn.functional.pad(tokens, (0, 1), value=self.order)
+
+    def same_table(self, other: "Task") -> bool:
+        return np.array_equal(self.table, other.table)
+
+    def sample(self, most: int) -> Int[np.ndarray, " _"]:
+        """A fixed choice of rows."""
+        return sample(self.size, most)
+
+    def sampled_accuracy(self, model: Callable[[Tensor], Tensor]) -> float:
+        """On the whole table up to D45, and on a sample beyond."""
+        rows = self.sample(8192)
+        with torch.no_grad():
+            return float((model(self.tokens[rows])[:, -1].argmax(-1).cpu() == self.labels[rows]).double().mean())
+
     def train_size(self, train_fraction: float) -> int:
         """The number of training rows. Each side of the split gets at least one."""
         if not 0 < train_fraction < 1:
@@ -90,3 +108,8 @@ def seeded(seed: int, purpose: str) -> np.random.Generator:
     if not isinstance(seed, int | np.integer) or seed < 0:
         raise InputError(f"A seed is a whole number from 0 up, not {seed!r}.")
     return np.random.default_rng([*purpose.encode(), seed])
+
+
+def sample(count: int, most: int) -> Int[np.ndarray, " _"]:
+    """All of range(count), or a fixed sample of `most`, in order."""
+    return np.arange(count) if count <= most else np.sort(seeded(0, "sample").choice(count, most, replace=False))

@@ -18,6 +18,16 @@ class RowStream:
         self._random, self._rows, self._size = seeded(seed, "batches"), np.flatnonzero(train_mask), batch_size
         self._ready = np.empty((0, batch_size), dtype=np.int64)
 
+    def lead_with_short_products(self, task: Task, steps: int) -> None:
+        """Begin with batches in which each factor is the identity half the time.
+
+        Under uniform inputs, no subset of a long product's factors says anything about the answer, so the first
+        gradients are noise.
+        """
+        identities = (task.tokens.numpy()[self._rows] == task.group.identity).sum(axis=1)
+        weights = (task.order - 1.0) ** identities
+        self._ready = self._random.choice(self._rows, (steps, self._size), p=weights / weights.sum())
+
     def take(self, steps: int) -> Int[np.ndarray, "step example"]:
         per_epoch = len(self._rows) // self._size
         epochs = -(-(steps - len(self._ready)) // per_epoch)

@@ -41,6 +41,8 @@ class Cohort:
         self.task, self.architecture, self.recipe, self.device, self.step = task, architecture, recipe, device, 0
         masks = {seed: task.split(seed, recipe.train_fraction) for seed in seeds}
         self.members = [Member(seed, masks[seed], RowStream(seed, masks[seed], recipe.batch_size)) for seed in seeds]
+        for member in self.members if recipe.curriculum else []:
+            member.stream.lead_with_short_products(task, int(recipe.curriculum * recipe.steps))
         self.steps_per_epoch = task.train_size(recipe.train_fraction) // recipe.batch_size
         # Denser at the start, where the graphs form.
         self._snapshot_steps = set(np.round(np.linspace(0, 1, snapshots) ** 2 * recipe.steps).astype(int).tolist())
@@ -70,7 +72,7 @@ class Cohort:
                         self._snapshot()
                     Pass(parameters, batch).backward()
                     rate, penalty = recipe.rate_at(self.step), recipe.penalty_at(self.step)
-                    parameters.adam(rate, recipe.beta2, penalty, recipe.attention_rate)
+                    parameters.adam(rate, recipe.beta2, penalty)
                     self.step += 1
                 if recipe.retire_below:
                     parameters.retire(recipe.retire_below)

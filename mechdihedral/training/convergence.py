@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from mechdihedral import hooks, probes
+from mechdihedral.groups import Dihedral
 
 CONVERGED_R2 = 0.95
 
@@ -20,6 +21,8 @@ def has_converged(model: Any, scores: dict[str, float]) -> bool:
         return False
     analysis = probes.Analysis(model)
     fits = [probes.sinusoids(analysis, layer=layer) for layer in range(model.n_layers)]
+    if fits[0].order > 1 and isinstance(model.task.group, Dihedral):  # the paper's claim is first order
+        return False
     first = fits[0]
     if not first.members:
         return False

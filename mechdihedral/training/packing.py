@@ -15,7 +15,7 @@ def pack(weights: Weights, architecture: Architecture, length: int) -> Weights:
         for block in range(architecture.layers):
             attention = f"blocks.{block}.attn"
             matrices = [packed.pop(f"{attention}.W_{part}").mT.flatten(0, 1) for part in "QKV"]
-            packed[f"{attention}.W_QKV"] = torch.cat(matrices)  # [output, input], so Q and K are one run of rows
+            packed[f"{attention}.W_QKV"] = torch.cat(matrices)  # [output, input]
             packed[f"{attention}.b_QKV"] = torch.cat([packed.pop(f"{attention}.b_{part}").flatten() for part in "QKV"])
             packed[f"{attention}.W_O"] = packed[f"{attention}.W_O"].flatten(0, 1)
     return {name: torch.atleast_2d(tensor) for name, tensor in packed.items()}

@@ -39,21 +39,14 @@ class Parameters:
             self._state[name] = part.view(tensor.shape)
             self.slots[name] = Slot(self._state[name][0], part_grad.view(tensor.shape[1:]))
 
-    def adam(self, rate: float, beta2: float, penalty: float, attention_rate: float = 1.0) -> None:
-        """One step on the loss plus penalty·Σθ². W_Q and W_K move `attention_rate` times as far as the rest."""
-        slowed = [] if attention_rate == 1 else [(rows, rows.clone()) for rows in self._queries_and_keys()]
+    def adam(self, rate: float, beta2: float, penalty: float) -> None:
+        """One step on the loss plus penalty·Σθ²."""
         self._steps.add_(1)
         # The kernel of torch.optim.Adam(fused=True), whose wrapper would cost more than the step.
         torch._fused_adam_(
             *self._flat, [], [self._steps], lr=rate, beta1=0.9, beta2=beta2, weight_decay=2 * penalty, eps=1e-8,
             amsgrad=False, maximize=False,
         )  # fmt: skip
-        for rows, before in slowed:
-            rows.lerp_(before, 1 - attention_rate)
-
-    def _queries_and_keys(self) -> list[Float[Tensor, "seed output input"]]:
-        rows = 2 * self.architecture.d_model
-        return [slot.value[:, :rows] for name, slot in self.slots.items() if name.endswith("W_QKV")]
 
     def strengths(self) -> list[Float[Tensor, "seed ..."]]:
         values = {name: slot.value for name, slot in self.slots.items()}

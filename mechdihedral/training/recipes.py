@@ -40,7 +40,8 @@ class Recipe:
     schedule: str = "constant"
     beta2: float = 0.999
     penalty_ramp: float = 0.0  # the part of the first round over which the penalty rises from zero
-    attention_rate: float = 1.0  # the learning rate of W_Q and W_K, relative to the rest
+    curriculum: float = 0.0  # the part of the first round that favours rows with identity factors
+    penalty_growth: float = 1.0  # the factor by which each further round raises the penalty
     retire_below: float = 1e-4  # of the strongest unit in its layer; 0 retires none
     matmul_precision: str = "highest"  # as in torch.set_float32_matmul_precision
     train_fraction: float = 0.9
@@ -50,8 +51,8 @@ class Recipe:
         require_choice("matmul_precision", self.matmul_precision, ("highest", "high", "medium"))
         for name, least in (("batch_size", 1), ("steps", 0), ("rounds", 1)):
             _require_count(name, getattr(self, name), least)
-        below = dict.fromkeys(("beta2", "penalty_ramp", "retire_below", "train_fraction"), 1.0)
-        for name, limit in (below | dict.fromkeys(("learning_rate", "penalty", "attention_rate"), math.inf)).items():
+        below = dict.fromkeys(("beta2", "penalty_ramp", "curriculum", "retire_below", "train_fraction"), 1.0)
+        for name, limit in (below | dict.fromkeys(("learning_rate", "penalty", "penalty_growth"), math.inf)).items():
             value = getattr(self, name)
             if not isinstance(value, int | float) or not 0 <= value < limit:
                 raise InputError(f"{name} must be a number from 0 to below {limit}, not {value!r}.")
@@ -66,7 +67,7 @@ class Recipe:
 
     def penalty_at(self, step: int) -> float:
         ramp = self.penalty_ramp * self.steps
-        return self.penalty if step >= ramp else self.penalty * (step / ramp) ** 2
+        return self.penalty * (self.penalty_growth ** (step // self.steps) if step >= ramp else (step / ramp) ** 2)
 
 
 def _require_count(name: str, value: object, least: int) -> None:
@@ -88,7 +89,7 @@ def fast(task: Task, architecture: Architecture) -> Recipe:
 
 
 RECIPES = {"fast": fast, "paper": paper}
-ARCHITECTURE_OPTIONS = tuple(field.name for field in fields(Architecture)[1:])
+ARCHITECTURE_OPTIONS = ("layers", "mlp_layers", "width", "d_model", "heads", "activation")
 OPTIONS = (*ARCHITECTURE_OPTIONS, "epochs", *(field.name for field in fields(Recipe)[1:]))
 
 
@@ -101,6 +102,9 @@ def plan(
     options = {name: value for name, value in options.items() if value is not None}
     sizes = {name: options.pop(name) for name in ARCHITECTURE_OPTIONS if name in options}
     architecture = replace(arch if isinstance(arch, Architecture) else Architecture(arch), **sizes)
+    require_choice("activation", architecture.activation, ("relu", "quadratic"))
+    if architecture.d_head or architecture.normalization or architecture.equals_token:
+        raise InputError("train offers no d_head, LayerNorm or '=' token; train such a model yourself and attach it.")
     if "epochs" in options and "steps" in options:
         raise InputError("Give epochs or steps, not both.")
     if "epochs" in options or "steps" in options:

@@ -48,7 +48,7 @@ def train_many(
     ...), or `epochs`. `snapshots` keeps that many copies of the weights for `probes.trajectory`. The progress
     bar shows in a terminal or notebook. A seed that diverges comes back with `run.diverged` set.
     """
-    task = tasks.parse(task) if isinstance(task, str) else task
+    task = tasks.resolve(task)
     architecture, recipe = plan(task, arch, recipe, **options)
     place, seeds = models.find_device(device), list(seeds)
     if not 0 <= snapshots <= MAX_SNAPSHOTS:
@@ -76,20 +76,28 @@ def cohort_size(task: Task, architecture: Architecture, recipe: Recipe, device: 
 
 def _finish(cohort: Cohort, advance: Callable[[int], object]) -> Iterator[Any]:
     """Run rounds until each seed has converged or used up its budget."""
+    best: dict[int, Any] = {}
     for rounds_left in reversed(range(cohort.recipe.rounds)):
         start = time.perf_counter()
         cohort.run_round(advance)
         each, unfinished = (time.perf_counter() - start) / len(cohort.members), []
         for index, member in enumerate(cohort.members):
             member.seconds += each
-            model = _judge(cohort, index)
-            if rounds_left and not (model.run.converged or model.run.diverged):
+            latest = _judge(cohort, index)
+            model = best[member.seed] = max(latest, best.get(member.seed, latest), key=_merit)
+            if rounds_left and not (latest.run.converged or latest.run.diverged):
                 unfinished.append(index)
             else:
+                model.run = replace(model.run, seconds=member.seconds)
                 yield model
         if not unfinished:
             return
         cohort.keep(unfinished)
+
+
+def _merit(model: Any) -> tuple[bool, float, float]:
+    """A further round can do harm, so an earlier one that scored higher is kept."""
+    return bool(model.run.converged), model.run.train_accuracy, model.run.test_accuracy
 
 
 def _judge(cohort: Cohort, index: int) -> Any:
@@ -103,8 +111,8 @@ def _judge(cohort: Cohort, index: int) -> Any:
     start = time.perf_counter()
     model.run = Run(
         title=f"{cohort.task} {cohort.architecture}, seed {member.seed}, {recipe.name} recipe",
-        seed=member.seed, recipe=asdict(recipe), train_mask=member.train_mask, history=member.history,
-        train_accuracy=0.0, test_accuracy=0.0, seconds=member.seconds, snapshots=member.snapshots,
+        seed=member.seed, recipe=asdict(recipe), train_mask=member.train_mask, history=list(member.history),
+        train_accuracy=0.0, test_accuracy=0.0, seconds=member.seconds, snapshots=dict(member.snapshots),
     )  # fmt: skip
     try:
         scores = probes.performance(model).scores
@@ -116,5 +124,5 @@ def _judge(cohort: Cohort, index: int) -> Any:
     converged = has_converged(model, scores) if recipe.name == "fast" else None
     member.seconds += time.perf_counter() - start
     accuracies = {name: scores[name] for name in ("train_accuracy", "test_accuracy")}
-    model.run = replace(model.run, **accuracies, converged=converged, seconds=member.seconds)
+    model.run = replace(model.run, **accuracies, converged=converged, history=list(member.history))
     return model

@@ -1,0 +1,17 @@
+// Strings become text nodes, so users' labels are never read as markup.
+function make(tag, properties, ...children) {
+  const node = Object.assign(document.createElement(tag), properties);
+  node.append(...children);
+  return node;
+}
+
+function chooser(label, name, options, onchange) {
+  const select = make("select", { name, onchange }, ...options.map(([value, text]) => make("option", { value }, text)));
+  return [make("label", {}, label, select), select];
+}
+
+// In a notebook, grow the frame to fit. The report keeps its own scroll bar.
+addEventListener("load", () => {
+  if (!window.frameElement || document.querySelector("nav")) return;
+  new ResizeObserver(() => (frameElement.style.height = `${document.body.scrollHeight + 20}px`)).observe(document.body);
+});

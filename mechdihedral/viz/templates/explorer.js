@@ -1,0 +1,65 @@
+// Figure 7: a circuitsvis row for each cluster, the rest and the total.
+function explorer(root, data) {
+  const values = new Float32Array(Uint8Array.from(atob(data.values), (c) => c.charCodeAt(0)).buffer);
+  const size = data.elements.length;
+  const escaped = data.elements.map((name) => make("span", {}, name).innerHTML);
+  const width = Math.min(Math.max(...data.elements.map((name) => name.length)), 24);
+  root.style.cssText = `--label: ${width}ch; --per-line: ${size > 12 ? Math.ceil(size / 2) : size}`;
+
+  const pickers = data.choices.map((choices, factor) => {
+    const name = "abcde"[factor];
+    return chooser(name, name, choices.map((element) => [element, data.elements[element]]), draw);
+  });
+  const verdict = make("p", { className: "verdict" });
+  const scale = make("span", {});
+  const rows = [...data.rows, "total"].map((name) => {
+    const toggle = make("input", { type: "checkbox", checked: true, onchange: draw });
+    const score = make("small", {});
+    const label = make("label", {}, ...(name === "total" ? [] : [toggle, " "]), make("b", {}, name), score);
+    const tokens = make("div", { className: "tokens" });
+    const node = make("div", { className: "logit-row" }, label, tokens);
+    node.dataset.row = name;
+    return { node, toggle, score, tokens };
+  });
+  const key = make("p", { className: "note key" }, make("b", {}, "Boxed"), ": the right answer. ", make("u", {}, "Underlined"),
+    ": the coset that a cluster votes for, or the prediction. ", scale, " Hover for a value; untick a row to leave it out.");
+  const controls = data.answers.length > 1 ? [make("p", {}, ...pickers.map(([label]) => label))] : [];
+  root.append(...controls, verdict, key, ...rows.map((row) => row.node));
+
+  function draw() {
+    const input = pickers.reduce((index, [, select]) => index * select.length + select.selectedIndex, 0);
+    const answer = data.answers[input];
+    const parts = data.rows.map((_, row) => {
+      const start = (input * data.rows.length + row) * size;
+      return Array.from(values.subarray(start, start + size));
+    });
+    const on = parts.filter((_, row) => rows[row].toggle.checked);
+    const total = data.elements.map((_, element) => on.reduce((sum, part) => sum + part[element], 0));
+    const prediction = on.length ? total.indexOf(Math.max(...total)) : -1;
+    const reach = Math.max(1e-6, ...[...parts, total].map((part) => Math.max(...part.map(Math.abs))));
+    const product = pickers.map(([, select]) => data.elements[select.value]).join(" · ");
+    const said = on.length ? `${data.elements[prediction]} (${prediction === answer ? "right" : "wrong"})` : "none";
+    verdict.textContent = `${product} = ${data.elements[answer]}. Prediction: ${said}.`;
+    scale.textContent = `One scale, from −${reach.toFixed(1)} (orange) to ${reach.toFixed(1)} (blue).`;
+
+    [...parts, total].forEach((part, row) => {
+      const { node, toggle, score, tokens } = rows[row];
+      const cosets = data.cosets[row];
+      const voted = (element) =>
+        cosets ? cosets[element] === cosets[data.votes[input][row]] : part === total && element === prediction;
+      const labels = escaped.map((text, element) => {
+        const marked = voted(element) ? `<u>${text}</u>` : text;
+        return `<i>${element === answer ? `<b>${marked}</b>` : marked}</i>`;
+      });
+      node.classList.toggle("off", !toggle.checked);
+      node.dataset.values = JSON.stringify(part);
+      score.textContent = `${part[answer].toFixed(2)} at the answer`;
+      const id = `tokens-${row}`;
+      tokens.replaceChildren(make("div", { id }));
+      CircuitsVis.render(id, CircuitsVis.ColoredTokens, {
+        tokens: labels, values: part, minValue: -reach, maxValue: reach, negativeColor: "#d55e00", positiveColor: "#0060a8",
+      });
+    });
+  }
+  draw();
+}

@@ -1,0 +1,41 @@
+"""The command line: parse, call, print. Heavy imports wait inside the commands, so --help and errors are quick."""
+
+import sys
+
+import typer
+
+from mechdihedral import __version__
+from mechdihedral.cli import inspecting, making, studies
+from mechdihedral.errors import InputError
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (
+    making.demo,
+    making.train,
+    inspecting.probe,
+    inspecting.ablate,
+    inspecting.explain,
+    inspecting.plot,
+    inspecting.report,
+    studies.sweep,
+    studies.reproduce,
+):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _options(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+    """Train and reverse-engineer networks that multiply group elements. Start with `mechdihedral demo`."""
+    if version:
+        print(__version__)
+        raise typer.Exit
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """A mistake gets one line on standard error, and a non-zero exit."""
+    try:
+        app(arguments, prog_name="mechdihedral")
+    except InputError as error:
+        sys.exit(f"Error: {error}")
+    except OSError as error:
+        sys.exit(f"Error: {error.filename}: {error.strerror}." if error.filename else f"Error: {error}")

@@ -114,9 +114,9 @@ def _dense(module: str, suffix: str, fan_in: int, fan_out: int, std: float) -> L
     return {f"{module}.W_{suffix}": ((fan_in, fan_out), std), f"{module}.b_{suffix}": ((fan_out,), 0.0)}
 
 
-def initial_weights(task: Task, architecture: Architecture, seed: int) -> Weights:
+def initial_weights(task: Task, architecture: Architecture, seed: int, attempt: int = 0) -> Weights:
     """The paper's initialisation, the same on every device and under every TransformerLens."""
-    stream = seeded(seed, "weights")
+    stream = seeded(seed, "weights" + "+" * attempt)
     return {
         name: torch.from_numpy(stream.standard_normal(shape, dtype=np.float32)) * std
         for name, (shape, std) in layout(task, architecture).items()

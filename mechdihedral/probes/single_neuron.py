@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from typing import Any, Unpack
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Complex, Float
 
 from mechdihedral.errors import InputError
 from mechdihedral.groups import Group
 from mechdihedral.hooks import names
 from mechdihedral.probes.analysis import Analysis, Options, Source
-from mechdihedral.probes.fitting import sinusoids
+from mechdihedral.probes.fitting import phasors, sinusoids
 from mechdihedral.results import Result
 
 
@@ -24,6 +24,7 @@ class Neuron(Result):
     grid: Float[np.ndarray, "element element"]  # preactivations by a and b
     parts: Float[np.ndarray, "2 element"]  # the means over b and over a, centred
     fit: Float[np.ndarray, "2 element"]
+    waves: Complex[np.ndarray, "2 half"]  # the fit as A·exp(iφ); NaN without a frequency
     spectrum: Float[np.ndarray, "irrep irrep"]  # shares of the variance (equation 8), without the constant
 
     def records(self) -> list[dict[str, Any]]:
@@ -47,6 +48,7 @@ def neurons(source: Source, indices: Any, *, layer: int = 0, **options: Unpack[O
     chunks = analysis.reader.chunks([names.pre(view.index)], view.position)
     grids = np.concatenate([values[:, indices].cpu().numpy() for _, (values,) in chunks]).T
     fitted = sinusoids(analysis, layer=layer, irreps="own").expansion.parts
+    waves = phasors(view)
     starts, found = np.unique(group.owner, return_index=True)[1], []
     for index, grid in zip(indices, grids.reshape(-1, group.order, group.order), strict=True):
         squares = np.square(group.basis.T @ (grid - grid.mean(dtype=np.float64)) @ group.basis)
@@ -62,6 +64,7 @@ def neurons(source: Source, indices: Any, *, layer: int = 0, **options: Unpack[O
                 grid=grid,
                 parts=view.pre.parts[:, :, index],
                 fit=fitted[:, :, index],
+                waves=waves[index],
                 spectrum=blocks / (blocks.sum() or 1),
             )
         )

@@ -10,6 +10,7 @@ from jaxtyping import Bool
 from mechdihedral.models import Architecture, initial_weights
 from mechdihedral.tasks import Task, seeded
 from mechdihedral.training.batches import Batch, RowStream, batches
+from mechdihedral.training.cost import step_work
 from mechdihedral.training.machine import tuned
 from mechdihedral.training.parameters import Parameters
 from mechdihedral.training.passes import Pass
@@ -41,14 +42,19 @@ class Cohort:
         self.task, self.architecture, self.recipe, self.device, self.step = task, architecture, recipe, device, 0
         masks = {seed: task.split(seed, recipe.train_fraction) for seed in seeds}
         self.members = [Member(seed, masks[seed], RowStream(seed, masks[seed], recipe.batch_size)) for seed in seeds]
-        for member in self.members if recipe.curriculum else []:
-            member.stream.lead_with_short_products(task, int(recipe.curriculum * recipe.steps))
         self.steps_per_epoch = task.train_size(recipe.train_fraction) // recipe.batch_size
         # Denser at the start, where the graphs form.
         self._snapshot_steps = set(np.round(np.linspace(0, 1, snapshots) ** 2 * recipe.steps).astype(int).tolist())
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        """From the seeds' initial weights; on later attempts, from their next draws."""
+        task, attempt = self.task, self.step // max(2 * self.recipe.steps, 1)
         with torch.inference_mode():
-            weights = [initial_weights(task, architecture, seed) for seed in seeds]
-            self.parameters = Parameters(weights, architecture, task.length, device)
+            weights = [initial_weights(task, self.architecture, member.seed, attempt) for member in self.members]
+            self.parameters = Parameters(weights, self.architecture, task.length, self.device)
+        for member in self.members if self.recipe.curriculum else []:
+            member.stream.lead_with_short_products(task, int(self.recipe.curriculum * self.recipe.steps))
 
     def keep(self, members: list[int]) -> None:
         self.members = [self.members[index] for index in members]
@@ -68,7 +74,7 @@ class Cohort:
                 count = min(chunk, end - self.step)
                 rows = np.stack([member.stream.take(count) for member in self.members], axis=1)
                 for batch in batches(self.task, self.architecture.kind, rows, self.device):
-                    if self.step in self._snapshot_steps:
+                    if self.step % (2 * recipe.steps) in self._snapshot_steps:
                         self._snapshot()
                     Pass(parameters, batch).backward()
                     rate, penalty = recipe.rate_at(self.step), recipe.penalty_at(self.step)
@@ -105,15 +111,3 @@ class Cohort:
         for index, member in enumerate(self.members):
             member.history.append(self.clock() | {name: values[index] for name, values in scores.items()})
         return bool(np.isfinite(scores["train_loss"]).any())
-
-
-def step_work(task: Task, architecture: Architecture, recipe: Recipe) -> float:
-    """Roughly the multiply-adds of one seed's step at full width."""
-    width, d_model = architecture.width, architecture.d_model
-    per_example = width * (task.order + (architecture.n_layers - 1) * width)
-    if architecture.kind == "transformer":
-        per_example = d_model * (task.order + (2 * width + d_model) * (1 + task.length * (architecture.layers - 1)))
-        per_example += (architecture.mlp_layers - 1) * width**2
-    elif architecture.kind == "rnn":
-        per_example += architecture.layers * (task.length - 1) * width**2
-    return 3.0 * (recipe.batch_size * per_example + task.length * task.order * d_model * width)

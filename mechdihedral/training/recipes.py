@@ -11,6 +11,7 @@ from mechdihedral.tasks import Task
 
 SCHEDULES = ("constant", "trapezoid", "cosine")
 WARM_UP = 0.05  # of a round, under the schedules that are not constant
+PRESSURE = 1.5  # the factor on the penalty in a round that goes on from the last
 COOL_DOWN = 0.25  # of a round, under the trapezoid
 
 # Tables 3 and 2: n -> learning rate, penalty.
@@ -36,23 +37,24 @@ class Recipe:
     penalty: float
     batch_size: int
     steps: int  # in one round
-    rounds: int = 1  # a run that has not converged goes through the schedule again, up to this many times in all
+    rounds: int = 1  # the budget; short of its goal, a run goes on for a round, then starts afresh, and so on
+    goal: str = "none"  # "accuracy": 100% on train and test; "fits": that, and good fits that keep it
     schedule: str = "constant"
     beta2: float = 0.999
-    penalty_ramp: float = 0.0  # the part of the first round over which the penalty rises from zero
-    curriculum: float = 0.0  # the part of the first round that favours rows with identity factors
-    penalty_growth: float = 1.0  # the factor by which each further round raises the penalty
+    penalty_ramp: float = 0.0  # the part of a fresh round over which the penalty rises from zero
+    curriculum: float = 0.0  # the part of a fresh round that favours rows with identity factors
     retire_below: float = 1e-4  # of the strongest unit in its layer; 0 retires none
     matmul_precision: str = "highest"  # as in torch.set_float32_matmul_precision
     train_fraction: float = 0.9
 
     def __post_init__(self) -> None:
         require_choice("schedule", self.schedule, SCHEDULES)
+        require_choice("goal", self.goal, ("none", "accuracy", "fits"))
         require_choice("matmul_precision", self.matmul_precision, ("highest", "high", "medium"))
         for name, least in (("batch_size", 1), ("steps", 0), ("rounds", 1)):
             _require_count(name, getattr(self, name), least)
         below = dict.fromkeys(("beta2", "penalty_ramp", "curriculum", "retire_below", "train_fraction"), 1.0)
-        for name, limit in (below | dict.fromkeys(("learning_rate", "penalty", "penalty_growth"), math.inf)).items():
+        for name, limit in (below | dict.fromkeys(("learning_rate", "penalty"), math.inf)).items():
             value = getattr(self, name)
             if not isinstance(value, int | float) or not 0 <= value < limit:
                 raise InputError(f"{name} must be a number from 0 to below {limit}, not {value!r}.")
@@ -66,8 +68,9 @@ class Recipe:
         return self.learning_rate * min(done / WARM_UP, fall, 1)
 
     def penalty_at(self, step: int) -> float:
+        going_on, done = divmod(step % (2 * self.steps), self.steps)
         ramp = self.penalty_ramp * self.steps
-        return self.penalty * (self.penalty_growth ** (step // self.steps) if step >= ramp else (step / ramp) ** 2)
+        return self.penalty * (PRESSURE if going_on else 1 if done >= ramp else (done / ramp) ** 2)
 
 
 def _require_count(name: str, value: object, least: int) -> None:
@@ -85,7 +88,32 @@ def paper(task: Task, architecture: Architecture) -> Recipe:
 
 
 def fast(task: Task, architecture: Architecture) -> Recipe:
-    return Recipe("fast", 3e-2, 1e-4, 288, 600, 4, "trapezoid", 0.95)
+    """A few large, noisy steps under a strong penalty. docs/training.md explains the rule."""
+    order, scale = task.order, 36 / task.order
+    shallow = architecture.n_layers == 1 and task.length == 2
+    if architecture.kind == "transformer":
+        rate, penalty, steps = 6e-3 * min(scale, 1) ** 0.5, 5e-4 * scale**1.5, 2000
+        batch, schedule, beta2, ramp = 4 * order, "cosine", 0.9, 0.1
+    else:
+        rate, penalty, steps = min(1.1 / min(order, 36), 2.9 / order, 0.06), 3e-4 * scale**1.5, max(600, round(2.7 * order))
+        batch, schedule, beta2, ramp = min(8 * order, order**2 * 2 // 9), "trapezoid", 0.95, 0.3 if order < 128 else 0.5
+        if architecture.kind == "rnn" or architecture.n_layers > 1:
+            rate, steps, batch = min(rate, 0.03) / 3, steps * 2, batch // 2
+    if architecture.n_layers > 1:
+        rate /= architecture.n_layers / (1 if architecture.kind == "transformer" else 2)
+    if architecture.activation == "quadratic":
+        rate /= 2
+    curriculum = 0.0
+    if task.length > 2:
+        batch, steps, ramp, curriculum = 128 * (task.length - 1), 1500 * (task.length - 2), 0.7, 0.3
+        rate, penalty = min(rate, 0.01), (6e-4 if task.length == 3 else 2e-4) * 12 / order
+    if not task.is_group:  # nothing to find, so the penalty would only get in the way of memorising
+        rate, penalty, batch, steps = rate / 3, 1e-6 * scale**2, 8 * order, max(steps, order**2 // 2)
+    return Recipe(
+        "fast", rate, min(penalty, 3e-3), max(batch, 16), steps, rounds=6, goal="fits" if shallow else "accuracy",
+        schedule=schedule, beta2=beta2, penalty_ramp=ramp, curriculum=curriculum, retire_below=1e-3,
+        matmul_precision="medium" if batch * order > 20_000 or not shallow else "highest",
+    )  # fmt: skip
 
 
 RECIPES = {"fast": fast, "paper": paper}

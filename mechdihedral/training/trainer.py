@@ -14,11 +14,10 @@ from mechdihedral.errors import InputError, NotFinite
 from mechdihedral.models import Architecture
 from mechdihedral.runs import Run
 from mechdihedral.tasks import Task
-from mechdihedral.training.cohort import Cohort, step_work
+from mechdihedral.training.cohort import Cohort
+from mechdihedral.training.cost import cohort_size
 from mechdihedral.training.recipes import Recipe, plan
 
-# Multiply-adds a step for a whole cohort. On a CPU, larger ones fall out of the cache and gain nothing.
-COHORT_WORK = {"cpu": 1.5e8, "cuda": 2e10}
 MAX_SNAPSHOTS = 1000
 
 
@@ -69,23 +68,20 @@ def train_many(
     return [trained[seed] for seed in seeds]
 
 
-def cohort_size(task: Task, architecture: Architecture, recipe: Recipe, device: torch.device) -> int:
-    """How many seeds train side by side."""
-    return max(int(COHORT_WORK[device.type] / step_work(task, architecture, recipe)), 1)
-
-
 def _finish(cohort: Cohort, advance: Callable[[int], object]) -> Iterator[Any]:
     """Run rounds until each seed has converged or used up its budget."""
     best: dict[int, Any] = {}
-    for rounds_left in reversed(range(cohort.recipe.rounds)):
+    for done in range(cohort.recipe.rounds):
         start = time.perf_counter()
+        if done and done % 2 == 0:  # going on did not help, so this is a poor minimum
+            cohort.start_afresh()
         cohort.run_round(advance)
         each, unfinished = (time.perf_counter() - start) / len(cohort.members), []
         for index, member in enumerate(cohort.members):
             member.seconds += each
             latest = _judge(cohort, index)
             model = best[member.seed] = max(latest, best.get(member.seed, latest), key=_merit)
-            if rounds_left and not (latest.run.converged or latest.run.diverged):
+            if done + 1 < cohort.recipe.rounds and not (latest.run.converged or latest.run.diverged):
                 unfinished.append(index)
             else:
                 model.run = replace(model.run, seconds=member.seconds)
@@ -121,7 +117,7 @@ def _judge(cohort: Cohort, index: int) -> Any:
         return model
     sides = (f"{side}_{measure}" for side in ("train", "test") for measure in ("loss", "accuracy"))
     member.history.append(cohort.clock() | {name: scores[name] for name in sides})
-    converged = has_converged(model, scores) if recipe.name == "fast" else None
+    converged = None if recipe.goal == "none" else has_converged(model, scores, recipe.goal)
     member.seconds += time.perf_counter() - start
     accuracies = {name: scores[name] for name in ("train_accuracy", "test_accuracy")}
     model.run = replace(model.run, **accuracies, converged=converged, history=list(member.history))

@@ -26,7 +26,7 @@ class View:
         values = {"title": self.scene.title, "cautions": cautions(self.graph.notes), "scene": self.scene.to_data()}
         return render("scene.html", 680, elements=self.graph.embedding.task.group.names, **values)
 
-    def still(self, elevation: float = 22, azimuth: float = -55) -> Figure:
+    def still(self) -> Figure:
         shown = self.scene
         drawn, axes = canvas(shown.title, self.graph.notes, (7.4, 5.4), subplot_kw={"projection": "3d"})
         size = 45 if self.graph.cosets <= 12 else 7
@@ -43,7 +43,7 @@ class View:
             axis.set_pane_color("white")
         axes.set(xlim=(-reach, reach), ylim=(-reach, reach), zlim=(-reach, reach))
         axes.set_box_aspect((1, 1, 1), zoom=0.95)
-        axes.view_init(elevation, azimuth)
+        axes.view_init(*np.degrees([np.arcsin(shown.eye[2]), np.arctan2(shown.eye[1], shown.eye[0])]))
         drawn.figure.legend(handles=keys, loc="outside right center", frameon=False, fontsize=8)
         drawn.figure.supxlabel(shown.caption, fontsize=8)
         return drawn

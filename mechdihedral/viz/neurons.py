@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 from mechdihedral.errors import InputError
 from mechdihedral.groups import Dihedral, Group, PolygonGroup
 from mechdihedral.probes import Attention, ClusterPhases, Neuron
-from mechdihedral.viz.canvas import BLUE, GREY, VERMILLION, Figure, canvas
+from mechdihedral.viz.canvas import BLUE, GREY, VERMILLION, Figure, canvas, literal
 
 HALVES = (("rotations", BLUE, "o", "-"), ("reflections", VERMILLION, "s", "--"))
 MAX_BLOCKS = 12  # irreps on an axis of the spectrum
@@ -25,7 +25,8 @@ def _grid(axes: Any, values: np.ndarray, group: Group, **options: Any) -> Any:
     return image
 
 
-def _part(axes: Any, result: Neuron, factor: int, places: np.ndarray) -> None:
+def _part(axes: Any, result: Neuron, factor: int, places: np.ndarray, period: float | None) -> None:
+    """With a period, the fit is drawn as the curve that it samples."""
     group = result.group
     halves = group.half if isinstance(group, Dihedral) else np.zeros(group.order, dtype=int)
     for half, (name, colour, marker, dash) in enumerate(HALVES[: halves.max() + 1]):
@@ -33,7 +34,11 @@ def _part(axes: Any, result: Neuron, factor: int, places: np.ndarray) -> None:
         members = members[np.argsort(places[members], kind="stable")]
         label, size = name if halves.any() else "measured", 4 if group.order <= 64 else 1.5
         axes.plot(places[members], result.parts[factor, members], marker, color=colour, markersize=size, label=label)
-        axes.plot(places[members], result.fit[factor, members], dash, color=colour, linewidth=0.8, label="fit")
+        x, fit = places[members], result.fit[factor, members]
+        if period:
+            x = np.linspace(x[0], x[0] + np.ptp(x) + 0.6, 600)
+            fit = (result.waves[factor, half] * np.exp(2j * np.pi * (x - x[0]) / period)).real
+        axes.plot(x, fit, dash, color=colour, linewidth=0.8, label="fit")
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     axes.set_ylabel(f"{'ab'[factor]}-part")
 
@@ -55,23 +60,31 @@ def neuron(result: Neuron) -> Figure:
     axes[1, 0].set(xlabel="irrep of a" + " (strongest)" * (len(kept) < len(group.irreps)), ylabel="irrep of b")
     drawn.figure.colorbar(image, ax=axes[1, 0], label="share of variance")
 
+    periods: Any = (
+        (group.n / frequency, group.modulus(frequency))
+        if isinstance(group, PolygonGroup) and frequency
+        else (None, None)
+    )
     for factor, name in enumerate("ab"):
-        _part(axes[0, factor + 1], result, factor, np.arange(group.order))
+        _part(axes[0, factor + 1], result, factor, np.arange(group.order), periods[0])
         axes[0, factor + 1].set_xlabel(f"index of {name}")
         if isinstance(group, PolygonGroup) and frequency:
-            places, label = group.remap(frequency), f"{name} remapped, in steps of r^{group.step(frequency)}"
+            places, label = (
+                group.remap(frequency),
+                f"{name} remapped, in steps of {literal(group.names[group.step(frequency)])}",
+            )
         elif (classes := group.classes(result.irrep)).max() + 1 < group.order:
             places, label = classes, f"coset of {name}"
         else:
             places, label = np.argsort(np.argsort(result.fit[factor])), f"{name}, sorted by the fit"
-        _part(axes[1, factor + 1], result, factor, places)
+        _part(axes[1, factor + 1], result, factor, places, periods[1])
         axes[1, factor + 1].set_xlabel(label)
     drawn.figure.legend(*axes[0, 1].get_legend_handles_labels(), loc="outside lower right", ncols=4, frameon=False)
     return drawn
 
 
 def phases(cluster: ClusterPhases) -> Figure:
-    """The phase of b against that of a in each quadrant, and each factor's reflection half against its rotation half."""
+    """b's phase against a's in each quadrant, and each factor's reflection half against its rotation half."""
     drawn, axes = canvas(cluster.title, cluster.notes, (8.4, 5.8), 2, 3, sharex=True, sharey=True)
     angles, marks = np.angle(cluster.waves), ([-np.pi, 0, np.pi], ["−π", "0", "π"])
     for a, b in np.ndindex(2, 2):

@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-from markupsafe import Markup
-
 from mechdihedral import probes
 from mechdihedral.probes import CayleyGraph, LayerSurvey, Survey
 from mechdihedral.results import Result
@@ -65,10 +63,10 @@ def report(source: Any, **options: Any) -> Page:
     summary = survey.summary
     every = sorted((graph for graphs in summary.layers for graph in graphs.values()), key=lambda graph: -graph.share)
 
-    def table(result: Result) -> Markup:
+    def table(result: Result) -> str:
         """Without the notes that the summary has already given."""
         own = tuple(note for note in result.notes if note not in summary.notes)
-        return Markup(replace(result, notes=own)._repr_html_())
+        return replace(result, notes=own)._repr_html_()
 
     figures = {"ablation": charts.ablation(survey.ablation)}
     figures |= {"training": charts.training(summary.run)} if summary.run else {}

@@ -40,6 +40,7 @@ class Scene:
     colours: list[str]  # by code
     keys: dict[str, str]  # legend label -> colour
     lines: list[Lines]
+    eye: list[float]  # the unit vector toward the viewer
 
     def to_data(self) -> dict[str, Any]:
         """For scene.js, with four significant digits."""
@@ -76,6 +77,7 @@ def _lines(graph: CayleyGraph, vertices: np.ndarray, moving: str) -> tuple[list[
     """The edges along one factor, and how many of the other's cosets they are drawn for."""
     count, fixed = graph.cosets, "b" if moving == "a" else "a"
     held = np.unique(np.linspace(0, count - 1, int(np.clip(MAX_LINE_VERTICES // count, 2, count))).round().astype(int))
+    names = graph.embedding.task.group.names
     stripes = (vertices.swapaxes(0, 1) if moving == "a" else vertices)[held]
     dihedral = isinstance(graph.embedding.task.group, Dihedral)
     reflects, kinds, lines = dihedral & (np.arange(count) >= count // 2), ("rotation", "reflection"), []
@@ -90,10 +92,22 @@ def _lines(graph: CayleyGraph, vertices: np.ndarray, moving: str) -> tuple[list[
                 lines.append(Lines(label, (BLUE, VERMILLION)[held_half], bool(half), 1.3, chosen))
         elif name.startswith(moving):
             label = (
-                f"generator sr^{graph.candidates[0]}" + " (tie)" * (graph.status == "tie") if graph.candidates else name
+                f"generator {names[len(names) // 2 + graph.candidates[0]]}" + " (tie)" * (graph.status == "tie")
+                if graph.candidates
+                else name
             )
             lines.append(Lines(label, GREY, False, 0.4, segments[:, : count // 2].reshape(-1, 2, 3)))
     return lines, len(held)
+
+
+def _eye(lines: list[Lines]) -> list[float]:
+    """A little off the normal of the first cycle, so that the cycles open up and do not hide one another."""
+    eye = np.array([0.55, -0.7, 0.45])
+    if len(lines) and len(lines[0].segments) > 2:
+        along, _, normal = np.linalg.svd(np.diff(lines[0].segments[:3], axis=1)[:, 0])[2]
+        eye = (normal + 0.45 * along) * np.sign(normal[2] or 1)
+        eye[2] = np.clip(eye[2], 0.25, 1.2 * np.hypot(eye[0], eye[1]))  # from above, but keeping the third axis legible
+    return (eye / np.linalg.norm(eye)).tolist()
 
 
 def scene(graph: CayleyGraph, embedding: Embedding | None, colour_by: str, components: tuple[int, int, int]) -> Scene:
@@ -123,4 +137,5 @@ def scene(graph: CayleyGraph, embedding: Embedding | None, colour_by: str, compo
         inputs,
         *_colours(graph, colour_by, inputs),
         lines,
+        _eye(lines),
     )

@@ -10,6 +10,9 @@ function chooser(label, name, options, onchange) {
   return [make("label", {}, label, select), select];
 }
 
+const bytes = (base64) => Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
+const unpack = (base64) => new Response(new Blob([bytes(base64)]).stream().pipeThrough(new DecompressionStream("gzip"))).text();
+
 // In a notebook, grow the frame to fit. The report keeps its own scroll bar.
 addEventListener("load", () => {
   if (!window.frameElement || document.querySelector("nav")) return;

@@ -1,6 +1,6 @@
 // Figure 7: a circuitsvis row for each cluster, the rest and the total.
 function explorer(root, data) {
-  const values = new Float32Array(Uint8Array.from(atob(data.values), (c) => c.charCodeAt(0)).buffer);
+  const values = new Float32Array(bytes(data.values).buffer);
   const size = data.elements.length;
   const escaped = data.elements.map((name) => make("span", {}, name).innerHTML);
   const width = Math.min(Math.max(...data.elements.map((name) => name.length)), 24);
@@ -53,7 +53,7 @@ function explorer(root, data) {
       });
       node.classList.toggle("off", !toggle.checked);
       node.dataset.values = JSON.stringify(part);
-      score.textContent = `${part[answer].toFixed(2)} at the answer`;
+      score.textContent = `${part[answer].toFixed(2).replace(/^-0.00$/, "0.00")} at the answer`;
       const id = `tokens-${row}`;
       tokens.replaceChildren(make("div", { id }));
       CircuitsVis.render(id, CircuitsVis.ColoredTokens, {

@@ -1,4 +1,6 @@
+import functools
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -6,6 +8,9 @@ import pytest
 import torch
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
+
+import mechdihedral as md
+from mechdihedral.cli import main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -31,3 +36,49 @@ def chromium():
             pytest.fail("Chromium is required here, and is not on the PATH")
         pytest.skip("Chromium is not on the PATH")
     return path
+
+
+@pytest.fixture(scope="session")
+def reference(reference_folder):
+    """A reference checkpoint by name, such as D18_mlp or chughtai_S5_MLP_seed2."""
+
+    @functools.cache
+    def load(name):
+        (path,) = (p for p in reference_folder.rglob(f"{name}.*") if p.suffix in (".pt", ".safetensors"))
+        return md.load(path, group=re.search(r"[DCS]\d+", name)[0])
+
+    return load
+
+
+@pytest.fixture(scope="session")
+def mlp():
+    return md.train("D18", seed=0, snapshots=6)
+
+
+@pytest.fixture(scope="session")
+def transformer():
+    return md.train("D9", "transformer", seed=0)
+
+
+@pytest.fixture(scope="session")
+def untrained():
+    return md.models.build(md.tasks.dihedral(18), seed=5)
+
+
+@pytest.fixture(scope="session")
+def checkpoint(mlp, tmp_path_factory):
+    return md.save(mlp, tmp_path_factory.mktemp("model") / "run.safetensors")
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run a command in this process; gives its exit status and what it printed."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(each) for each in arguments])
+        out, err = capsys.readouterr()
+        code = stop.value.code
+        return (1, out, err + code) if isinstance(code, str) else (code, out, err)
+
+    return run

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from mechdihedral import InputError, groups
 from mechdihedral.groups import fourier
 
-NAMES = ["D2", "D3", "D4", "D15", "D18", "C2", "C7", "C12"]
+NAMES = ["D2", "D3", "D4", "D15", "D18", "C2", "C7", "C12", "S4", "A4", "A5", "Q8", "Dic3", "C3xS3"]
 
 
 @pytest.fixture(params=NAMES)

@@ -59,6 +59,7 @@ def to_bytes(model: Any) -> bytes:
         tensors["run.train_mask"] = torch.from_numpy(np.packbits(run.train_mask))
         for step, weights in run.snapshots.items():
             tensors |= {f"snapshot.{step}.{name}": torch.tensor(array) for name, array in weights.items()}
+    tensors = {name: tensor.contiguous() for name, tensor in tensors.items()}
     header["crc32"] = _checksum(tensors)
     return safetensors.torch.save(tensors, {HEADER: json.dumps(plain(header))})
 
@@ -97,4 +98,5 @@ def _run(header: dict[str, Any], tensors: Weights, task: Task) -> Run:
     for key in [key for key in tensors if key.startswith("snapshot.")]:
         _, step, name = key.split(".", 2)
         snapshots.setdefault(int(step), {})[name] = tensors.pop(key).numpy()
-    return Run(**header | {"notes": tuple(header["notes"])}, train_mask=mask, snapshots=dict(sorted(snapshots.items())))
+    header["notes"] = tuple(header["notes"])
+    return Run(**header, train_mask=mask, snapshots=dict(sorted(snapshots.items())))

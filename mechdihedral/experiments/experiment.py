@@ -27,7 +27,8 @@ class Scope:
 
     def need(self, seeds: int, group: str = "D18", arch: str = "mlp", **options: Any) -> tuple[Setting, int]:
         chosen = (arch == "transformer" and self.transformer_seeds) or self.seeds or seeds
-        return setting(group, arch, **{"recipe": self.recipe, "device": self.device} | options), chosen
+        options.setdefault("recipe", self.recipe)
+        return setting(group, arch, device=self.device, **options), chosen
 
     def both(self, group: str = "D18", seeds: tuple[int, int] = (100, 12), **options: Any) -> Needs:
         """The one-layer MLP and transformer."""

@@ -98,7 +98,7 @@ def expand(axes: dict[str, Any], seeds: Any, device: str = "cpu") -> list[tuple[
     seeds = parse_seeds(seeds)
     _check_size(math.prod(map(len, values.values())) * len(seeds))
     groups = [tasks.resolve(group) for group in values.pop("groups")]
-    combinations = [dict(zip(values, chosen, strict=True)) for chosen in product(*values.values())]
+    combinations: list[Any] = [dict(zip(values, chosen, strict=True)) for chosen in product(*values.values())]
     settings = [setting(group, device=device, **options) for group in groups for options in combinations]
     return [(each, seed) for seed in seeds for each in settings]
 

@@ -23,7 +23,7 @@ def _needs(models: Models, scope: Scope) -> Needs:
     for label, options in models.items():
         recipe = scope.need(1, **options)[0].recipe
         for rate, penalty in product(RATES, PENALTIES):
-            cell = {"learning_rate": recipe.learning_rate * rate, "penalty": recipe.penalty * penalty}
+            cell: Any = {"learning_rate": recipe.learning_rate * rate, "penalty": recipe.penalty * penalty}
             needs[label, *cell.values()] = scope.need(1, **options, **cell, rounds=1)
     return needs
 
@@ -43,7 +43,7 @@ def _analyse(samples: Samples, title: str) -> Outcome:
             ("of those, keep it under substitution", kept, solved),
         ):
             rate = any_sample.rate("", None, pd.Series([True] * hits + [False] * (trials - hits)))
-            sizes = (trials, runs - trials, any_sample.recipe)
+            sizes = (solved, runs - solved, any_sample.recipe)
             rows.append(Comparison(f"{label}: {text}", "all but the edge", rate.ours, rate.low, rate.high, *sizes))
     return Outcome(rows, data, aggregates.heatmaps(title, data, MEASURES))
 

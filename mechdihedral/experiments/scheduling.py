@@ -32,6 +32,8 @@ LOCAL_SETTINGS = {
     # Dask's default hands memory back to the system after every training step.
     "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**30,
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
+    # Ctrl-C reaches every process; the workers leave it to this one, which closes them.
+    "distributed.worker.preload": ["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"],
     "distributed.worker.profile.enabled": False,
     "distributed.admin.system-monitor.gil.enabled": False,
     "distributed.admin.tick.interval": "1s",
@@ -55,11 +57,13 @@ def _connect(scheduler: str | Client | None, workers: int) -> Iterator[Client]:
     with ExitStack() as stack:
         if scheduler is None:
             environment = dict(os.environ)  # dask sets its workers' variables in this process
-            stack.callback(lambda: (os.environ.clear(), os.environ.update(environment)))
+            stack.callback(os.environ.update, environment)
+            stack.callback(os.environ.clear)
             stack.enter_context(dask.config.set(LOCAL_SETTINGS))
             cluster = LocalCluster(
                 n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, memory_limit=0,
-                scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"}, silence_logs=logging.CRITICAL,
+                scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+                silence_logs=logging.CRITICAL,
             )  # fmt: skip
             scheduler = stack.enter_context(cluster)
         try:
@@ -163,7 +167,7 @@ def complete(
 def _collect(store: Store, finished: Iterator[tuple[Job, list]], count: int, total: float, progress: bool) -> None:
     console, start, done, spent = Console(stderr=True), time.monotonic(), 0, 0.0
     live, reported = progress and (console.is_terminal or console.is_jupyter), start
-    columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), "{task.fields[left]}")
+    columns: Any = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), "{task.fields[left]}")
     with Progress(*columns, console=console, disable=not live, refresh_per_second=1) as bar:
         row = bar.add_task("runs", total=count, left="")
         for job, outcomes in finished:

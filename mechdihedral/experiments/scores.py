@@ -73,7 +73,7 @@ def _table_4(samples: Samples, _: str) -> Outcome:
     return _outcome(samples, [*_means(samples, "RNN", dict(TABLE_4)), samples["RNN"].substitution("RNN")])
 
 
-def _by_basis(samples: Samples, table: dict[str, list[tuple[float, ...]]], layers: int) -> Outcome:
+def _by_basis(samples: Samples, table: dict[str, list], layers: int) -> Outcome:
     """The means over the bases come first, and then each basis."""
     overall, each = [], []
     for label, sample in samples.items():
@@ -99,7 +99,10 @@ def _table_7(samples: Samples, _: str) -> Outcome:
 
 
 def _long_products(scope: Scope) -> Needs:
-    models = {"MLP": {"arch": "mlp", "layers": 2}, "transformer": {"arch": "transformer", "mlp_layers": 2}}
+    models: dict[str, dict] = {
+        "MLP": {"arch": "mlp", "layers": 2},
+        "transformer": {"arch": "transformer", "mlp_layers": 2},
+    }
     return {
         f"{label}, {n} factors": scope.need(1, "D6", length=n, **models[label]) for label in models for n in (3, 4, 5)
     }

@@ -18,7 +18,7 @@ _ONE_AT_A_TIME = Lock()  # training borrows process-wide settings, which a threa
 
 def execute(setting: Setting, seeds: list[int], keep_weights: bool) -> list[dict[str, Any]]:
     with _ONE_AT_A_TIME:
-        options = {"recipe": setting.recipe, "device": setting.device, "progress": False}
+        options: Any = {"recipe": setting.recipe, "device": setting.device, "progress": False}
         trained = training.train_many(setting.task, setting.architecture, seeds=seeds, **options)
         return [_describe(model, keep_weights) for model in trained]
 

@@ -74,7 +74,7 @@ class Attached(HookedTaskModel):
         for point, name in zip(self.points, hooks, strict=True):
             rename_hook(self, point, name)
 
-    def forward(self, tokens: Int[Tensor, "row position"]) -> Float[Tensor, "row position answer"]:
+    def forward(self, tokens: Int[Tensor, "row factor"]) -> Float[Tensor, "row position answer"]:
         tokens = self.hook_dict[names.TOKENS](tokens)
         if self.wiring.equals_token:
             tokens = self.task.with_equals(tokens)

@@ -6,7 +6,6 @@ from typing import Any
 from jaxtyping import Float
 from torch import Tensor
 from transformer_lens import ActivationCache, HookedRootModule
-from transformer_lens.hook_points import HookPoint
 
 from mechdihedral.errors import InputError
 from mechdihedral.hooks import names
@@ -85,7 +84,7 @@ class HookedTaskModel(TaskModel, HookedRootModule):
         return logits, ActivationCache(cache, self, has_batch_dim) if return_cache_object else cache
 
 
-def rename_hook(model: Any, point: HookPoint, name: str) -> None:
+def rename_hook(model: Any, point: Any, name: str) -> None:
     """List a hook point under a shared name, whatever its place among the modules. Call after `setup`."""
     model.hook_dict.pop(point.name, None)
     point.name = name

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from math import prod
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from mechdihedral.tasks import Task, seeded
 KINDS = ("mlp", "transformer", "rnn")
 ACTIVATIONS: dict[str, Callable] = {"relu": torch.relu, "quadratic": torch.square, "gelu": torch.nn.functional.gelu}
 LIMITS = {"layers": 16, "mlp_layers": 16, "width": 8192, "d_model": 4096, "heads": 64}
+MAX_WEIGHTS = 100_000_000
 
 Weights = dict[str, Float[Tensor, "..."]]
 
@@ -114,8 +116,14 @@ def _dense(module: str, suffix: str, fan_in: int, fan_out: int, std: float) -> L
     return {f"{module}.W_{suffix}": ((fan_in, fan_out), std), f"{module}.b_{suffix}": ((fan_out,), 0.0)}
 
 
+def count_weights(task: Task, architecture: Architecture) -> int:
+    return sum(prod(shape) for shape, _ in layout(task, architecture).values())
+
+
 def initial_weights(task: Task, architecture: Architecture, seed: int, attempt: int = 0) -> Weights:
     """The paper's initialisation, the same on every device and under every TransformerLens."""
+    if (count := count_weights(task, architecture)) > MAX_WEIGHTS:
+        raise InputError(f"That {architecture} has {count:,} weights; the limit is {MAX_WEIGHTS:,}. Make it smaller.")
     stream = seeded(seed, "weights" + "+" * attempt)
     return {
         name: torch.from_numpy(stream.standard_normal(shape, dtype=np.float32)) * std

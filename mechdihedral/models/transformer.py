@@ -8,6 +8,7 @@ import torch
 import transformer_lens
 from jaxtyping import Float
 from torch import Tensor, nn
+from transformer_lens.model_bridge import TransformerBridge
 
 from mechdihedral.hooks import Readout, TaskModel, names
 from mechdihedral.hooks.model import rename_hook, transformer_readout
@@ -16,7 +17,7 @@ from mechdihedral.models.layers import Neurons, unfilled
 from mechdihedral.tasks import Task
 
 BRIDGED = not version("transformer-lens").startswith("3.")  # version 4 removed HookedTransformer
-Base: Any = getattr(transformer_lens, "TransformerBridge" if BRIDGED else "HookedTransformer")
+Base: Any = TransformerBridge if BRIDGED else transformer_lens.HookedTransformer
 
 
 def _deeper_layers(architecture: Architecture) -> nn.Sequential:
@@ -74,7 +75,7 @@ class HookedGroupTransformer(_Transformer):
     """A HookedTransformer that carries its task."""
 
     def __init__(self, task: Task, architecture: Architecture) -> None:
-        settings = self._settings(task, architecture) | {"use_hook_tokens": True, "init_weights": False}
+        settings: Any = self._settings(task, architecture) | {"use_hook_tokens": True, "init_weights": False}
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             super().__init__(transformer_lens.HookedTransformerConfig(**settings))
         self._describe(task, architecture)
@@ -114,7 +115,7 @@ class BridgedGroupTransformer(_Transformer):
         self.deeper, first_post = _deeper_layers(self.architecture), transformer_lens.hook_points.HookPoint()
         mlp, activation = self.blocks[0].mlp, ACTIVATIONS[self.architecture.activation]
         mlp.original_component.act = lambda pre: self.deeper(first_post(activation(pre)))
-        points = {names.post(0): first_post}
+        points: dict[str, Any] = {names.post(0): first_post}
         for layer, neurons in enumerate(self.deeper, start=1):
             points |= {names.pre(layer): neurons.hook_pre, names.post(layer): neurons.hook_post}
         for name, point in points.items():

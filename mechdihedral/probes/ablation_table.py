@@ -77,7 +77,7 @@ def ablation(
     scores["wrong frequencies"] = _under(hooks.substitute(model, [each.mistuned() for each in fits]))
     for view, layer_fits in zip(views, fits, strict=True):
         found = {"fits": _under(hooks.substitute(model, layer_fits))} if len(views) > 1 else {}
-        if clusters and view.members:
+        if clusters and view.members and names.post(view.index) in model.hook_dict:
             found |= (_by_linearity if view.writes_logits and not view.readout.scale else _by_hooks)(view, mode)
         scores |= {f"layer {view.index}: " * (len(views) > 1) + name: each for name, each in found.items()}
     notes = [

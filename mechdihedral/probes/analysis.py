@@ -186,7 +186,7 @@ class Layer:
 
     @cached_property
     def r2_null(self) -> Float[np.ndarray, " neuron"]:
-        same = self.order == self.task.length or not self.signal.non_additive.any()
+        same = self.order == self.task.length or self.signal.additive
         return (self.shuffled_purity if same else self.signal.shuffled_best(self.order)).mean(0)
 
     @property

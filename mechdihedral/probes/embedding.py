@@ -67,7 +67,7 @@ def embed(view: Layer, *, logits: bool = False, components: int = COMPONENTS) ->
     projection, explained = np.zeros((len(view.live), len(view.members), components)), []
     for place, neurons in enumerate(view.members.values()):
         # A factor of W·Wᵀ measures distances as H·W does, without forming a row for every class.
-        metric = np.linalg.qr(view.outgoing[neurons].T, mode="r").T if logits else np.eye(len(neurons))
+        metric = np.linalg.qr(view.outgoing[neurons].T).R.T if logits else np.eye(len(neurons))
         directions, shares = _axes(metric.T @ moments.covariance[np.ix_(neurons, neurons)] @ metric, components)
         projection[neurons, place] = metric @ directions
         explained.append(shares)

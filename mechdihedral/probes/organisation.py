@@ -41,6 +41,8 @@ def depth(source: Source, **options: Unpack[Options]) -> Table[Organisation]:
                 inputs, answer = _shares(view.post if logits else view.pre, neurons, weights)
                 verdict = "inputs" if inputs > answer else "answer"
                 rows.append(Organisation(view.index, stage, name, len(neurons), inputs, answer, verdict))
-    notes = ("inputs, answer: the share of variance explained by each factor alone, and by the product.",)
+    notes: tuple[str, ...] = (
+        "inputs, answer: the share of variance explained by each factor alone, and by the product.",
+    )
     notes += tuple(dict.fromkeys(note for view in views for note in view.notes))
     return Table(title=f"Organisation by depth: {analysis.task}", notes=notes, rows=tuple(rows))

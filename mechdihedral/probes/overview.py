@@ -94,7 +94,7 @@ class Survey:
 def _survey_layer(analysis: Analysis, layer: int, graphs: CayleyGraphs) -> LayerSurvey:
     view, pairs, dihedral = analysis.layer(layer), analysis.task.length == 2, isinstance(analysis.group, Dihedral)
     relations = phases(analysis, layer=layer) if dihedral else None
-    tables = [sinusoids(analysis, layer=layer), graphs.geometry if pairs else None, relations]
+    tables: list[Result | None] = [sinusoids(analysis, layer=layer), graphs.geometry if pairs else None, relations]
     tables.append(generators(analysis, layer=layer) if dihedral and pairs else None)
     tables.append((active_sets if isinstance(analysis.group, PolygonGroup) else subgroups)(analysis, layer=layer))
     strongest = {name: ids[np.argsort(-view.effect[ids])[:2]].tolist() for name, ids in view.members.items() if pairs}
@@ -121,7 +121,7 @@ def survey(source: Source, **options: Unpack[Options]) -> Survey:
     """What `viz.report` shows."""
     analysis = Analysis.of(source, **options)
     model, brief = analysis.model, summary(analysis)
-    tables = [depth(analysis), *([algorithm(analysis)] if analysis.task.length == 2 else [])]
+    tables: list[Any] = [depth(analysis), *([algorithm(analysis)] if analysis.task.length == 2 else [])]
     blocks = [layer for layer in range(model.n_layers) if names.pattern(layer) in model.hook_dict]
     return Survey(
         summary=brief,

@@ -1,13 +1,13 @@
 """How tight and how well apart the cosets are: s_cluster, radius and disjointness (section 5, B.3.5)."""
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 from scipy.spatial.distance import pdist, squareform
 
 from mechdihedral.tasks import sample
 
 MAX_POINTS = 1600  # distances are exact up to D20, and from a seeded sample of this many points beyond
-BALL_TOLERANCE = 1e-4  # a radius exceeds the least possible by at most this fraction
+BALL_TOLERANCE = 1e-8  # on a squared radius, with the coset scaled to unit size
 
 
 def enclosing_balls(
@@ -15,30 +15,45 @@ def enclosing_balls(
 ) -> tuple[Float[np.ndarray, "coset component"], Float[np.ndarray, " coset"]]:
     """The centre and radius of each coset's minimal enclosing ball.
 
-    The centre is a weighted mean of the points. Each step moves weight from the nearest weighted point to the
-    farthest point; the weighted mean squared distance bounds the least radius from below, which ends the search.
+    The centre is a weighted mean of a few points on the boundary. An active-set method finds them for all the
+    cosets at once: take in the farthest point, and move the weights toward the centre that is equidistant from
+    the chosen points, dropping any point whose weight reaches zero on the way.
     """
     origins = points.mean(axis=1, dtype=np.float64)
-    centres, radii, open_ = origins.copy(), np.zeros(len(points)), np.arange(len(points))
-    points, weights = points - origins[:, None], np.zeros(points.shape[:2])
-    norms = np.einsum("cmk,cmk->cm", points, points)
-    weights[open_, norms.argmax(axis=1)] = 1
-    for _ in range(2000):
-        centre = weights[:, None] @ points
-        squares = norms - 2 * (points @ centre.mT)[..., 0] + (centre @ centre.mT)[:, 0]
-        each, far = np.arange(len(points)), squares.argmax(axis=1)
-        near = np.where(weights > 0, squares, np.inf).argmin(axis=1)
-        centres[open_], radii[open_] = origins[open_] + centre[:, 0], np.sqrt(np.maximum(squares[each, far], 0))
-        going = squares[each, far] > (1 + BALL_TOLERANCE) ** 2 * (weights * squares).sum(axis=1) + 1e-30
-        if not going.any():
+    unit = np.abs(points - origins[:, None]).max(axis=(1, 2)) + 1e-300
+    points = (points - origins[:, None]) / unit[:, None, None]
+    slots = points.shape[2] + 2
+    chosen, weights = np.zeros((len(points), slots, points.shape[2])), np.zeros((len(points), slots))
+    chosen[:, 0], weights[:, 0] = points[:, 0], 1
+    norms, settled = np.square(points).sum(axis=2), np.ones(len(points), dtype=bool)
+    for _ in range(100 * slots):
+        centres = np.einsum("cs,csk->ck", weights, chosen)
+        squares = norms - 2 * (points @ centres[..., None])[..., 0] + np.square(centres).sum(axis=1)[:, None]
+        least = (weights * np.square(chosen - centres[:, None]).sum(axis=2)).sum(axis=1)  # a bound on the radius²
+        going = np.flatnonzero(squares.max(axis=1) > least + BALL_TOLERANCE)
+        if not len(going):
             break
-        gap = np.square(points[each, far] - points[each, near]).sum(axis=1) + 1e-300
-        moved = np.minimum((squares[each, far] - squares[each, near]) / (2 * gap), weights[each, near])
-        weights[each, far] += moved
-        weights[each, near] -= moved
-        if not going.all():
-            points, norms, weights, open_ = points[going], norms[going], weights[going], open_[going]
-    return centres, radii
+        growing, active = going[settled[going]], weights > 0
+        free = active[growing].argmin(axis=1)
+        chosen[growing, free], active[growing, free] = points[growing, squares[growing].argmax(axis=1)], True
+        step = _equidistant(chosen[going], active[going]) - weights[going]
+        room = np.where(step < 0, weights[going] / np.where(step < 0, -step, 1), np.inf).min(axis=1)
+        moved = weights[going] + np.minimum(room, 1)[:, None] * step
+        weights[going], settled[going] = moved * (moved > 1e-13), room >= 1
+    return origins + unit[:, None] * centres, unit * np.sqrt(np.maximum(squares.max(axis=1), 0))
+
+
+def _equidistant(
+    chosen: Float[np.ndarray, "coset slot component"], active: Bool[np.ndarray, "coset slot"]
+) -> Float[np.ndarray, "coset slot"]:
+    """Weights, adding up to 1, of the point that is as far from each active point as from the others."""
+    count, slots = active.shape
+    chosen, system = chosen * active[..., None], np.zeros((count, slots + 1, slots + 1))
+    # The ridge turns dependent points into a long step, which ends by dropping one of them.
+    system[:, :-1, :-1] = 2 * chosen @ chosen.mT + np.eye(slots) * np.where(active, 1e-11, 1)[:, None]
+    system[:, -1, :-1] = system[:, :-1, -1] = active
+    targets = np.column_stack([np.square(chosen).sum(axis=2), np.ones(count)])
+    return np.linalg.solve(system, targets[..., None])[:, :-1, 0] * active
 
 
 def separation(points: Float[np.ndarray, "coset member component"]) -> dict[str, float]:

@@ -33,6 +33,8 @@ class Signal:
         self.first = np.add.reduceat(self.coefficients**2, self._starts, axis=1)  # [factor, irrep, neuron]
         self.variance = moments.variance
         self.non_additive = np.maximum(self.variance - self.first.sum(axis=(0, 1)), 0)
+        floor = ADDITIVE * self.variance.max()
+        self.additive = bool(np.all(self.non_additive <= ADDITIVE * np.maximum(self.variance, floor)))
 
     def _orders(self, span: int) -> Int[np.ndarray, " product"]:
         return (np.indices([span + 1] * self.task.length) > 0).sum(0).ravel()
@@ -40,7 +42,7 @@ class Signal:
     @cached_property
     def _joint(self) -> dict[int, Float[np.ndarray, "product neuron"]]:
         """Coefficients by irrep, from a second pass over the table. Empty for a sum of the factors' parts."""
-        if np.all(self.non_additive <= ADDITIVE * np.maximum(self.variance, ADDITIVE * self.variance.max())):
+        if self.additive:
             return {}
         task, by_span = self.task, defaultdict(list)
         for place, span in enumerate(self.spans):

@@ -57,7 +57,8 @@ class Pass:
             torch.sum(grad[:, :order], 1, keepdim=True, out=bias.grad)
             parts = grad.view(-1, order, width)
             torch.bmm(embeddings.mT, parts, out=weight.grad.flatten(0, 1))
-            return torch.bmm(parts, matrices.mT, out=embed.grad.flatten(0, 1))
+            torch.bmm(parts, matrices.mT, out=embed.grad.flatten(0, 1))
+            return grad
 
         return table, back
 

@@ -43,7 +43,7 @@ class Recipe:
     beta2: float = 0.999
     penalty_ramp: float = 0.0  # the part of a fresh round over which the penalty rises from zero
     curriculum: float = 0.0  # the part of a fresh round that favours rows with identity factors
-    retire_below: float = 1e-4  # of the strongest unit in its layer; 0 retires none
+    retire_below: float = 1e-5  # of the strongest unit in its layer; 0 retires none
     matmul_precision: str = "highest"  # as in torch.set_float32_matmul_precision
     train_fraction: float = 0.9
 
@@ -90,13 +90,16 @@ def paper(task: Task, architecture: Architecture) -> Recipe:
 def fast(task: Task, architecture: Architecture) -> Recipe:
     """A few large, noisy steps under a strong penalty. docs/training.md explains the rule."""
     order, scale = task.order, 36 / task.order
+    small = max(scale, 1)
     shallow = architecture.n_layers == 1 and task.length == 2
     if architecture.kind == "transformer":
         rate, penalty, steps = 6e-3 * min(scale, 1) ** 0.5, 5e-4 * scale**1.5, 2000
         batch, schedule, beta2, ramp = 4 * order, "cosine", 0.9, 0.1
     else:
-        rate, penalty, steps = min(1.1 / min(order, 36), 2.9 / order, 0.06), 3e-4 * scale**1.5, max(600, round(2.7 * order))
-        batch, schedule, beta2, ramp = min(8 * order, order**2 * 2 // 9), "trapezoid", 0.95, 0.3 if order < 128 else 0.5
+        # With few irreps to choose from, neurons pick up each other's harmonics unless pruned harder.
+        rate, penalty = min(2.9 / order, 0.03 * small, 0.05), 3e-4 * scale**1.5 * small**2.5
+        batch, steps = max(round(8 * order / small**2), 56), max(600, round(2.7 * order))
+        schedule, beta2, ramp = "trapezoid", 0.95, 0.3 if order < 128 else 0.5
         if architecture.kind == "rnn" or architecture.n_layers > 1:
             rate, steps, batch = min(rate, 0.03) / 3, steps * 2, batch // 2
     if architecture.n_layers > 1:
@@ -110,7 +113,7 @@ def fast(task: Task, architecture: Architecture) -> Recipe:
     if not task.is_group:  # nothing to find, so the penalty would only get in the way of memorising
         rate, penalty, batch, steps = rate / 3, 1e-6 * scale**2, 8 * order, max(steps, order**2 // 2)
     return Recipe(
-        "fast", rate, min(penalty, 3e-3), max(batch, 16), steps, rounds=6, goal="fits" if shallow else "accuracy",
+        "fast", rate, min(penalty, 2e-3), max(batch, 16), steps, rounds=6, goal="fits" if shallow else "accuracy",
         schedule=schedule, beta2=beta2, penalty_ramp=ramp, curriculum=curriculum, retire_below=1e-3,
         matmul_precision="medium" if batch * order > 20_000 or not shallow else "highest",
     )  # fmt: skip

@@ -53,7 +53,8 @@ def train_many(
     if not 0 <= snapshots <= MAX_SNAPSHOTS:
         raise InputError(f"snapshots must be from 0 to {MAX_SNAPSHOTS}, not {snapshots}.")
     size = cohort_size(task, architecture, recipe, place)
-    console, trained = Console(stderr=True), {}
+    console = Console(stderr=True)
+    trained: dict[int, Any] = {}
     hidden = not progress or not (console.is_terminal or console.is_jupyter)
     with Progress(console=console, transient=True, disable=hidden) as bar:
         job = bar.add_task(f"{task} {architecture}", total=len(seeds) * recipe.steps)

@@ -122,7 +122,8 @@ def scene(graph: CayleyGraph, embedding: Embedding | None, colour_by: str, compo
         raise InputError(f"components are three indices from 0 to {len(embedding.explained) - 1}, not {components}.")
     rows = sample(task.size, MAX_POINTS)
     inputs = np.column_stack([task.tokens.numpy()[rows], task.labels.numpy()[rows]])
-    caption, lines = [f"{len(rows)} of {task.size} inputs"] * (len(rows) < task.size), []
+    caption = [f"{len(rows)} of {task.size} inputs"] * (len(rows) < task.size)
+    lines: list[Lines] = []
     if graph.moves:
         moving = "b" if colour_by == "b" else "a"
         lines, stripes = _lines(graph, embedding.vertices()[..., axes], moving)

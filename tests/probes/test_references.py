@@ -1,0 +1,81 @@
+"""Models that this project did not train give their known answers."""
+
+import json
+
+import numpy as np
+import pytest
+
+import mechdihedral as md
+from mechdihedral import hooks, probes
+
+EXPECTED = ["D18_mlp", "D15_mlp", "D18_transformer", "chughtai_D59_MLP_seed2", "chughtai_D59_T_seed1"]
+PUBLISHED = {
+    "chughtai_D59_MLP_seed2": (59, [6, 7, 10, 18, 19, 20, 21, 23, 26]),
+    "chughtai_D59_T_seed1": (59, [2, 5, 21]),
+    "chughtai_C118_MLP_seed3": (118, [8, 11, 16, 30, 32, 39, 40, 43, 48, 58]),
+}
+
+
+@pytest.mark.parametrize("name", EXPECTED)
+def test_irreps_reflections_and_r2(name, reference, reference_folder):
+    expected = json.loads((reference_folder / "expected.json").read_text())[name]
+    graphs = probes.cayley(reference(name))
+    assert set(graphs) == set(expected)
+    for irrep, known in expected.items():
+        assert graphs[irrep].r2 == pytest.approx(known["r2"], abs=0.01)
+        assert len(graphs[irrep].neurons) == pytest.approx(known["neurons"], rel=0.1)
+        assert known.get("reflection") in (None, graphs[irrep].reflection)
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_published_frequencies_are_clusters_or_their_second_harmonics(name, reference):
+    (n, published), found = PUBLISHED[name], probes.clusters(reference(name))
+    frequencies = {int(irrep[3:]) for irrep in found if irrep != "sign"}
+    assert "sign" in found and frequencies <= set(published)
+    assert set(published) - frequencies <= {min(2 * f % n, -2 * f % n) for f in frequencies}
+
+
+def test_s5_by_name_and_by_table(reference, reference_folder):
+    outside = reference_folder / "outside"
+    by_table = md.load(outside / "chughtai_S5_MLP_seed2.pt", group=outside / "chughtai_S5_table.npy")
+    for model in (reference("chughtai_S5_MLP_seed2"), by_table):
+        assert list(probes.cayley(model)) == ["sign", "standard"]
+    stabilisers = [row for row in probes.subgroups(by_table).rows if row.order == 24 and row.factor == "a"]
+    assert sum(row.neurons for row in stabilisers) > 100
+
+
+def test_the_clock_transformer_needs_second_order_fits(reference):
+    model = reference("zhong_C59_T")
+    assert list(probes.clusters(model)) == ["2D_13", "2D_16", "2D_21"]
+    assert probes.ablation(model, clusters=False).scores["fits"]["accuracy"] == 1
+    assert probes.ablation(model, clusters=False, order=1).scores["fits"]["accuracy"] == pytest.approx(0.79, abs=0.01)
+
+
+def test_two_layers_keep_their_accuracy_and_the_second_follows_the_answer(reference):
+    model = reference("D18_mlp_two_layers")
+    fits = [probes.sinusoids(model, layer=layer) for layer in (0, 1)]
+    with hooks.substitute(model, fits):
+        assert probes.performance(model).accuracy == 1
+    planar = [row for row in fits[1].shown() if row["step"]]
+    assert all(0.4 < row["r2"] < 0.65 and row["r2_all"] > 0.998 for row in planar) and fits[1].order == 2
+    verdicts = {(row.layer, row.organised_by) for row in probes.depth(model).rows}
+    assert verdicts == {(0, "inputs"), (1, "answer")}
+
+
+def test_the_transformers_mixture_is_split(reference):
+    graph = probes.cayley(reference("D18_transformer"))["2D_6"]
+    assert graph.status == "mixed" and len(graph.parts) > 1
+    assert min(part.concentration for part in graph.parts) > 0.99 > graph.concentration
+
+
+def test_the_papers_mlp_under_every_other_probe(reference):
+    analysis = probes.Analysis(reference("D18_mlp"))
+    scores = [graph.coset_score for graph in probes.cayley(analysis).values() if graph.kind == "coset"]
+    assert min(scores) > 0.99 and max(scores) < 0.997
+    assert all(graph.geometry.closure == 1 for graph in probes.cayley(analysis).values() if graph.step)
+    assert all(all(each.agreement().values()) for each in probes.generators(analysis).values())
+    assert all(each.explained.sum() > 0.94 for each in probes.logit_pca(analysis).values())
+    assert probes.algorithm(analysis).accuracy == 1
+    assert min(row.match for row in probes.active_sets(analysis).rows) > 0.99
+    votes = probes.decompose(reference("D15_mlp"), 0, 15).votes
+    assert np.array_equal(votes["2D_5"], [15, 18, 21, 24, 27]) and np.array_equal(votes["2D_6"], [15, 20, 25])

@@ -1,0 +1,196 @@
+"""gft, clusters, sinusoids and neuron, and how probes read their source."""
+
+import json
+
+import numpy as np
+import planted
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mechdihedral import InputError, hooks, models, probes, tasks
+from mechdihedral.groups import fourier
+from mechdihedral.hooks import reading
+from mechdihedral.models import Architecture
+
+
+def cache_of(model, rows=slice(None), **options):
+    return model.run_with_cache(model.task.tokens[rows], **options)[1]
+
+
+@pytest.mark.parametrize("name", ["D6", "C5", "S4", "Q8"])
+def test_energies_are_the_blocks_of_equation_8(name):
+    task = tasks.parse(name)
+    cache = cache_of(models.build(task, Architecture(layers=2, width=12)))
+    spectra, group = probes.gft(cache, layer=1), task.group
+    blocks = fourier.transform_pairs(group, cache["pre", 1].double().numpy().reshape(task.order, task.order, -1))
+    energy = {
+        (x, y): group.irreps[x].weight * group.irreps[y].weight * (b**2).sum((1, 2)) for (x, y), b in blocks.items()
+    }
+    expected = [energy[i, "triv"] + energy["triv", i] + energy[i, i] for i in spectra.irreps]
+    assert np.allclose(spectra.energy.T, expected, atol=1e-6)
+    assert np.allclose(spectra.first[:, :, 0].T, [energy[i, "triv"] for i in spectra.irreps], atol=1e-6)
+    assert np.allclose(spectra.variance, sum(energy.values()) - energy["triv", "triv"], atol=1e-6)
+    one = probes.neuron(cache, 3, layer=1)
+    assert np.isclose(one.spectrum[1, 2] * spectra.variance[3], energy[spectra.irreps[:2]][3], atol=1e-6)
+
+
+def test_planted_clusters_dead_and_unassigned_neurons_are_told_apart():
+    noise = np.random.default_rng(0).normal(size=(2, 36, 3))
+    faint, stray = planted.with_generator(18, 5, 0, 4) * 1e-2, planted.with_generator(18, 1, 0, 1) * 0.5
+    model = planted.dihedral(
+        18, planted.with_generator(18, 6, 1), planted.with_generator(18, 7, 2, 16), faint, stray, noise
+    )
+    found = probes.clusters(model)
+    assert {name: each.neurons.tolist() for name, each in found.items()} == {
+        "2D_6": list(range(36)),
+        "2D_7": list(range(36, 52)),
+    }
+    assert found.dead.tolist() == [52, 53, 54, 55]
+    assert found.unassigned.tolist() == [56, 57, 58, 59]
+    assert found["2D_6"].purity == pytest.approx(1) and found["2D_6"].null < 0.3
+    assert "2D_1" in probes.clusters(model, min_share=0)
+
+
+def test_share_is_the_variance_of_the_centred_logit_contribution(mlp):
+    cache = cache_of(mlp)
+    found, variances = probes.clusters(cache, min_share=0), {}
+    for name, cluster in found.items():
+        logits = cache["post", 0][:, -1, cluster.neurons] @ mlp.unembed.W_U.detach()[cluster.neurons]
+        logits = logits - logits.mean(0)
+        variances[name] = float((logits - logits.mean(1, keepdim=True)).square().mean())
+    for name, variance in variances.items():
+        assert found[name].share == pytest.approx(variance / sum(variances.values()), rel=1e-3)
+
+
+def test_a_neuron_that_shifts_every_logit_alike_is_dead():
+    model = planted.dihedral(18, planted.with_generator(18, 6, 1))
+    model.unembed.W_U.data[0] = 5
+    assert probes.clusters(model).dead.tolist() == [0]
+
+
+@pytest.mark.parametrize("kind", ["mlp", "transformer", "rnn"])
+@pytest.mark.parametrize("name", ["D2", "D3", "D4", "D18", "C7", "S4"])
+def test_an_untrained_model_has_no_structure(name, kind):
+    model = models.build(tasks.parse(name), Architecture(kind, layers=2, width=128), seed=3)
+    for layer in (0, 1):
+        graphs = probes.cayley(model, layer=layer)
+        assert len(graphs) == 0 and "No structure" in str(graphs)
+    assert len(probes.cayley(model, force=True)) > 0
+
+
+def test_an_untrained_models_r2_is_its_null(untrained):
+    fits = probes.sinusoids(untrained)
+    assert fits.r2.mean() == pytest.approx(fits.r2_null.mean(), abs=0.01)
+    assert fits.r2.mean() == pytest.approx(0.21, abs=0.01)
+
+
+@given(st.integers(3, 24), st.data())
+def test_fits_recover_amplitudes_and_cosine_phases(n, data):
+    frequency = data.draw(st.integers(1, (n - 1) // 2))
+    phases = np.random.default_rng(n).uniform(-3, 3, size=(2, 2, 5))
+    model = planted.dihedral(n, planted.waves(n, frequency, phases) * np.array([2.0, 0.5])[:, None, None] + 7)
+    fits = probes.sinusoids(model)
+    assert set(fits.irrep) == {f"2D_{frequency}"}
+    assert np.allclose(fits.phase, phases.transpose(2, 0, 1), atol=1e-4)
+    assert np.allclose(fits.amplitude, [[2, 2], [0.5, 0.5]], atol=1e-4)
+    assert np.allclose(fits.r2, 1, atol=1e-4)
+    assert torch.allclose(fits.evaluate(model.task.tokens), cache_of(model)["pre", 0][:, 0], atol=1e-4)
+    assert fits.remapping(0)[fits.step(0)] == 1
+
+
+def test_the_fit_is_the_papers_least_squares_model(transformer):
+    pre, fits = cache_of(transformer)["pre", 0][:, -1].numpy(), probes.sinusoids(transformer, order=1)
+    name, neurons = next(each for each in fits.members.items() if each[0].startswith("2D"))
+    half, power = np.divmod(transformer.task.tokens.numpy(), 9)
+    angle = 2 * np.pi * int(name[3:]) * power / 9
+    design = np.hstack([np.ones((324, 1)), *(f(angle) * i for f in (np.sin, np.cos) for i in (1, 1 - 2 * half))])
+    best = design @ np.linalg.lstsq(design, pre[:, neurons])[0]
+    assert np.allclose(fits.evaluate(transformer.task.tokens)[:, neurons], best, atol=1e-4)
+    assert np.allclose(fits.r2[neurons], best.var(0) / pre[:, neurons].var(0), atol=1e-4)
+
+
+@pytest.mark.parametrize("length", [2, 3, 4])
+@pytest.mark.parametrize("irreps", ["own", "all"])
+def test_higher_order_fits_are_projections_with_the_r2_they_report(length, irreps, monkeypatch):
+    monkeypatch.setattr(reading, "CHUNK_ROWS", 16)
+    model = models.build(tasks.dihedral(4, length=length), Architecture(layers=2, width=10))
+    pre, previous = cache_of(model)["pre", 1][:, 0], 0
+    for order in range(1, length + 1):
+        fits = probes.sinusoids(model, layer=1, order=order, irreps=irreps)
+        fitted = fits.evaluate(model.task.tokens)
+        r2 = fits.r2 if irreps == "own" else fits.r2_all
+        assert np.allclose(1 - (pre - fitted).square().mean(0) / pre.var(0, correction=0), r2, atol=1e-4)
+        assert np.allclose(((pre - fitted) * fitted).mean(0), 0, atol=1e-4)
+        assert r2.mean() > previous
+        previous = r2.mean()
+
+
+def test_a_cache_in_any_order_or_dtype_and_the_streamed_model_agree(mlp, monkeypatch):
+    expected = probes.cayley(cache_of(mlp)).to_frame()
+    shuffled, double, half = cache_of(mlp, torch.randperm(1296)), cache_of(mlp), cache_of(mlp)
+    for cache, dtype in ((double, torch.float64), (half, torch.float16)):
+        cache.cache_dict = {
+            name: value.to(dtype) if value.is_floating_point() else value for name, value in cache.items()
+        }
+    monkeypatch.setattr(reading, "CHUNK_ROWS", 200)
+    for source in (shuffled, double, half, mlp):
+        found = probes.cayley(source).to_frame()
+        assert found[["irrep", "status", "candidates"]].equals(expected[["irrep", "status", "candidates"]])
+        assert np.allclose(found[["r2", "share"]], expected[["r2", "share"]], atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        (lambda model: cache_of(model, slice(900)), "covers 900 of 1296 pairs.*task.tokens"),
+        (lambda model: cache_of(model, torch.zeros(1296, dtype=int)), "covers 1 of 1296"),
+        (lambda model: cache_of(model, names_filter=lambda name: "pre" in name), "lacks hook_tokens"),
+        (lambda model: cache_of(model, pos_slice=-1), "pos_slice"),
+        (lambda model: model.run_with_cache(model.task.tokens), "second value of run_with_cache"),
+        (lambda model: torch.nn.Linear(1, 1), "hooks.attach"),
+    ],
+)
+def test_unusable_sources_are_refused(mlp, source, message):
+    with pytest.raises(InputError, match=message):
+        probes.cayley(source(mlp))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"layer": 1}, "no layer 1"),
+        ({"position": 1}, "no position 1"),
+        ({"order": 3}, "order"),
+        ({"forse": 1}, "'force'"),
+    ],
+)
+def test_bad_options_are_refused(mlp, options, message):
+    with pytest.raises(InputError, match=message):
+        probes.cayley(mlp, **options)
+
+
+def test_nan_is_refused_and_a_collapse_is_named():
+    model = models.build(tasks.dihedral(4), Architecture(width=8))
+    with hooks.ablate(model, range(8)):
+        assert "collapsed" in str(probes.cayley(model, force=True))
+    model.blocks[0]["mlp"].b_in.data[0] = torch.nan
+    with pytest.raises(InputError, match="NaN"):
+        probes.gft(model)
+
+
+PROBES = [
+    "gft", "clusters", "sinusoids", "phases", "cayley", "pca", "logit_pca", "generators", "ablation", "depth",
+    "algorithm", "active_sets", "subgroups", "summary", "performance",
+]  # fmt: skip
+
+
+@pytest.mark.parametrize("probe", PROBES)
+@pytest.mark.parametrize("model", ["mlp", "untrained"])
+def test_every_result_prints_and_converts(probe, model, request):
+    result = getattr(probes, probe)(request.getfixturevalue(model))
+    rows = json.loads(result.to_json(), parse_constant=pytest.fail)["rows"]
+    assert len(rows) == len(result.to_frame())
+    assert result.title in str(result)
+    assert model == "untrained" or (rows and "<table" in result._repr_html_())

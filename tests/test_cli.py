@@ -1,0 +1,108 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+import mechdihedral as md
+from mechdihedral.cli import inspecting
+
+
+def strict(text):
+    return json.loads(text, parse_constant=pytest.fail)
+
+
+def test_train_then_probe_ablate_and_explain(cli, tmp_path):
+    file = tmp_path / "new" / "run.safetensors"
+    code, out, _ = cli("train", "d_10", "--seed", 1, "-o", file, "--json")
+    assert code == 0 and strict(out)["solved"] and strict(out)["seed"] == 1
+    expected = md.probes.cayley(md.load(file))
+    assert str(expected) in cli("probe", file)[1]
+    assert [row["irrep"] for row in strict(cli("probe", file, "--json")[1])["rows"]] == list(expected)
+    rows = {row["intervention"]: row for row in strict(cli("ablate", file, "--json")[1])["rows"]}
+    assert rows["fits"]["test_accuracy"] == 1 > rows["wrong frequencies"]["test_accuracy"]
+    assert {f"{edit} {name}" for edit in ("without", "only") for name in expected} < set(rows)
+    code, out, _ = cli("explain", file, "s r^3", "2", "-o", tmp_path / "page.html", "--json")
+    assert strict(out)["prediction"] == 15 and "CircuitsVis" in (tmp_path / "page.html").read_text(encoding="utf-8")
+
+
+def test_every_probe_is_reachable_and_prints_strict_json(cli, checkpoint):
+    names = [name for name in inspecting.WHOLE_MODEL + inspecting.BY_LAYER if name != "attention"]
+    results = strict(cli("probe", checkpoint, "--json", *(f"--probe={name}" for name in names))[1])
+    assert list(results) == names and all(result["rows"] for result in results.values())
+
+
+@pytest.mark.parametrize(
+    "figure", ["cayley 2D_6", "logits 2D_6", "abstract 2D_6", "phases 2D_6", "neuron 3", "training"]
+)
+def test_plot(cli, reference_folder, checkpoint, tmp_path, figure):
+    source = [checkpoint] if figure == "training" else [reference_folder / "D18_mlp.safetensors", "--group", "D18"]
+    assert cli("plot", *source, *figure.split(), "-o", tmp_path / "figure.pdf")[0] == 0
+    assert (tmp_path / "figure.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_the_demo_writes_its_pages_and_spares_a_model_that_is_there(cli, tmp_path):
+    (tmp_path / "run.safetensors").write_bytes(b"mine")
+    code, out, _ = cli("demo", "-o", tmp_path)
+    assert code == 0 and "Cayley graphs: D18" in out and "wrong frequencies" in out
+    assert (tmp_path / "run.safetensors").read_bytes() == b"mine"
+    assert (tmp_path / "figure7.html").stat().st_size < (tmp_path / "report.html").stat().st_size < 10**7
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("train X18", "Unknown group"),
+        ("train D1000000", "limit"),
+        ("train D18 --arch cnn", "Unknown architecture"),
+        ("train D18 -o {model}", "--force"),
+        ("train D18 -o {model}/inside.safetensors", "Cannot write"),
+        ("train D18 -o {folder}", "is a folder"),
+        ("probe {folder}/missing.safetensors", "no file"),
+        ("probe {model} -p caley", "Did you mean 'cayley'"),
+        ("probe {model} --layer 3", "no layer 3"),
+        ("ablate {model} --mode random", "zero, mean"),
+        ("explain {model} 36 0", "index from 0 to 35"),
+        ("explain {model} 1 2 3", "takes 2 elements"),
+        ("report {model} -o {model}", "end the name with .html"),
+        ("plot {model} cayley 2D_99 -o x.png", "No cluster '2D_99'"),
+        ("sweep D18 --seeds 9-1 -o out", "Cannot read the seeds"),
+        ("sweep D18 --seeds 0-99999999999 -o out", "limit"),
+        ("sweep D18 --width wide -o out", "not a list of ints"),
+        ("sweep missing.toml -o out", "No such file"),
+        ("sweep -o out", "no groups"),
+        ("reproduce figure3 -o out", "Unknown experiment"),
+    ],
+)
+def test_a_mistake_gets_one_line_and_changes_nothing(cli, checkpoint, tmp_path, monkeypatch, command, message):
+    monkeypatch.chdir(tmp_path)
+    before = checkpoint.read_bytes()
+    code, out, err = cli(*command.format(model=checkpoint, folder=tmp_path).split())
+    assert (code, out) == (1, "") and message in err and "\n" not in err
+    assert checkpoint.read_bytes() == before and not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "unloaded"),
+    [
+        (["--help"], "numpy"),
+        (["train", "X1"], "transformer_lens"),
+        (["train", "D9", "--arch", "x"], "transformer_lens"),
+    ],
+)
+def test_help_and_argument_errors_load_nothing_heavy(arguments, unloaded, tmp_path):
+    script = (
+        f"import sys, atexit; atexit.register(lambda: print({unloaded!r} in sys.modules))\n"
+        f"from mechdihedral.cli import main; main({arguments})"
+    )
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=tmp_path)
+    assert done.stdout.endswith("False\n") and "Traceback" not in done.stderr
+
+
+@pytest.mark.parametrize(("name", "group"), [("chughtai_S5_MLP_seed2", "S5"), ("zhong_C59_T", "C59")])
+def test_an_outside_file_goes_through_every_command(cli, reference_folder, tmp_path, name, group):
+    source = (reference_folder / "outside" / f"{name}.pt", "--group", group)
+    assert "Read as" in cli("probe", *source)[1]
+    assert strict(cli("ablate", *source, "--json")[1])["rows"][1]["accuracy"] == 1
+    assert cli("report", *source, "-o", tmp_path / "report.html")[0] == 0
+    assert "Substitution holds" in (tmp_path / "report.html").read_text(encoding="utf-8")

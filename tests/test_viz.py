@@ -1,0 +1,148 @@
+import json
+from contextlib import contextmanager
+from html import escape
+
+import numpy as np
+import planted
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from mechdihedral import InputError, groups, models, probes, tasks, viz
+from mechdihedral.probes import overview
+
+HOSTILE = ["</script><b>", "<img src=x onerror=alert(1)>", "$a_$", "<!--", "&amp;", '"]=1+1']
+
+
+@pytest.fixture(scope="module")
+def graph():
+    return probes.cayley(planted.dihedral(18, planted.with_generator(18, 6, 1)))["2D_6"]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "start"), [("png", b"\x89PNG"), ("svg", b"<?xml"), ("pdf", b"%PDF"), ("html", b"<!DOC")]
+)
+def test_a_view_saves_in_every_format(graph, tmp_path, suffix, start):
+    assert viz.cayley(graph).save(tmp_path / f"graph.{suffix}").read_bytes().startswith(start)
+
+
+def test_the_scene_follows_the_papers_conventions(graph):
+    scene = viz.cayley(graph, color="a").scene
+    assert [(lines.label, lines.dashed, len(lines.segments)) for lines in scene.lines] == [
+        ("a rotation, b rotation", False, 9),
+        ("a reflection, b rotation", True, 9),
+        ("a rotation, b reflection", False, 9),
+        ("a reflection, b reflection", True, 9),
+        ("generator sr", False, 18),
+    ]
+    assert scene.lines[0].colour == scene.lines[1].colour != scene.lines[2].colour
+    assert np.array_equal(scene.codes, scene.inputs[:, 0] % 3 + 3 * (scene.inputs[:, 0] >= 18))
+    own = scene.points[(scene.inputs[:, 0] >= 18) & (scene.inputs[:, 1] < 18)]
+    assert np.linalg.norm(scene.lines[1].segments.reshape(-1, 1, 3) - own, axis=2).min(axis=1).max() < 1e-4
+
+
+def test_one_dimensional_irreps_are_coloured_by_twisted_parity():
+    signs = groups.Dihedral(6).irreps["srp"].character
+    parts = np.stack([np.outer(signs, [1, 1, -1, -1]), np.outer(signs, [1, -1, 1, -1])])
+    scene = viz.cayley(probes.cayley(planted.dihedral(6, parts))["srp"]).scene
+    twisted = scene.inputs % 2 ^ (scene.inputs >= 6)
+    assert np.array_equal(scene.codes, 2 * twisted[:, 0] + twisted[:, 1])
+
+
+def test_the_neurons_curve_passes_through_its_values():
+    figure = viz.neuron(probes.neuron(planted.dihedral(18, planted.with_generator(18, 5, 1)), 7)).figure
+    panels = [axes for axes in figure.axes if axes.get_ylabel().endswith("-part")]
+    assert len(panels) == 4
+    for lines in (axes.get_lines() for axes in panels):
+        for points, curve in zip(lines[::2], lines[1::2], strict=True):
+            assert np.allclose(np.interp(points.get_xdata(), *curve.get_data()), points.get_ydata(), atol=0.01)
+
+
+def test_bad_requests_are_refused(graph, tmp_path):
+    with pytest.raises(InputError, match=r"\.png"):
+        viz.abstract_cayley(graph).save(tmp_path / "graph.safetensors")
+    with pytest.raises(InputError, match="a, b, answer"):
+        viz.cayley(graph, color="red")
+
+
+def test_a_report_says_when_there_is_nothing_and_when_it_samples(untrained, monkeypatch):
+    monkeypatch.setattr(overview, "EXPLORER_NUMBERS", 36 * 26)
+    html = viz.report(untrained).html
+    assert "No structure" in html and "Substitution does not hold" in html and "a sample of 5 of the" in html
+
+
+@pytest.fixture(scope="module")
+def visit(chromium, tmp_path_factory):
+    """Opens HTML from a file, and fails on any console error or request."""
+    with sync_playwright() as playwright:
+        flags = ["--enable-unsafe-swiftshader", "--disable-background-networking"]
+        browser = playwright.chromium.launch(executable_path=chromium, args=flags)
+
+        @contextmanager
+        def opened(html):
+            path, page, faults = tmp_path_factory.mktemp("page") / "page.html", browser.new_page(), []
+            path.write_text(html, encoding="utf-8")
+            page.on("console", lambda message: message.type == "error" and faults.append(message.text))
+            page.on("pageerror", lambda error: faults.append(error))
+            page.on("dialog", lambda dialog: (faults.append("dialog"), dialog.dismiss()))
+            page.on(
+                "request", lambda request: request.url.startswith(("file:", "data:", "blob:")) or faults.append(request)
+            )
+            page.goto(path.as_uri())
+            yield page
+            assert not faults
+            page.close()
+
+        yield opened
+
+
+def drawn(page):
+    rows = page.locator(".logit-row").all()
+    return {row.get_attribute("data-row"): json.loads(row.get_attribute("data-values")) for row in rows}
+
+
+def marked(page, row, tag):
+    return page.locator(f'[data-row="{row}"] .tokens {tag}:visible')
+
+
+@pytest.mark.parametrize("notebook", [False, True])
+def test_figure_7_marks_the_answer_and_the_cosets(visit, notebook):
+    clusters = planted.with_generator(15, 5, 1), planted.with_generator(15, 3, 2)
+    figure = viz.decomposition(probes.decompose(planted.dihedral(15, *clusters, activation="quadratic"), 0, 15))
+    with visit(figure._repr_html_() * 2 if notebook else figure.html) as page:
+        page = page.frames[2] if notebook else page
+        expect(marked(page, "2D_5", "u")).to_have_text(["s", "sr^3", "sr^6", "sr^9", "sr^12"])
+        expect(marked(page, "2D_3", "u")).to_have_text(["s", "sr^5", "sr^10"])
+        expect(marked(page, "total", "b")).to_have_text(["s"])
+        assert list(drawn(page)) == ["2D_3", "2D_5", "rest", "total"]
+
+
+def test_the_explorer_follows_decompose(visit, mlp):
+    with visit(viz.report(mlp).html) as page:
+        page.locator(".scene").first.scroll_into_view_if_needed()
+        expect(page.locator(".scene canvas").first).to_be_attached(timeout=60_000)
+        for a, b in (("r^4", "sr^11"), ("sr^17", "r")):
+            page.select_option("select[name=a]", label=a)
+            page.select_option("select[name=b]", label=b)
+            parts = probes.decompose(mlp, a, b)
+            for name, expected in (parts.rows | {"total": parts.logits}).items():
+                assert np.allclose(drawn(page)[name], expected, atol=1e-4)
+            expect(page.locator(".verdict")).to_contain_text(f"Prediction: {parts.elements[parts.answer]} (right)")
+        kept, *others = parts.rows
+        for name in others:
+            page.uncheck(f'[data-row="{name}"] input')
+        assert np.allclose(drawn(page)["total"], parts.rows[kept], atol=1e-4)
+        expect(page.locator(".verdict")).to_contain_text(f"Prediction: {parts.elements[parts.rows[kept].argmax()]} (")
+        assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
+
+
+def test_labels_stay_text(visit):
+    task = tasks.from_group(groups.from_table(groups.Dihedral(3).table, HOSTILE, name="<i>mine</i>$"))
+    survey = probes.survey(models.build(task, models.Architecture("transformer", width=16)), force=True)
+    assert escape(task.name) in survey.summary._repr_html_()
+    with visit(viz.report(survey).html) as page:
+        expect(marked(page, "total", "i")).to_have_text(HOSTILE)
+        expect(page.locator("select[name=a] option")).to_have_text(HOSTILE)
+        expect(page.locator("h1")).to_contain_text(task.name)
+        expect(page.locator("#attention")).to_be_visible()
+        page.locator(".scene").last.scroll_into_view_if_needed()
+        expect(page.locator(".scene").last.locator(".legendtext").first).to_contain_text(HOSTILE[0], timeout=60_000)

@@ -30,7 +30,9 @@ SMALL = {"width": 64, "steps": 300, "progress": False}
 @pytest.fixture(scope="module")
 def client():
     """Workers as threads of this process, for the tests that are not about processes."""
-    with Client(processes=False, protocol="tcp://", host="127.0.0.1", threads_per_worker=1, dashboard_address=None) as client:
+    with Client(
+        processes=False, protocol="tcp://", host="127.0.0.1", threads_per_worker=1, dashboard_address=None
+    ) as client:
         yield client
 
 

@@ -12,6 +12,7 @@ from rich.progress import Progress
 from mechdihedral import models, tasks
 from mechdihedral.errors import InputError, NotFinite
 from mechdihedral.models import Architecture
+from mechdihedral.models.architecture import count_weights
 from mechdihedral.runs import Run
 from mechdihedral.tasks import Task
 from mechdihedral.training.cohort import Cohort
@@ -50,8 +51,8 @@ def train_many(
     task = tasks.resolve(task)
     architecture, recipe = plan(task, arch, recipe, **options)
     place, seeds = models.find_device(device), list(seeds)
-    if not 0 <= snapshots <= MAX_SNAPSHOTS:
-        raise InputError(f"snapshots must be from 0 to {MAX_SNAPSHOTS}, not {snapshots}.")
+    if not 0 <= snapshots <= (most := min(MAX_SNAPSHOTS, 10**9 // count_weights(task, architecture))):
+        raise InputError(f"snapshots must be from 0 to {most} for this model, not {snapshots}.")
     size = cohort_size(task, architecture, recipe, place)
     console = Console(stderr=True)
     trained: dict[int, Any] = {}

@@ -29,8 +29,8 @@ class View:
     def still(self) -> Figure:
         shown = self.scene
         drawn, axes = canvas(shown.title, self.graph.notes, (7.4, 5.4), subplot_kw={"projection": "3d"})
-        size = 45 if self.graph.cosets <= 12 else 7
-        axes.scatter(*shown.points.T, c=np.array(shown.colours)[shown.codes], s=size, depthshade=False, linewidths=0)
+        dots = {"s": 45} if self.graph.cosets <= 12 else {"s": 7, "alpha": 0.6}
+        axes.scatter(*shown.points.T, c=np.array(shown.colours)[shown.codes], depthshade=False, linewidths=0, **dots)
         keys = [Line2D([], [], ls="", marker="o", color=c, label=literal(label)) for label, c in shown.keys.items()]
         for lines in shown.lines:
             style = {"color": lines.colour, "linestyle": "--" if lines.dashed else "-", "linewidth": lines.width}
@@ -40,8 +40,9 @@ class View:
         for axis, label in zip((axes.xaxis, axes.yaxis, axes.zaxis), shown.axes, strict=True):
             axis.set_label_text(label, fontsize=9)
             axis.set_major_locator(MaxNLocator(4))
-            axis.set_pane_color("white")
+            axis.set_pane_color("#f7f7f7")
         axes.set(xlim=(-reach, reach), ylim=(-reach, reach), zlim=(-reach, reach))
+        axes.grid(False)
         axes.set_box_aspect((1, 1, 1), zoom=0.95)
         axes.view_init(*np.degrees([np.arcsin(shown.eye[2]), np.arctan2(shown.eye[1], shown.eye[0])]))
         drawn.figure.legend(handles=keys, loc="outside right center", frameon=False, fontsize=8)

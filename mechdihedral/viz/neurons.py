@@ -49,7 +49,8 @@ def neuron(result: Neuron) -> Figure:
     drawn, axes = canvas(result.title, result.notes, (11, 5.6), 2, 3, width_ratios=(1.1, 1.3, 1.3))
     reach = np.abs(result.grid).max() or 1
     image = _grid(axes[0, 0], result.grid, group, cmap="RdBu_r", vmin=-reach, vmax=reach)
-    drawn.figure.colorbar(image, ax=axes[0, 0], label="preactivation")
+    drawn.figure.colorbar(image, ax=axes[0, 0])
+    axes[0, 0].set_title("preactivation", fontsize=9)
 
     strongest = np.argsort(-(result.spectrum.sum(0) + result.spectrum.sum(1)), kind="stable")[:MAX_BLOCKS]
     kept = np.union1d(strongest, [0])
@@ -58,7 +59,8 @@ def neuron(result: Neuron) -> Figure:
     axes[1, 0].set_xticks(range(len(kept)), labels, rotation=90, fontsize=7)
     axes[1, 0].set_yticks(range(len(kept)), labels, fontsize=7)
     axes[1, 0].set(xlabel="irrep of a" + " (strongest)" * (len(kept) < len(group.irreps)), ylabel="irrep of b")
-    drawn.figure.colorbar(image, ax=axes[1, 0], label="share of variance")
+    drawn.figure.colorbar(image, ax=axes[1, 0])
+    axes[1, 0].set_title("share of variance", fontsize=9)
 
     periods: Any = (
         (group.n / frequency, group.modulus(frequency))

@@ -15,7 +15,7 @@ from mechdihedral.tasks import sample
 from mechdihedral.viz.canvas import BLUE, GREY, PALETTE, VERMILLION
 
 MAX_POINTS = 1600
-MAX_LINE_VERTICES = 150  # more lines than this hide one another
+MAX_LINE_VERTICES = 40  # more lines than this hide one another
 MAX_KEYS = 12  # colours in a legend
 COLOURINGS = ("a", "b", "answer")
 
@@ -67,8 +67,11 @@ def _colours(graph: CayleyGraph, colour_by: str, inputs: np.ndarray) -> tuple[np
     shades = np.linspace(0, 0.95, count)
     if isinstance(group, Dihedral) and count > 2:  # rotations take viridis's lower half, and reflections its upper
         shades = np.concatenate([np.linspace(0, 0.42, count // 2), np.linspace(0.6, 0.98, count // 2)])
-    colours = [to_hex(shade) for shade in colormaps["viridis"](shades)]
-    keyed = np.unique(np.linspace(0, count - 1, min(count, MAX_KEYS)).round().astype(int))
+    # Shades follow the rotation generator (Definition 5.2), so that they change smoothly round each cycle.
+    ring = count // 2 if isinstance(group, Dihedral) else count
+    walk = (np.arange(0, count, ring)[:, None] + np.arange(ring) * (graph.step or 1) % ring).ravel()
+    colours = [to_hex(shade) for shade in colormaps["viridis"](shades[np.argsort(walk)])]
+    keyed = walk[np.linspace(0, count - 1, min(count, MAX_KEYS)).round().astype(int)]
     codes = classes[inputs[:, {"a": 0, "b": 1, "answer": -1}[colour_by]]]
     return codes, colours, {f"{colour_by} ~ {firsts[code]}": colours[code] for code in keyed}
 
@@ -96,7 +99,9 @@ def _lines(graph: CayleyGraph, vertices: np.ndarray, moving: str) -> tuple[list[
                 if graph.candidates
                 else name
             )
-            lines.append(Lines(label, GREY, False, 0.4, segments[:, : count // 2].reshape(-1, 2, 3)))
+            lines.append(
+                Lines(label, GREY, False, 0.4 if count > 2 else 1.0, segments[:, : count // 2].reshape(-1, 2, 3))
+            )
     return lines, len(held)
 
 

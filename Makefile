@@ -1,0 +1,51 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint test-tl4 wheel bench
+
+demo: .venv/.base
+	$(BIN)/mechdihedral demo
+
+test: .venv/.dev
+	$(BIN)/python -m pytest -n 2 --dist loadfile
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# An environment that borrows .venv's packages, so that only the differences are installed.
+define overlay
+$(BIN)/python -m venv --clear $(1)
+$(BIN)/python -c "import site; print(site.getsitepackages()[0])" > "$$(echo $(1)/lib/python*/site-packages)/base.pth"
+endef
+
+test-tl4: .venv/.dev
+	$(call overlay,.venv-tl4)
+	.venv-tl4/bin/python -m pip install --quiet "transformer-lens>=4,<5"
+	.venv-tl4/bin/python -c "from mechdihedral.models.transformer import BRIDGED; assert BRIDGED"
+	.venv-tl4/bin/python -m pytest -n 2 --dist loadfile tests/probes tests/test_models.py tests/test_hooks.py \
+		tests/test_checkpoints.py
+
+wheel: .venv/.dev
+	rm -rf build dist
+	$(BIN)/python -m build --wheel --installer pip .
+	$(call overlay,.venv-wheel)
+	.venv-wheel/bin/python -m pip install --quiet --no-deps --ignore-installed dist/*.whl
+	.venv-wheel/bin/python -I .ci/check_wheel.py dist/*.whl
+
+bench: .venv/.bench
+	$(BIN)/python benchmarks/training.py
+	$(BIN)/python benchmarks/probing.py
+	$(BIN)/python benchmarks/commands.py
+
+.venv/.base: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(PIP) --editable .
+	touch $@
+
+.venv/.dev .venv/.bench: .venv/.%: .venv/.base
+	$(PIP) --editable ".[$*]"
+	touch $@

@@ -31,6 +31,5 @@ if __name__ == "__main__":
         for workers in (1, 2):
             taken = seconds(f"sweep D18 --seeds 1-{SWEEP_RUNS} --workers {workers} -o {workers}", folder)
             work = pd.read_csv(Path(folder) / str(workers) / "runs.csv")[["train_seconds", "probe_seconds"]].sum().sum()
-            print(
-                f"| sweep of {SWEEP_RUNS}, {workers} workers | {taken:.1f} | {taken * workers / work - 1:.0%} over its runs |"
-            )
+            extra = taken * workers / work - 1
+            print(f"| sweep of {SWEEP_RUNS}, {workers} workers | {taken:.1f} | {extra:.0%} over its runs |")

@@ -17,6 +17,6 @@ def require_choice(what: str, value: object, choices: Iterable[str]) -> None:
     options = list(choices)
     if value in options:
         return
-    close = get_close_matches(str(value), options, n=1)
+    close = get_close_matches(str(value).lower(), options, n=1)
     hint = f" Did you mean {close[0]!r}?" if close else ""
     raise InputError(f"Unknown {what} {value!r}.{hint} Choose from: {', '.join(options) or '(none)'}.")

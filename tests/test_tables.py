@@ -163,6 +163,8 @@ def test_a_table_numbered_from_1_is_addressed_from_1(tmp_path):
         (NAMED.to_csv().encode("utf-16"), "CSV UTF-8"),
         (NAMED.iloc[::-1].to_csv(header=False, index=False).encode(), "needs headers"),
         (NAMED.iloc[:3].to_csv().encode(), "square"),
+        (FILES["from 1"].replace("1", "#N/A", 1).encode(), "Line 1 holds '#N/A'"),
+        (NAMED.rename(columns={"s": "S"}).to_csv().encode(), "differ at 'S'"),
         (b"", "no table"),
     ],
 )

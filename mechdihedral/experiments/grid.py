@@ -19,7 +19,7 @@ from mechdihedral.groups.table_files import TABLE_SUFFIXES
 from mechdihedral.models import Architecture
 from mechdihedral.tasks import Task
 from mechdihedral.training import Recipe
-from mechdihedral.training.recipes import OPTIONS
+from mechdihedral.training.planning import OPTIONS
 
 MAX_RUNS = 100_000
 AXES = ("groups", "length", "arch", "recipe", *OPTIONS)

@@ -56,7 +56,10 @@ def _width(rows: Rows) -> int:
 def _cell(text: str) -> str:
     """Whole numbers in one spelling, since spreadsheets and NumPy write 3 as 3.0 or 3.000e+00."""
     text = text.strip()
-    if re.fullmatch(r"\d{1,9}([.,]0*)?|\d\.\d+[eE]\+0\d", text) and (value := float(text.replace(",", "."))) % 1 == 0:
+    if (
+        re.fullmatch(r"\d{1,9}([.,]0*)?|\d(\.\d+)?[eE]\+0\d", text)
+        and (value := float(text.replace(",", "."))) % 1 == 0
+    ):
         return str(int(value))
     return text
 
@@ -91,15 +94,20 @@ def _from_rows(rows: Rows, name: str) -> Group:
             raise InputError(f"Line {number} has {len(row)} cells, where the others have {width}.")
     if abs(len(cells) - width) > 1:
         raise InputError(f"It has {len(cells)} rows of {width} cells; a multiplication table is square.")
-    inner = {text for row in cells[1:] for text in row[1:]}
-    both = len(cells) == width > 2 and (cells[0][0] not in inner or len(inner) == width - 1)
+    # Without headers, the corner's element occurs in every later row and nowhere else in the first column.
+    inner, margin = Counter(text for row in cells[1:] for text in row[1:]), {row[0] for row in cells[1:]}
+    strays = [count for text, count in inner.items() if text not in margin and text not in cells[0][1:]]
+    both = len(cells) == width > 2 and max(strays, default=0) < (width - 1) / 2
     top, left = int(both or len(cells) > width), int(both or len(cells) < width)
     body = [row[left:] for row in cells[top:]]
     columns, heads = cells[0][left:], [row[0] for row in cells[top:]]
     if not top and not left:
-        if all(text.isdecimal() for text in spellings.values()):
+        if sum(text.isdecimal() for text in inner) > len(inner) / 2:
+            for number, row in zip(numbers, body, strict=True):
+                if odd := [text for text in row if not text.isdecimal()]:
+                    raise InputError(f"Line {number} holds {odd[0]!r} among the numbers; put the product there.")
             return from_table(np.array(body, dtype=np.int64), name=name)
-        if columns != heads and set(columns) >= inner:
+        if columns != heads and set(columns) >= set(inner):
             raise InputError("A table of names needs headers, or else the identity's row and column first.")
     columns, heads = (heads, heads) if left > top else (columns, columns) if top > left else (columns, heads)
     index = {text: place for place, text in enumerate(heads)}
@@ -110,6 +118,7 @@ def _from_rows(rows: Rows, name: str) -> Group:
                 f"{', '.join(heads[:4])}{', …' * (len(heads) > 4)}. Check for a typo, or a missing row or column."
             )
     if len(index) < len(heads) or sorted(columns) != sorted(heads):
-        raise InputError("The row and column headers must list the same elements, once each.")
+        odd = [*(Counter(columns) - Counter(index.keys())), *(Counter(heads) - Counter(set(columns)))]
+        raise InputError(f"The row and column headers must list the same elements once each, but differ at {odd[0]!r}.")
     table = np.array([[index[text] for text in row] for row in body])
     return from_table(table[:, np.argsort([index[text] for text in columns])], heads, name)

@@ -14,7 +14,7 @@ from mechdihedral.training.cost import step_work
 from mechdihedral.training.machine import tuned
 from mechdihedral.training.parameters import Parameters
 from mechdihedral.training.passes import Pass
-from mechdihedral.training.recipes import Recipe
+from mechdihedral.training.recipe import Recipe
 
 WATCHED_ROWS = 256  # of each side of the split, for the history; the last entry of a round uses them all
 
@@ -78,7 +78,7 @@ class Cohort:
                         self._snapshot()
                     Pass(parameters, batch).backward()
                     rate, penalty = recipe.rate_at(self.step), recipe.penalty_at(self.step)
-                    parameters.adam(rate, recipe.beta2, penalty)
+                    parameters.adam(rate, recipe.beta2, penalty, recipe.inner_rate)
                     self.step += 1
                 if recipe.retire_below:
                     parameters.retire(recipe.retire_below)

@@ -4,7 +4,7 @@ import torch
 
 from mechdihedral.models import Architecture
 from mechdihedral.tasks import Task
-from mechdihedral.training.recipes import Recipe
+from mechdihedral.training.recipe import Recipe
 
 # Multiply-adds a step for a whole cohort. On a CPU, larger ones fall out of the cache and gain nothing.
 COHORT_WORK = {"cpu": 1.5e8, "cuda": 2e10}

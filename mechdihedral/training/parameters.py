@@ -10,6 +10,8 @@ from mechdihedral.models import Architecture, Weights
 from mechdihedral.training.packing import pack, unpack
 from mechdihedral.training.units import units_of
 
+INNER = ("W_QKV", "W_O", "W_out")  # the matrices of a transformer that may learn at their own rate
+
 
 @dataclass(frozen=True)
 class Slot:
@@ -23,7 +25,10 @@ class Parameters:
     def __init__(self, seeds: list[Weights], architecture: Architecture, length: int, device: torch.device) -> None:
         self.architecture, self.length, self.units = architecture, length, units_of(architecture)
         packed = [pack(weights, architecture, length) for weights in seeds]
-        values = {name: torch.stack([one[name] for one in packed]).to(device) for name in packed[0]}
+        values = {
+            name: torch.stack([one[name] for one in packed]).to(device)
+            for name in sorted(packed[0], key=lambda name: name.endswith(INNER))
+        }
         self._store({name: torch.stack([value, 0 * value, 0 * value]) for name, value in values.items()})
         self._steps = torch.zeros((), device=device)
         # Where each unit that is still stored sits in the full-size model.
@@ -33,20 +38,26 @@ class Parameters:
         sizes = [tensor[0].numel() for tensor in state.values()]
         flat = torch.cat([tensor.flatten(1) for tensor in state.values()], dim=1)
         grad = torch.zeros_like(flat[0])
-        self._flat = [flat[0]], [grad], [flat[1]], [flat[2]]
+        outer = sum(size for name, size in zip(state, sizes, strict=True) if not name.endswith(INNER))
+        buffers = (flat[0], grad, flat[1], flat[2])
+        self._spans = [[[each[span]] for each in buffers] for span in (slice(None), slice(outer), slice(outer, None))]
         self._state, self.slots = {}, {}
         for (name, tensor), part, part_grad in zip(state.items(), flat.split(sizes, 1), grad.split(sizes), strict=True):
             self._state[name] = part.view(tensor.shape)
             self.slots[name] = Slot(self._state[name][0], part_grad.view(tensor.shape[1:]))
 
-    def adam(self, rate: float, beta2: float, penalty: float) -> None:
+    def adam(self, rate: float, beta2: float, penalty: float, inner_rate: float) -> None:
         """One step on the loss plus penalty·Σθ²."""
         self._steps.add_(1)
-        # The kernel of torch.optim.Adam(fused=True), whose wrapper would cost more than the step.
-        torch._fused_adam_(
-            *self._flat, [], [self._steps], lr=rate, beta1=0.9, beta2=beta2, weight_decay=2 * penalty, eps=1e-8,
-            amsgrad=False, maximize=False,
-        )  # fmt: skip
+        whole, outer, inner = self._spans
+        for (value, grad, mean, square), factor in (
+            [(whole, 1.0)] if inner_rate == 1 else [(outer, 1), (inner, inner_rate)]
+        ):
+            # The kernel of torch.optim.Adam(fused=True), whose wrapper would cost more than the step.
+            torch._fused_adam_(
+                value, grad, mean, square, [], [self._steps], lr=rate * factor, beta1=0.9, beta2=beta2,
+                weight_decay=2 * penalty, eps=1e-8, amsgrad=False, maximize=False,
+            )  # fmt: skip
 
     def strengths(self) -> list[Float[Tensor, "seed ..."]]:
         values = {name: slot.value for name, slot in self.slots.items()}

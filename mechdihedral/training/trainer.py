@@ -17,7 +17,8 @@ from mechdihedral.runs import Run
 from mechdihedral.tasks import Task
 from mechdihedral.training.cohort import Cohort
 from mechdihedral.training.cost import cohort_size
-from mechdihedral.training.recipes import Recipe, plan
+from mechdihedral.training.planning import plan
+from mechdihedral.training.recipe import Recipe
 
 MAX_SNAPSHOTS = 1000
 

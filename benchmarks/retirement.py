@@ -1,4 +1,4 @@
-"""Whether a unit that the paper recipe would retire ever comes back, over full runs with retirement off.
+"""Whether a unit that could be retired ever comes back, over full runs of the paper recipe with retirement off.
 
 Usage: python benchmarks/retirement.py [mlp|transformer] [SEEDS]
 """
@@ -12,6 +12,8 @@ import torch
 from mechdihedral import tasks, training
 from mechdihedral.training.cohort import Cohort
 
+BELOW = 1e-5
+
 
 def study(kind: str, seed: int) -> str:
     task = tasks.dihedral(18)
@@ -22,7 +24,7 @@ def study(kind: str, seed: int) -> str:
     cells = [kind, str(seed), f"{time.process_time() - start:.0f}"]
     for units in zip(*log, strict=True):
         strengths = torch.stack(units)
-        retired = (strengths < recipe.retire_below).cummax(dim=0).values
+        retired = (strengths < BELOW).cummax(dim=0).values
         cells += [str(int(retired[-1].sum())), f"{(strengths * retired).max():.0e}"]
     return f"| {' | '.join(cells)} |"
 

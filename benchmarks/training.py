@@ -44,8 +44,8 @@ def compare(kind: str) -> None:
         row(name, taken)
     paper = {"recipe": "paper", "progress": False}
     row("paper, retirement off", scaled(lambda epochs: md.train(TASK, kind, epochs=epochs, retire_below=0, **paper)))
-    row("paper", seconds(lambda: md.train(TASK, kind, **paper)))
-    if kind == "mlp":
+    if kind == "mlp":  # the recipe retires nothing in a transformer
+        row("paper", seconds(lambda: md.train(TASK, kind, **paper)))
         row("paper, each of 8 seeds together", seconds(lambda: md.train_many(TASK, seeds=range(8), **paper)) / 8)
     trained: list = []
     each = [

@@ -79,6 +79,8 @@ def test_the_paper_recipe_has_the_papers_settings():
 
     assert settings("D18", "mlp") == (1e-3, 1e-4, 36, 5000 * 32)
     assert settings("D19", "transformer")[:3] == (5e-4, 1e-7, 38)
+    retiring = [training.plan(tasks.dihedral(18), kind, "paper")[1].retire_below > 0 for kind in ("mlp", "transformer")]
+    assert retiring == [True, False]
     assert settings("D128", "mlp")[:2] == (2e-3, 1e-5) and settings("D16", "transformer")[:2] == (2e-3, 1e-4)
 
 

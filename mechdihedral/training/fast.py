@@ -28,7 +28,7 @@ def _dense(order: int) -> Recipe:
 def _transformer(order: int) -> Recipe:
     scale = 36 / order
     if order > 48:
-        # The inner matrices let the first frequency crowd out the rest, so they learn slowly and the penalty comes late.
+        # Slow inner matrices and a late penalty keep the first frequency from crowding out the rest.
         sizes: Any = {"batch_size": 8 * order, "steps": max(1000, 8 * order), "penalty_ramp": min(order / 250, 0.9)}
         return replace(BASE, learning_rate=1.5 / order, penalty=1e-3 * scale, inner_rate=0.1, **sizes)
     shape: Any = {"batch_size": max(4 * order, 16), "steps": 2000, "schedule": "cosine", "beta2": 0.9}

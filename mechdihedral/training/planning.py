@@ -31,7 +31,10 @@ def paper(task: Task, architecture: Architecture) -> Recipe:
     n = task.group.n if isinstance(task.group, Dihedral) else task.order / 2
     nearest = min(2 ** round(math.log2(n)), 512)
     rate, penalty = PAPER_BY_N[kind][nearest] if n > 32 or n == nearest > 1 else PAPER_DEFAULT[kind]
-    return Recipe("paper", rate, penalty, batch_size=task.order, steps=0)
+    # Retiring is an approximation. It is on where benchmarks/retirement.py found that no unit comes back.
+    plain = (architecture.kind, architecture.layers, architecture.activation, task.length) == ("mlp", 1, "relu", 2)
+    retire_below = 1e-5 if plain and task.is_group and (rate, penalty) == PAPER_DEFAULT["mlp"] else 0.0
+    return Recipe("paper", rate, penalty, batch_size=task.order, steps=0, retire_below=retire_below)
 
 
 RECIPES = {"fast": fast, "paper": paper}

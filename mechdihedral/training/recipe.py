@@ -27,7 +27,7 @@ class Recipe:
     penalty_ramp: float = 0.0  # the part of a fresh round over which the penalty rises from zero
     curriculum: float = 0.0  # the part of a fresh round that favours rows with identity factors
     inner_rate: float = 1.0  # the relative learning rate of a transformer's attention matrices and W_out
-    retire_below: float = 1e-5  # of the strongest unit in its layer; 0 retires none
+    retire_below: float = 0.0  # of the strongest unit in its layer; 0 retires none
     matmul_precision: str = "highest"  # as in torch.set_float32_matmul_precision
     train_fraction: float = 0.9
 

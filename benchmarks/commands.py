@@ -29,7 +29,8 @@ if __name__ == "__main__":
                     flush=True,
                 )
         for workers in (1, 2):
-            taken = seconds(f"sweep D18 --seeds 1-{SWEEP_RUNS} --workers {workers} -o {workers}", folder)
+            seeds = f"{workers * SWEEP_RUNS}-{(workers + 1) * SWEEP_RUNS - 1}"
+            taken = seconds(f"sweep D18 --seeds {seeds} --workers {workers} -o {workers}", folder)
             work = pd.read_csv(Path(folder) / str(workers) / "runs.csv")[["train_seconds", "probe_seconds"]].sum().sum()
             extra = taken * workers / work - 1
             print(f"| sweep of {SWEEP_RUNS}, {workers} workers | {taken:.1f} | {extra:.0%} over its runs |")

@@ -20,6 +20,7 @@ _SUBPACKAGES = (
 _HOMES = {
     "InputError": "errors",
     "load": "checkpoints",
+    "reproduce": "experiments",
     "save": "checkpoints",
     "sweep": "experiments",
     "train": "training",

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import torch
 import transformer_lens
+from test_models import every_architecture
 from torch import nn
 
 import mechdihedral as md
@@ -29,6 +30,20 @@ def test_substitution_replaces_just_the_chosen_neurons_on_any_batch(model):
         expected = before.clone()
         expected[:, -1, neurons] = fits.evaluate(tokens)[:, neurons]
         assert torch.equal(after, expected) and not torch.equal(after, before)
+
+
+@every_architecture
+def test_every_layer_of_every_architecture_can_be_edited(architecture):
+    model = models.build(tasks.dihedral(3), architecture)
+    tokens, before = model.task.tokens, model(model.task.tokens)
+    for layer in range(model.n_layers):
+        fits = probes.sinusoids(model, layer=layer, irreps="own", order=1)
+        with hooks.substitute(model, fits):
+            logits, cache = model.run_with_cache(tokens)
+        assert torch.equal(cache["pre", layer][:, -1], fits.evaluate(tokens)) and not torch.equal(logits, before)
+        with hooks.keep_only(model, [], layer=layer):
+            logits, cache = model.run_with_cache(tokens)
+        assert not cache["post", layer][:, -1].any() and not torch.equal(logits, before)
 
 
 def test_zero_mean_and_keep_only(model):

@@ -231,3 +231,11 @@ def test_schedules_and_the_penalty_ramp():
 def test_bad_training_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         md.train("D5", **options)
+
+
+def test_inner_matrices_learn_at_their_own_rate():
+    start = models.initial_weights(tasks.dihedral(4), Architecture("transformer"), 0)
+    after = models.weights_of(md.train("D4", "transformer", recipe="paper", steps=1, inner_rate=0.1))
+    moved = {name[-3:]: (after[name] - start[name]).abs().max().item() for name in start if ".W_" in name}
+    slow = ("W_Q", "W_K", "W_V", "W_O", "out")
+    assert moved == pytest.approx({name: 5e-5 if name in slow else 5e-4 for name in moved}, rel=0.01)

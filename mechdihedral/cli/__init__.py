@@ -33,6 +33,7 @@ def _options(version: bool = typer.Option(False, "--version", help="Print the ve
 
 def main(arguments: list[str] | None = None) -> None:
     """A mistake gets one line on standard error, and a non-zero exit."""
+    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         app(arguments, prog_name="mechdihedral")
     except InputError as error:

@@ -1,44 +1,27 @@
 """Running a sweep on dask.distributed."""
 
-import logging
-import os
 import sys
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
 from itertools import islice
 from typing import Any
 
-import dask
 import torch
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster, as_completed
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
+from distributed import Client, as_completed
 
 from mechdihedral.errors import InputError
+from mechdihedral.experiments.cluster import connect
 from mechdihedral.experiments.grid import Setting, expand
 from mechdihedral.experiments.store import Store, Sweep
 from mechdihedral.files import PathLike
 from mechdihedral.models import find_device
+from mechdihedral.progress import bar
 from mechdihedral.training.cost import cohort_size, estimated_seconds
 
 IN_FLIGHT = 2048  # jobs submitted at a time
-REPORT_EVERY = 60  # seconds between refreshes of the tables, and between lines of progress in a log
-LOCAL_SETTINGS = {
-    "distributed.scheduler.http.routes": [],
-    "distributed.worker.http.routes": [],
-    # Dask's default hands memory back to the system after every training step.
-    "distributed.nanny.pre-spawn-environ.MALLOC_TRIM_THRESHOLD_": 2**30,
-    "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 2**25,
-    # Ctrl-C reaches every process; the workers leave it to this one, which closes them.
-    "distributed.worker.preload": ["import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"],
-    "distributed.worker.profile.enabled": False,
-    "distributed.admin.system-monitor.gil.enabled": False,
-    "distributed.admin.tick.interval": "1s",
-    "distributed.admin.tick.limit": "1h",
-}
+TABLES_EVERY = 60  # seconds
 
 Job = tuple[Setting, list[int]]
 
@@ -47,32 +30,6 @@ def _work(setting: Setting, seeds: list[int], keep_weights: bool) -> list[dict[s
     from mechdihedral.experiments.worker import execute  # only workers need TransformerLens
 
     return execute(setting, seeds, keep_weights)
-
-
-@contextmanager
-def _connect(scheduler: str | Client | None, workers: int) -> Iterator[Client]:
-    if isinstance(scheduler, Client):
-        yield scheduler
-        return
-    with ExitStack() as stack:
-        if scheduler is None:
-            environment = dict(os.environ)  # dask sets its workers' variables in this process
-            stack.callback(os.environ.update, environment)
-            stack.callback(os.environ.clear)
-            stack.enter_context(dask.config.set(LOCAL_SETTINGS))
-            cluster = LocalCluster(
-                n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None, memory_limit=0,
-                scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
-                silence_logs=logging.CRITICAL,
-            )  # fmt: skip
-            scheduler = stack.enter_context(cluster)
-        try:
-            client = Client(scheduler, set_as_default=False, timeout=10)
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"No dask scheduler answers at {scheduler}; check the address, or leave it out."
-            ) from error
-        yield stack.enter_context(client)
 
 
 def _jobs(runs: list[tuple[Setting, int]]) -> list[Job]:
@@ -151,36 +108,31 @@ def complete(
     count, total = sum(len(seeds) for _, seeds in jobs), sum(map(_cost, jobs))
     if progress:
         rough = (
-            f"{_duration(total / workers + 10)} on {workers} cores"
+            f"{_duration(total / workers + 10)} on {workers} core{'s' * (workers > 1)}"
             if scheduler is None
             else f"{_duration(total)} of one core"
         )
         print(f"{len(unique) - count} runs stored, {count} to do" + f": roughly {rough}." * bool(jobs), file=sys.stderr)
     try:
         if jobs:
-            with _connect(scheduler, workers) as client:
+            with connect(scheduler, workers) as client:
                 _collect(store, _finished(client, jobs, keep_weights), count, total, progress)
     finally:
         store.write_tables()
 
 
 def _collect(store: Store, finished: Iterator[tuple[Job, list]], count: int, total: float, progress: bool) -> None:
-    console, start, done, spent = Console(stderr=True), time.monotonic(), 0, 0.0
-    live, reported = progress and (console.is_terminal or console.is_jupyter), start
-    columns: Any = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), "{task.fields[left]}")
-    with Progress(*columns, console=console, disable=not live, refresh_per_second=1) as bar:
-        row = bar.add_task("runs", total=count, left="")
+    done, written = 0, time.monotonic()
+    with bar(total * 1.000001, f"0 of {count} runs", shown=progress) as work:  # the margin absorbs rounding
         for job, outcomes in finished:
             for seed, outcome in zip(job[1], outcomes, strict=True):
                 store.add(job[0], seed, outcome)
-            done, spent, now = done + len(outcomes), spent + _cost(job), time.monotonic()
-            left = f"about {_duration((now - start) * max(total / spent - 1, 0))} left"
-            bar.update(row, completed=done, left=left)
-            if now - reported > REPORT_EVERY:
+            done += len(outcomes)
+            work.set_description_str(f"{done} of {count} runs", refresh=False)
+            work.update(_cost(job))
+            if time.monotonic() - written > TABLES_EVERY:
                 store.write_tables()
-                reported = time.monotonic()
-                if progress and not live:
-                    print(f"{done} of {count} runs, {left}", file=sys.stderr)
+                written = time.monotonic()
 
 
 def sweep(

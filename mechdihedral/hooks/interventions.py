@@ -24,7 +24,7 @@ class Fits(Protocol):
     def layer(self) -> int: ...
     @property
     def position(self) -> int: ...
-    def check_fits(self, model: Any) -> None: ...
+    def check_fits(self, model: Any, width: int) -> None: ...
     def neurons_of(self, cluster: str) -> Any: ...
     def evaluate(self, tokens: Int[Tensor, "row position"]) -> Float[Tensor, "row neuron"]: ...
 
@@ -81,8 +81,8 @@ def substitute(model: Any, fits: Fits | Iterable[Fits], neurons: Neurons = None)
         seen["tokens"] = tokens
 
     def replace(one: Fits) -> tuple[str, Callable]:
-        one.check_fits(model)
-        width = _width(reader, names.pre(one.layer))
+        width = _width(reader, names.pre(model.resolve_layer(one.layer)))
+        one.check_fits(model, width)
         mask = torch.ones(width, dtype=torch.bool) if neurons is None else _mask(neurons, width, one.layer, one)
         return names.pre(one.layer), _overwrite(mask, one.position, lambda: one.evaluate(seen["tokens"]))
 

@@ -1,5 +1,6 @@
 """Weights to a hooked model and back."""
 
+from contextlib import redirect_stdout
 from typing import Any
 
 import torch
@@ -40,7 +41,10 @@ def build(
     with torch.no_grad():
         for name, tensor in model.stored().items():
             tensor.copy_(weights[name])
-    return model.eval() if place.type == "cpu" else model.eval().to(place)
+    if place.type != "cpu":
+        with redirect_stdout(None):  # a HookedTransformer announces the move, which would spoil --json
+            model.to(place)
+    return model.eval()
 
 
 def weights_of(model: Any) -> Weights:

@@ -38,7 +38,7 @@ STATUSES = {
 class Part:
     """A sub-cluster of a mixture."""
 
-    neurons: Int[np.ndarray, " member"] = field(repr=False)
+    neurons: Int[np.ndarray, " member"]
     layer: int = field(repr=False)
     size: int
     axis: float

@@ -72,10 +72,10 @@ class Sinusoids(Result):
         require_choice("cluster", cluster, self.members)
         return self.members[cluster]
 
-    def check_fits(self, model: Any) -> None:
+    def check_fits(self, model: Any, width: int) -> None:
         """Raise unless these fits could be this model's."""
         same_task = model.task.length == self.expansion.length and model.task.group.name == self.expansion.group.name
-        if not same_task or self.layer >= model.n_layers:
+        if not same_task or width != len(self.irrep):
             raise InputError(f"These fits ({self.title}) are another model's; call probes.sinusoids on this one.")
 
     def mistuned(self) -> "Sinusoids":

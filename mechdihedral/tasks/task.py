@@ -29,8 +29,8 @@ class Task:
     length: int = 2
 
     def __post_init__(self) -> None:
-        if not 2 <= self.length <= MAX_LENGTH:
-            raise InputError(f"A product has 2 to {MAX_LENGTH} elements, not {self.length}.")
+        if not isinstance(self.length, int) or not 2 <= self.length <= MAX_LENGTH:
+            raise InputError(f"A product has 2 to {MAX_LENGTH} elements, not {self.length!r}.")
         if self.size > MAX_ROWS:
             raise InputError(
                 f"{self} has {self.size:,} inputs; the limit is {MAX_ROWS:,}. Use a smaller group or a shorter product."

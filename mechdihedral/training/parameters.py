@@ -30,7 +30,7 @@ class Parameters:
             for name in sorted(packed[0], key=lambda name: name.endswith(INNER))
         }
         self._store({name: torch.stack([value, 0 * value, 0 * value]) for name, value in values.items()})
-        self._steps = torch.zeros((), device=device)
+        self._steps = torch.zeros((), dtype=torch.float32, device=device)
         # Where each unit that is still stored sits in the full-size model.
         self._places = [torch.arange(each.shape[-1], device=device).expand_as(each) for each in self.strengths()]
 
@@ -72,7 +72,7 @@ class Parameters:
                 state[name].mul_(units.along(~collapsed, state[name].dim() - 1, axis))
             size = -(-int((~collapsed).sum(dim=-1).max()) // 8) * 8  # whole vector registers
             if size < collapsed.shape[-1]:
-                kept, shrunk = collapsed.argsort(dim=-1, stable=True)[..., :size], True
+                kept, shrunk = collapsed.byte().argsort(dim=-1, stable=True)[..., :size], True
                 self._places[index] = self._places[index].gather(-1, kept)
                 for name, axis in units.axes:
                     state[name] = state[name].take_along_dim(units.along(kept, state[name].dim() - 1, axis)[None], axis)

@@ -6,13 +6,12 @@ from dataclasses import asdict, replace
 from typing import Any
 
 import torch
-from rich.console import Console
-from rich.progress import Progress
 
 from mechdihedral import models, tasks
 from mechdihedral.errors import InputError, NotFinite
 from mechdihedral.models import Architecture
 from mechdihedral.models.architecture import count_weights
+from mechdihedral.progress import bar
 from mechdihedral.runs import Run
 from mechdihedral.tasks import Task
 from mechdihedral.training.cohort import Cohort
@@ -46,8 +45,8 @@ def train_many(
     """Train several seeds side by side, and return their models in the order of `seeds`.
 
     `options` are fields of `Architecture` (layers, width, activation, ...) or `Recipe` (learning_rate, penalty,
-    ...), or `epochs`. `snapshots` keeps that many copies of the weights for `probes.trajectory`. The progress
-    bar shows in a terminal or notebook. A seed that diverges comes back with `run.diverged` set.
+    ...), or `epochs`. `snapshots` keeps that many copies of the weights for `probes.trajectory`.
+    A seed that diverges comes back with `run.diverged` set.
     """
     task = tasks.resolve(task)
     architecture, recipe = plan(task, arch, recipe, **options)
@@ -55,15 +54,12 @@ def train_many(
     if not 0 <= snapshots <= (most := min(MAX_SNAPSHOTS, 10**9 // count_weights(task, architecture))):
         raise InputError(f"snapshots must be from 0 to {most} for this model, not {snapshots}.")
     size = cohort_size(task, architecture, recipe, place)
-    console = Console(stderr=True)
     trained: dict[int, Any] = {}
-    hidden = not progress or not (console.is_terminal or console.is_jupyter)
-    with Progress(console=console, transient=True, disable=hidden) as bar:
-        job = bar.add_task(f"{task} {architecture}", total=len(seeds) * recipe.steps)
+    with bar(len(seeds) * recipe.steps, f"{task} {architecture}", shown=progress) as steps:
 
-        def advance(steps: int) -> None:
-            done, total = bar.tasks[0].completed + steps, bar.tasks[0].total or 0
-            bar.update(job, completed=done, total=total if done <= total else total + recipe.steps)
+        def advance(count: int) -> None:
+            steps.total += recipe.steps * (steps.n + count > steps.total)  # a further round
+            steps.update(count)
 
         for start in range(0, len(seeds), size):
             cohort = Cohort(task, architecture, recipe, seeds[start : start + size], place, snapshots)

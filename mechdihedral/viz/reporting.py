@@ -14,7 +14,7 @@ from mechdihedral.viz.logits import explorer_data
 from mechdihedral.viz.page import Page, render
 from mechdihedral.viz.scene import COLOURINGS, scene
 
-MAX_CLUSTERS = 24  # that get figures, over all layers
+MAX_CLUSTERS = 16  # that get figures, over all layers
 
 
 def _describe(graph: CayleyGraph) -> str:

@@ -23,6 +23,7 @@ def test_pca_matches_an_svd_of_the_clusters_matrix(mlp, logits):
             matrix -= matrix.mean(1, keepdims=True)
         left, values, _ = np.linalg.svd(matrix - matrix.mean(0), full_matrices=False)
         assert np.allclose(embedding.explained, values[:4] ** 2 / np.sum(values**2), atol=1e-5)
+        assert np.allclose(embedding.coordinates.mean(0), 0, atol=1e-3)
         assert np.allclose(pdist(embedding.coordinates[::9]), pdist((left * values)[::9, :4]), atol=2e-2)
 
 

@@ -194,3 +194,18 @@ def test_every_result_prints_and_converts(probe, model, request):
     assert len(rows) == len(result.to_frame())
     assert result.title in str(result)
     assert model == "untrained" or (rows and "<table" in result._repr_html_())
+
+
+def test_r2_by_the_learned_irreps_counts_those_and_no_others():
+    own, learned, other = (planted.with_generator(18, frequency, 1) for frequency in (2, 6, 7))
+    fits = probes.sinusoids(planted.dihedral(18, own + 0.5 * learned + 0.25 * other, learned), irreps="learned")
+    scores = [each[0] * (1 + 0.25 + 0.0625) for each in (fits.r2, fits.r2_learned, fits.r2_all)]
+    assert scores == pytest.approx([1, 1.25, 1.3125], abs=1e-4)
+    assert fits.r2_learned_null[0] == pytest.approx(8 / 35, abs=0.01)
+
+
+def test_the_null_of_second_order_fits_is_what_noise_scores():
+    model = models.build(tasks.dihedral(9), Architecture(layers=2, width=256), seed=1)
+    fits = probes.sinusoids(model, layer=1)
+    first = probes.sinusoids(model, layer=1, order=1).r2_all.mean()
+    assert fits.r2_all.mean() - first == pytest.approx(fits.r2_all_null.mean() - first, rel=0.1)

@@ -1,4 +1,4 @@
-"""Each command from start to exit, and what a sweep adds to its runs. About six minutes."""
+"""Each command from start to exit, and what a sweep adds to its runs. About five minutes."""
 
 import subprocess
 import sys

@@ -80,8 +80,13 @@ class Attached(HookedTaskModel):
             tokens = self.task.with_equals(tokens)
 
         def through(name: str) -> Callable[[Tensor], Tensor]:
-            # The copy keeps an in-place activation from overwriting what a cache holds.
-            return lambda values: self.hook_dict[name](with_positions(values)).reshape(values.shape).clone()
+            def edit(values: Tensor) -> Tensor:
+                shown = self.hook_dict[name](with_positions(values))
+                values = shown[:, 0] if values.dim() == 2 else shown
+                # The copy keeps an in-place activation from overwriting what a cache holds.
+                return values.clone() if name.endswith("hook_pre") else values
+
+            return edit
 
         edits = [(tap, through(name)) for name, tap in self.wiring.taps.items()]
         if self.wiring.scale:

@@ -36,7 +36,7 @@ def _part(axes: Any, result: Neuron, factor: int, places: np.ndarray, period: fl
         axes.plot(places[members], result.parts[factor, members], marker, color=colour, markersize=size, label=label)
         x, fit = places[members], result.fit[factor, members]
         if period:
-            x = np.linspace(x[0], x[0] + np.ptp(x) + 0.6, 600)
+            x = np.linspace(x[0], x[0] + np.ptp(x) + 0.6, max(600, 20 * len(x)))
             fit = (result.waves[factor, half] * np.exp(2j * np.pi * (x - x[0]) / period)).real
         axes.plot(x, fit, dash, color=colour, linewidth=0.8, label="fit")
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))

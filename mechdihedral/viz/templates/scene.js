@@ -21,7 +21,7 @@ async function drawScene(root, scene, elements) {
   const reach = 1.05 * Math.max(1e-9, ...scene.points.flat().map(Math.abs));
   const axes = [..."xyz"].map((axis, i) => [`${axis}axis`, { title: { text: scene.axes[i] }, range: [-reach, reach], nticks: 5, zeroline: false }]);
   const layout = {
-    scene: { ...Object.fromEntries(axes), aspectmode: "cube", camera: { eye: Object.fromEntries([..."xyz"].map((axis, i) => [axis, 2.2 * scene.eye[i]])) } },
+    scene: { ...Object.fromEntries(axes), aspectmode: "cube", camera: { eye: Object.fromEntries([..."xyz"].map((axis, i) => [axis, 2.45 * scene.eye[i]])) } },
     margin: { l: 0, r: 0, t: 0, b: 24 }, legend: { y: 0.5, font: { size: 11 } },
     annotations: [{ text: text(scene.caption), x: 0, y: 0, yshift: -22, xref: "paper", yref: "paper", showarrow: false }],
   };

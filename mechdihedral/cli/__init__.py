@@ -1,5 +1,6 @@
 """The command line: parse, call, print. Heavy imports wait inside the commands, so --help and errors are quick."""
 
+import io
 import sys
 
 import typer
@@ -33,7 +34,8 @@ def _options(version: bool = typer.Option(False, "--version", help="Print the ve
 
 def main(arguments: list[str] | None = None) -> None:
     """A mistake gets one line on standard error, and a non-zero exit."""
-    sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     try:
         app(arguments, prog_name="mechdihedral")
     except InputError as error:

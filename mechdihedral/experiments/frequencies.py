@@ -4,7 +4,6 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from mechdihedral import groups
 from mechdihedral.experiments.experiment import Experiment, Needs, Outcome, Samples, Scope, stacked
@@ -88,11 +87,6 @@ def _recipes(samples: Samples, title: str) -> Outcome:
     for label, sample in samples.items():
         passes = column(sample.layer(0, "2D_.*"), "concentration") >= CONCENTRATED
         outcome.comparisons.extend([*_quality(label, sample), sample.rate(f"{label}: concentrated", 0.9981, passes)])
-    table = outcome.data.assign(count=(outcome.data["rate"] * outcome.data["seeds"]).round())
-    counts = table.pivot_table("count", "model", "irrep")
-    if len(counts) == 2 and counts.sum(axis=1).all():
-        p = stats.chi2_contingency(counts.loc[:, counts.sum() > 0]).pvalue
-        outcome.comparisons.append(samples["paper"].state("p that both learn each irrep as often", None, p))
     return outcome
 
 

@@ -15,10 +15,8 @@ from mechdihedral.training.parameters import Parameters
 from mechdihedral.training.passes import Pass
 
 CPU = torch.device("cpu")
-devices = pytest.mark.parametrize(
-    "device",
-    ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))],
-)
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+devices = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 
 
 def same(first, second, tolerance=0.0):
@@ -33,20 +31,27 @@ def disturbed(task, architecture, seed):
     return {name: tensor + 0.1 * torch.randn(tensor.shape, generator=generator) for name, tensor in weights.items()}
 
 
-@devices
+@pytest.mark.parametrize(
+    ("device", "numpy_products"), [("cpu", True), ("cpu", False), pytest.param("cuda", False, marks=needs_gpu)]
+)
 @every_architecture
-@pytest.mark.parametrize("length", [2, 3])
-def test_the_tuned_pass_has_the_hooked_models_logits_and_gradients(architecture, length, device):
-    task, device = tasks.dihedral(3, length=length), torch.device(device)
+@pytest.mark.parametrize(("length", "examples"), [(2, 3), (3, 9)])  # few enough to leave tokens out, and most in
+def test_the_tuned_pass_has_the_hooked_models_logits_and_gradients(
+    architecture, length, examples, device, numpy_products
+):
+    task, device = tasks.dihedral(4, length=length), torch.device(device)
     weights = [disturbed(task, architecture, seed) for seed in (0, 1)]
     parameters = Parameters(weights, architecture, length, device)
-    rows = np.random.default_rng(0).integers(task.size, size=(1, 2, 9))
-    tuned = Pass(parameters, next(batches(task, architecture.kind, rows, device)))
-    tuned.backward()
+    rows = np.random.default_rng(0).integers(task.size, size=(40, 2, examples))
+    *earlier, last = batches(task, architecture.kind, rows, device)
+    alike = [batch for batch in earlier if batch.sizes == last.sizes]
+    tuned = Pass(parameters, alike[0], backward=True, numpy_products=numpy_products)
+    for batch in (*alike, last):  # a replay must keep nothing from the batches before it
+        tuned(batch)
     for member in (0, 1):
         model = models.build(task, architecture, weights[member])
-        logits = model(task.tokens[rows[0, member]])[:, -1]
-        torch.nn.functional.cross_entropy(logits, task.labels[rows[0, member]]).backward()
+        logits = model(task.tokens[rows[-1, member]])[:, -1]
+        torch.nn.functional.cross_entropy(logits, task.labels[rows[-1, member]]).backward()
         assert torch.allclose(tuned.logits[member].cpu(), logits, atol=1e-4, rtol=1e-4)
         for parameter in model.parameters():
             parameter.data = parameter.grad

@@ -1,7 +1,7 @@
 """Each seed's batches, with the index work for many steps done at once."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -38,33 +38,55 @@ class RowStream:
         return taken
 
 
-@dataclass(slots=True)
-class Batch:
-    """Sums of rows from a table that is computed once a token, and the transposed sums for the gradient."""
+class Indices(NamedTuple):
+    """An example's input is a sum, or bag, of rows from a table that is computed once for each token in use."""
 
-    rows: Int[Tensor, " entry"]  # the table's rows, bag after bag
-    row_starts: Int[Tensor, " bag"]
-    bags: Int[Tensor, " entry"]  # the same entries by table row
+    used: Int[Tensor, " table_row"]  # the embedding's row behind each of the table's
     bag_starts: Int[Tensor, " table_row"]
-    labels: Int[Tensor, "seed example 1"]
+    bags: Int[Tensor, " entry"]  # the bags that hold each table row, for the gradient
+    row_starts: Int[Tensor, " bag"]
+    rows: Int[Tensor, " entry"]  # the table's rows, bag after bag
+    labels: Int[Tensor, " example"]
+
+
+class Batch(NamedTuple):
+    """The `Indices` end to end, so that one copy loads them."""
+
+    sizes: tuple[int, ...]
+    indices: Int[Tensor, " index"]
 
 
 def batches(task: Task, kind: str, rows: Int[np.ndarray, "step seed example"], device: torch.device) -> Iterator[Batch]:
     steps, seeds, _ = rows.shape
-    tokens, positions = task.tokens.numpy()[rows], np.arange(task.length)
+    tokens, positions = task.tokens.numpy().take(rows, axis=0), np.arange(task.length)
     if kind == "mlp":  # one bag an example, from one table a factor
-        entries, table_rows, bag_size = tokens + positions * task.order, task.length * task.order, task.length
+        entries, tables, table_rows, bag_size = tokens + positions * task.order, task.length, task.order, task.length
     elif kind == "transformer":  # one bag a position: its token's row and its position's
         entries = np.stack(np.broadcast_arrays(tokens, task.order + positions), axis=-1)
-        table_rows, bag_size = task.order + task.length, 2
+        tables, table_rows, bag_size = 1, task.order + task.length, 2
     else:
-        entries, table_rows, bag_size = tokens, task.order, 1
-    total = seeds * table_rows
-    entries = (entries.reshape(steps, seeds, -1) + table_rows * np.arange(seeds)[:, None]).reshape(steps, -1)
-    order = entries.astype(np.min_scalar_type(total)).argsort(axis=1, kind="stable")  # small types get a radix sort
-    counts = np.bincount((entries + total * np.arange(steps)[:, None]).ravel(), minlength=steps * total)
-    counts = counts.reshape(steps, total)
-    arrays = (entries, order // bag_size, counts.cumsum(axis=1) - counts, task.labels.numpy()[rows][..., None])
-    row_starts = torch.arange(0, entries.shape[1], bag_size, device=device)
-    for step_rows, bags, bag_starts, labels in zip(*(torch.from_numpy(a).to(device) for a in arrays), strict=True):
-        yield Batch(step_rows, row_starts, bags, bag_starts, labels)
+        entries, tables, table_rows, bag_size = tokens, 1, task.order, 1
+    total = seeds * tables * table_rows
+    entries = (entries.reshape(steps, seeds, -1) + total // seeds * np.arange(seeds)[:, None]).reshape(steps, -1)
+    by_row = entries.astype(np.min_scalar_type(total)).argsort(axis=1, kind="stable")  # small types get a radix sort
+    entries += total * np.arange(steps)[:, None]
+    counts = np.bincount(entries.ravel(), minlength=steps * total).reshape(steps, total)
+    used = _rows_in_use(counts.reshape(steps, -1, table_rows) > 0).reshape(steps, total)
+    starts, rank = counts.cumsum(axis=1) - counts, used.cumsum(axis=1) - 1
+    row_starts = np.broadcast_to(np.arange(0, entries.shape[1], bag_size), (steps, entries.shape[1] // bag_size))
+    fixed = (by_row // bag_size, row_starts, rank.take(entries), task.labels.numpy()[rows].reshape(steps, -1))
+    ready: dict[int, Batch] = {}
+    for size in np.unique(rank[:, -1]):
+        alike = np.flatnonzero(rank[:, -1] == size)
+        places = np.flatnonzero(used[alike]).reshape(len(alike), -1)
+        parts = (places % total, starts[alike].take(places), *(part[alike] for part in fixed))
+        sizes, joined = tuple(part.shape[1] for part in parts), torch.from_numpy(np.hstack(parts)).to(device)
+        ready |= {step: Batch(sizes, indices) for step, indices in zip(alike.tolist(), joined, strict=True)}
+    return (ready[step] for step in range(steps))
+
+
+def _rows_in_use(present: Bool[np.ndarray, "step table row"]) -> Bool[np.ndarray, "step table row"]:
+    """The rows that occur, with enough others that a step's tables are equally long, and of few different lengths."""
+    grain, found = -(-present.shape[2] // 20), present.sum(axis=2, keepdims=True)
+    length = -(-found.max(axis=1, keepdims=True) // grain) * grain
+    return present | ((~present).cumsum(axis=2) <= length - found)

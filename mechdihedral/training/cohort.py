@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import torch
@@ -11,7 +12,7 @@ from mechdihedral.models import Architecture, initial_weights
 from mechdihedral.tasks import Task, seeded
 from mechdihedral.training.batches import Batch, RowStream, batches
 from mechdihedral.training.cost import step_work
-from mechdihedral.training.machine import tuned
+from mechdihedral.training.machine import suits_numpy, tuned
 from mechdihedral.training.parameters import Parameters
 from mechdihedral.training.passes import Pass
 from mechdihedral.training.recipe import Recipe
@@ -64,11 +65,13 @@ class Cohort:
     def run_round(self, advance: Callable[[int], object]) -> None:
         recipe, parameters, end = self.recipe, self.parameters, self.step + self.recipe.steps
         chunk, next_record = int(np.clip(recipe.steps // 40, 16, 256)), self.step + bool(self.step)
-        watched = self._watched()
-        with tuned(len(self.members) * step_work(self.task, self.architecture, recipe), recipe.matmul_precision):
+        watched, work = self._watched(), len(self.members) * step_work(self.task, self.architecture, recipe)
+        write = partial(Pass, parameters, numpy_products=suits_numpy(work, recipe.matmul_precision, self.device))
+        passes: dict[tuple[int, ...], Pass] = {}
+        with tuned(work, recipe.matmul_precision):
             while self.step < end:
                 if self.step >= next_record:
-                    if not self._record(watched):
+                    if not self._record(write(watched[0], backward=False), *watched):
                         break
                     next_record = self.step + min(self.step // 5, recipe.steps // 20)
                 count = min(chunk, end - self.step)
@@ -76,12 +79,14 @@ class Cohort:
                 for batch in batches(self.task, self.architecture.kind, rows, self.device):
                     if self.step % (2 * recipe.steps) in self._snapshot_steps:
                         self._snapshot()
-                    Pass(parameters, batch).backward()
+                    if batch.sizes not in passes:
+                        passes[batch.sizes] = write(batch, backward=True)
+                    passes[batch.sizes](batch)
                     rate, penalty = recipe.rate_at(self.step), recipe.penalty_at(self.step)
                     parameters.adam(rate, recipe.beta2, penalty, recipe.inner_rate)
                     self.step += 1
-                if recipe.retire_below:
-                    parameters.retire(recipe.retire_below)
+                if recipe.retire_below and parameters.retire(recipe.retire_below):
+                    passes.clear()
                 advance(count * len(self.members))
             if self._snapshot_steps:
                 self._snapshot()
@@ -90,24 +95,27 @@ class Cohort:
         for index, member in enumerate(self.members):
             member.snapshots[self.step] = {name: w.numpy() for name, w in self.parameters.weights(index).items()}
 
-    def _watched(self) -> dict[str, Batch]:
-        sides = {}
-        for side in ("train", "test"):
-            rows = [np.flatnonzero(member.train_mask == (side == "train")) for member in self.members]
-            picks = seeded(0, "history").choice(len(rows[0]), min(WATCHED_ROWS, len(rows[0])), replace=False)
-            sides[side] = next(batches(self.task, self.architecture.kind, np.stack(rows)[None, :, picks], self.device))
-        return sides
+    def _watched(self) -> tuple[Batch, int]:
+        """A batch of training rows and then test rows, and how many are training rows."""
+        sides = []
+        for training in (True, False):
+            rows = np.stack([np.flatnonzero(member.train_mask == training) for member in self.members])
+            picks = seeded(0, "history").choice(rows.shape[1], min(WATCHED_ROWS, rows.shape[1]), replace=False)
+            sides.append(rows[:, picks])
+        return next(batches(self.task, self.architecture.kind, np.hstack(sides)[None], self.device)), sides[0].shape[1]
 
     def clock(self) -> dict[str, float]:
         return {"step": self.step, "epoch": self.step / self.steps_per_epoch}
 
-    def _record(self, watched: dict[str, Batch]) -> bool:
+    def _record(self, forward: Pass, watched: Batch, training_rows: int) -> bool:
         """Add to each history. False once every seed has diverged."""
-        scores = {}
-        for side, batch in watched.items():
-            logits = Pass(self.parameters, batch).logits
-            scores[f"{side}_loss"] = (-logits.log_softmax(2).gather(2, batch.labels)).mean((1, 2)).tolist()
-            scores[f"{side}_accuracy"] = (logits.argmax(2, keepdim=True) == batch.labels).double().mean((1, 2)).tolist()
+        logits, labels = forward(watched), forward.indices.labels.view(len(self.members), -1, 1)
+        losses, right = -logits.log_softmax(2).gather(2, labels), (logits.argmax(2, keepdim=True) == labels).double()
+        scores = {
+            f"{side}_{measure}": values[:, rows].mean((1, 2)).tolist()
+            for side, rows in (("train", slice(training_rows)), ("test", slice(training_rows, None)))
+            for measure, values in (("loss", losses), ("accuracy", right))
+        }
         for index, member in enumerate(self.members):
             member.history.append(self.clock() | {name: values[index] for name, values in scores.items()})
         return bool(np.isfinite(scores["train_loss"]).any())

@@ -1,11 +1,21 @@
-"""The process-wide settings that training borrows."""
+"""How training uses the machine, and the process-wide settings that it borrows."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
+import numpy as np
 import torch
+from threadpoolctl import ThreadpoolController
 
 SHARED_WORK = 2e8  # multiply-adds a step below which threads cost more than they save
+
+_thread_pools = cache(ThreadpoolController)  # finding the libraries takes longer than many steps
+
+
+def suits_numpy(work: float, matmul_precision: str, device: torch.device) -> bool:
+    """Whether NumPy should do the matrix products: its BLAS is quicker on small ones, above all on AMD processors."""
+    return device.type == "cpu" and matmul_precision == "highest" and work <= SHARED_WORK
 
 
 @contextmanager
@@ -17,7 +27,8 @@ def tuned(work: float, matmul_precision: str) -> Iterator[None]:
         torch.set_num_threads(threads if work > SHARED_WORK else 1)
         torch.set_flush_denormal(True)  # dying weights pass through the denormals, which are slow
         torch.set_float32_matmul_precision(matmul_precision)
-        with torch.inference_mode():
+        # A diverging run is reported when it is scored, so NumPy need not warn of each overflow.
+        with torch.inference_mode(), _thread_pools().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
             yield
     finally:
         torch.set_num_threads(threads)

@@ -14,8 +14,8 @@ def pack(weights: Weights, architecture: Architecture, length: int) -> Weights:
         packed["embed.W_E"] = torch.cat([packed["embed.W_E"], packed.pop("pos_embed.W_pos")])
         for block in range(architecture.layers):
             attention = f"blocks.{block}.attn"
-            matrices = [packed.pop(f"{attention}.W_{part}").mT.flatten(0, 1) for part in "QKV"]
-            packed[f"{attention}.W_QKV"] = torch.cat(matrices)  # [output, input]
+            matrices = [packed.pop(f"{attention}.W_{part}").transpose(0, 1).flatten(1) for part in "QKV"]
+            packed[f"{attention}.W_QKV"] = torch.cat(matrices, dim=1)
             packed[f"{attention}.b_QKV"] = torch.cat([packed.pop(f"{attention}.b_{part}").flatten() for part in "QKV"])
             packed[f"{attention}.W_O"] = packed[f"{attention}.W_O"].flatten(0, 1)
     return {name: torch.atleast_2d(tensor) for name, tensor in packed.items()}
@@ -31,7 +31,7 @@ def unpack(packed: Weights, architecture: Architecture, length: int) -> Weights:
         weights["embed.W_E"], weights["pos_embed.W_pos"] = embeddings[:-length], embeddings[-length:]
         for block in range(architecture.layers):
             attention, by_head = f"blocks.{block}.attn", (3, architecture.heads, -1)
-            matrices = weights.pop(f"{attention}.W_QKV").unflatten(0, by_head).mT
+            matrices = weights.pop(f"{attention}.W_QKV").unflatten(1, by_head).movedim(0, 2)
             biases = weights.pop(f"{attention}.b_QKV").unflatten(0, by_head)
             for part, matrix, bias in zip("QKV", matrices, biases, strict=True):
                 weights[f"{attention}.W_{part}"], weights[f"{attention}.b_{part}"] = matrix, bias

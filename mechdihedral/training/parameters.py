@@ -11,6 +11,7 @@ from mechdihedral.training.packing import pack, unpack
 from mechdihedral.training.units import units_of
 
 INNER = ("W_QKV", "W_O", "W_out")  # the matrices of a transformer that may learn at their own rate
+LINE = 16  # floats in a cache line; each weight starts on one
 
 
 @dataclass(frozen=True)
@@ -29,28 +30,27 @@ class Parameters:
             name: torch.stack([one[name] for one in packed]).to(device)
             for name in sorted(packed[0], key=lambda name: name.endswith(INNER))
         }
-        self._store({name: torch.stack([value, 0 * value, 0 * value]) for name, value in values.items()})
         self._steps = torch.zeros((), dtype=torch.float32, device=device)
+        self._one = self._steps + 1
+        self._store({name: torch.stack([value, 0 * value, 0 * value]) for name, value in values.items()})
         # Where each unit that is still stored sits in the full-size model.
         self._places = [torch.arange(each.shape[-1], device=device).expand_as(each) for each in self.strengths()]
 
     def _store(self, state: dict[str, Float[Tensor, "3 ..."]]) -> None:
-        sizes = [tensor[0].numel() for tensor in state.values()]
-        flat = torch.cat([tensor.flatten(1) for tensor in state.values()], dim=1)
-        grad = torch.zeros_like(flat[0])
-        outer = sum(size for name, size in zip(state, sizes, strict=True) if not name.endswith(INNER))
-        buffers = (flat[0], grad, flat[1], flat[2])
-        self._spans = [[[each[span]] for each in buffers] for span in (slice(None), slice(outer), slice(outer, None))]
+        sizes = {name: -(-tensor[0].numel() // LINE) * LINE for name, tensor in state.items()}
+        flat = self._one.new_zeros(4, sum(sizes.values()))  # values, the two moments, gradients
+        outer = sum(size for name, size in sizes.items() if not name.endswith(INNER))
+        self._spans = [[[row] for row in part] for part in (flat, flat[:, :outer], flat[:, outer:])]
         self._state, self.slots = {}, {}
-        for (name, tensor), part, part_grad in zip(state.items(), flat.split(sizes, 1), grad.split(sizes), strict=True):
-            self._state[name] = part.view(tensor.shape)
-            self.slots[name] = Slot(self._state[name][0], part_grad.view(tensor.shape[1:]))
+        for (name, tensor), padded in zip(state.items(), flat.split(list(sizes.values()), 1), strict=True):
+            part = padded[:, : tensor[0].numel()].view(4, *tensor.shape[1:])
+            self._state[name], self.slots[name] = part[:3].copy_(tensor), Slot(part[0], part[3])
 
     def adam(self, rate: float, beta2: float, penalty: float, inner_rate: float) -> None:
         """One step on the loss plus penalty·Σθ²."""
-        self._steps.add_(1)
+        self._steps.add_(self._one)
         whole, outer, inner = self._spans
-        for (value, grad, mean, square), factor in (
+        for (value, mean, square, grad), factor in (
             [(whole, 1.0)] if inner_rate == 1 else [(outer, 1), (inner, inner_rate)]
         ):
             # The kernel of torch.optim.Adam(fused=True), whose wrapper would cost more than the step.
@@ -63,8 +63,11 @@ class Parameters:
         values = {name: slot.value for name, slot in self.slots.items()}
         return [units.strength(values) for units in self.units]
 
-    def retire(self, below: float) -> None:
-        """Zero the collapsed units, which then get no gradient, and drop as many as every seed can spare."""
+    def retire(self, below: float) -> bool:
+        """Zero the collapsed units, which then get no gradient, and drop as many as every seed can spare.
+
+        True if that made new buffers.
+        """
         state, shrunk = dict(self._state), False
         for index, (units, strength) in enumerate(zip(self.units, self.strengths(), strict=True)):
             collapsed = strength < below
@@ -78,6 +81,7 @@ class Parameters:
                     state[name] = state[name].take_along_dim(units.along(kept, state[name].dim() - 1, axis)[None], axis)
         if shrunk:
             self._store(state)
+        return shrunk
 
     def keep_seeds(self, members: list[int]) -> None:
         self._places = [places[members] for places in self._places]

@@ -50,7 +50,7 @@ def units_of(architecture: Architecture) -> list[Units]:
         outputs = [f"{block}.mlp.W_out" for block in blocks]
         readers = readers[: architecture.mlp_layers - 1] + outputs
         writes += [(f"{b}.{name}", -1) for b in blocks for name in ("attn.W_O", "attn.b_O", "mlp.W_out", "mlp.b_out")]
-        reads = [(f"{b}.{name}", axis) for b in blocks for name, axis in (("attn.W_QKV", -1), ("mlp.W_in", -2))]
+        reads = [(f"{b}.{name}", -2) for b in blocks for name in ("attn.W_QKV", "mlp.W_in")]
         reads.append(("unembed.W_U", -2))
     units = [Units(writes, reads, architecture.d_model, leading=2 if architecture.kind == "mlp" else 1)]
     for module, reader in zip(modules, readers, strict=True):

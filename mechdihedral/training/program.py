@@ -1,0 +1,44 @@
+"""A computation written down once, as calls on fixed buffers, and replayed at every step."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from jaxtyping import Float
+from torch import Tensor
+
+Rows = Float[Tensor, "seed _ _"]
+
+
+class Program:
+    """A small step is mostly overhead: making views, allocating, and finding the next call. A replay has none."""
+
+    def __init__(self, numpy_products: bool) -> None:
+        self._numpy_products = numpy_products
+        self._calls: list[Callable[[], object]] = []
+
+    def run(self) -> None:
+        for call in self._calls:
+            call()
+
+    def call(self, function: Callable, *arguments: Any, **options: Any) -> None:
+        """Add a call that writes into one of its arguments."""
+        self._calls.append(partial(function, *arguments, **options))
+
+    def result(self, function: Callable, *arguments: Any, **options: Any) -> Tensor:
+        """Add a call to a torch function that accepts `out`, and return the buffer that it will fill."""
+        out = function(*arguments, **options)
+        self.call(function, *arguments, **options, out=out)
+        return out
+
+    def product(self, left: Rows, right: Rows, out: Rows | None = None) -> Rows:
+        """Add a matrix product for each seed."""
+        if out is None:
+            out = left.new_empty(*left.shape[:2], right.shape[2])
+        if self._numpy_products:
+            self.call(np.matmul, left.numpy(), right.numpy(), out.numpy())
+        else:
+            self.call(torch.bmm, left, right, out=out)
+        return out

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from hypothesis import settings
+from pretend_gpu import PretendGPU
 from threadpoolctl import threadpool_limits
 
 import mechdihedral as md
@@ -68,6 +69,19 @@ def untrained():
 @pytest.fixture(scope="session")
 def checkpoint(mlp, tmp_path_factory):
     return md.save(mlp, tmp_path_factory.mktemp("model") / "run.safetensors")
+
+
+@pytest.fixture(params=["pretend", "real"])
+def gpu(request, monkeypatch):
+    """The device "cuda": one that only checks where tensors are, and a real one where there is one."""
+    if request.param == "pretend":
+        monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+        with PretendGPU():
+            yield "cuda"
+    elif torch.cuda.is_available():
+        yield "cuda"
+    else:
+        pytest.skip("needs a GPU")
 
 
 @pytest.fixture

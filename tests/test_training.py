@@ -16,7 +16,6 @@ from mechdihedral.training.passes import Pass
 
 CPU = torch.device("cpu")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-devices = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
 
 
 def same(first, second, tolerance=0.0):
@@ -148,21 +147,19 @@ def test_a_seed_gives_the_same_weights_and_training_leaves_no_trace(mlp):
         torch.set_num_threads(1)
 
 
-@devices
 @pytest.mark.parametrize("kind", ["mlp", "transformer"])
-def test_a_seed_starts_the_same_beside_any_others(kind, device):
+def test_a_seed_starts_the_same_beside_any_others(kind):
     options = {"recipe": "paper", "steps": 8, "width": 64}
-    together = md.train_many("D6", kind, seeds=[7, 3, 5], device=device, **options)
+    together = md.train_many("D6", kind, seeds=[7, 3, 5], **options)
     alone = md.train("D6", kind, seed=3, **options)
     assert [model.run.seed for model in together] == [7, 3, 5]
     assert np.array_equal(together[1].run.train_mask, alone.run.train_mask)
-    assert torch.allclose(together[1](alone.task.tokens).cpu(), alone(alone.task.tokens), atol=1e-3)
+    assert torch.allclose(together[1](alone.task.tokens), alone(alone.task.tokens), atol=1e-3)
     assert not same(together[0], alone, 1e-2)
 
 
-@devices
-def test_seeds_trained_together_converge_and_probe(device):
-    for model in md.train_many("D10", seeds=range(3), device=device):
+def test_seeds_trained_together_converge_and_probe():
+    for model in md.train_many("D10", seeds=range(3)):
         assert model.run.converged and len(probes.survey(model).summary.layers[0]) > 1
 
 

@@ -28,6 +28,7 @@ def test_caches_share_their_hook_names(architecture, length):
     for layer in range(architecture.n_layers):
         assert cache["pre", layer].shape[::2] == (task.size, 24)
         assert torch.equal(cache["post", layer], activation(cache["pre", layer]))
+        assert cache["pre", layer - architecture.n_layers] is cache["pre", layer]
 
 
 @every_architecture

@@ -92,6 +92,7 @@ class Layer:
         energy = self.signal.energy(self.task.length)
         self.dominant = energy.argmax(0)
         self.purity = fraction(energy.max(0), self.pre.variance)
+        self.embeddings: dict[tuple[bool, int], Any] = {}  # kept by `embed`, since each costs a pass over the table
 
     def title(self, what: str) -> str:
         position = "" if self.position == -1 else f", position {self.position}"
@@ -136,11 +137,6 @@ class Layer:
         purity, null = self.purity[self.live].mean(), self.shuffled_purity[:, self.live].mean(axis=1)
         return bool(_beats(purity, null.mean()) and purity > np.quantile(null, 0.95))
 
-    def output_variance(self, neurons: Int[np.ndarray, " member"]) -> float:
-        """The variance of the neurons' joint output, summed over its targets."""
-        weights = self.outgoing[neurons]
-        return float(np.sum(self.post.covariance[np.ix_(neurons, neurons)] * (weights @ weights.T)))
-
     @cached_property
     def _candidates(self) -> dict[str, Int[np.ndarray, " _"]]:
         assigned = self.live
@@ -154,7 +150,7 @@ class Layer:
     @cached_property
     def shares(self) -> dict[str, float]:
         """Each irrep's share of the output variance, with those too small to count as clusters."""
-        variances = {name: self.output_variance(neurons) for name, neurons in self._candidates.items()}
+        variances = {name: self.post.output_variance(ids, self.outgoing[ids]) for name, ids in self._candidates.items()}
         return {name: variance / (sum(variances.values()) or 1) for name, variance in variances.items()}
 
     @cached_property

@@ -58,11 +58,15 @@ def _axes(covariance: Float[np.ndarray, "member member"], components: int) -> tu
 
 
 def embed(view: Layer, *, logits: bool = False, components: int = COMPONENTS) -> dict[str, Embedding]:
-    """The axes come from the covariances already collected, so one pass projects every cluster."""
     if not isinstance(components, int) or not 1 <= components <= 64:
         raise InputError(f"components must be from 1 to 64, not {components!r}.")
-    if not view.members:
-        return {}
+    if (logits, components) not in view.embeddings:
+        view.embeddings[logits, components] = _project(view, logits, components) if view.members else {}
+    return view.embeddings[logits, components]
+
+
+def _project(view: Layer, logits: bool, components: int) -> dict[str, Embedding]:
+    """The axes come from the covariances already collected, so one pass projects every cluster."""
     moments, hook = (view.post, names.post(view.index)) if logits else (view.pre, names.pre(view.index))
     projection, explained = np.zeros((len(view.live), len(view.members), components)), []
     for place, neurons in enumerate(view.members.values()):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor
 
 from mechdihedral.hooks import Reader
@@ -21,6 +21,10 @@ class Moments:
     @property
     def variance(self) -> Float[np.ndarray, " neuron"]:
         return np.maximum(np.diagonal(self.covariance), 0)
+
+    def output_variance(self, neurons: Int[np.ndarray, " member"], weights: Float[np.ndarray, "member _"]) -> float:
+        """The variance of what the neurons write through `weights`, summed over the targets."""
+        return float(np.sum(self.covariance[np.ix_(neurons, neurons)] * (weights @ weights.T)))
 
 
 class _Sums:

@@ -23,10 +23,9 @@ class Organisation:
 
 
 def _shares(moments: Moments, neurons: Int[np.ndarray, " member"], weights: Float[np.ndarray, "member _"]) -> Any:
-    metric = weights @ weights.T
-    total = np.sum(moments.covariance[np.ix_(neurons, neurons)] * metric) or 1.0
+    total = moments.output_variance(neurons, weights) or 1.0
     parts = (moments.parts[..., neurons], moments.answer_part[:, neurons])
-    return [float(np.sum(part @ metric * part) / part.shape[-2] / total) for part in parts]
+    return [float(np.square(part @ weights).sum() / part.shape[-2] / total) for part in parts]
 
 
 def depth(source: Source, **options: Unpack[Options]) -> Table[Organisation]:

@@ -87,6 +87,7 @@ def batches(task: Task, kind: str, rows: Int[np.ndarray, "step seed example"], d
 
 def _rows_in_use(present: Bool[np.ndarray, "step table row"]) -> Bool[np.ndarray, "step table row"]:
     """The rows that occur, with enough others that a step's tables are equally long, and of few different lengths."""
-    grain, found = -(-present.shape[2] // 20), present.sum(axis=2, keepdims=True)
+    grain = 4 * -(-present.shape[2] // 64)  # BLAS kernels take rows in fours
+    found = present.sum(axis=2, keepdims=True)
     length = -(-found.max(axis=1, keepdims=True) // grain) * grain
     return present | ((~present).cumsum(axis=2) <= length - found)

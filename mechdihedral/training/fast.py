@@ -61,6 +61,7 @@ def fast(task: Task, architecture: Architecture) -> Recipe:
         penalty=min(penalty, 2e-3),
         batch_size=batch,
         steps=steps,
+        rounds=base.rounds * (2 if shallow and task.is_group and order < 36 else 1),  # more attempts fail, and cheaply
         goal="fits" if shallow else "accuracy",
         matmul_precision="highest" if shallow and batch * order <= 20_000 else "medium",
     )

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 import torch
 from test_models import every_architecture
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import mechdihedral as md
 from mechdihedral import InputError, hooks, models, probes, tasks, training
 from mechdihedral.models import Architecture
 from mechdihedral.training import trainer
-from mechdihedral.training.batches import RowStream, batches
+from mechdihedral.training.batches import Indices, RowStream, batches
 from mechdihedral.training.packing import unpack
 from mechdihedral.training.parameters import Parameters
 from mechdihedral.training.passes import Pass
@@ -95,6 +96,28 @@ def test_an_epoch_visits_training_rows_once_however_it_is_taken():
     assert np.array_equal(np.concatenate([stream.take(count) for count in (4, 11, 3)]), whole)
 
 
+def test_a_batch_computes_only_the_tokens_that_it_holds_however_the_steps_are_grouped(monkeypatch):
+    task = tasks.dihedral(18)
+    rows = RowStream(0, task.split(0), 36).take(50)[:, None]
+    together = list(batches(task, "mlp", rows, CPU))
+    for batch, step in zip(together, rows, strict=True):
+        most = max(len(factor.unique()) for factor in task.tokens[step[0]].T)
+        assert most <= len(Indices(*batch.indices.split(batch.sizes)).used) / 2 < most + 4
+    monkeypatch.setattr("mechdihedral.training.batches.AT_ONCE", 7 * 36)
+    for batch, again in zip(together, batches(task, "mlp", rows, CPU), strict=True):
+        assert torch.equal(batch.indices, again.indices)
+
+
+def test_the_history_scores_each_side_of_the_split():
+    for model in md.train_many("D6", seeds=[0, 1], recipe="paper", steps=1):
+        start = models.build(model.task, seed=model.run.seed)(model.task.tokens)[:, -1]
+        losses = torch.nn.functional.cross_entropy(start, model.task.labels, reduction="none").detach().numpy()
+        mask, first = model.run.train_mask, model.run.history[0]
+        assert (first["train_loss"], first["test_loss"]) == pytest.approx(
+            (losses[mask].mean(), losses[~mask].mean()), 1e-5
+        )
+
+
 def test_the_curriculum_favours_identities_and_never_leaves_the_training_rows():
     task = tasks.dihedral(6, length=4)
     stream = RowStream(0, task.split(0), 100)
@@ -134,15 +157,22 @@ def test_the_default_mlp_converges_and_records_its_history(mlp):
 def test_a_seed_gives_the_same_weights_and_training_leaves_no_trace(mlp):
     def state():
         denormal = float(torch.tensor(1e-30) * 1e-10)
-        settings = (torch.get_num_threads(), torch.get_float32_matmul_precision(), denormal)
+        settings = (
+            torch.get_num_threads(),
+            torch.get_float32_matmul_precision(),
+            denormal,
+            threadpool_info(),
+            np.geterr(),
+        )
         return settings, torch.get_rng_state().tolist(), np.random.get_state()[1].tolist(), random.getstate()
 
     torch.set_num_threads(2)
     try:
-        before = state()
-        assert same(md.train("D18", seed=0), mlp)
-        md.train("D4", "transformer", steps=2, matmul_precision="medium")
-        assert state() == before
+        with threadpool_limits(2, "blas"):
+            before = state()
+            assert same(md.train("D18", seed=0), mlp)
+            md.train("D4", "transformer", steps=2, matmul_precision="medium")
+            assert state() == before
     finally:
         torch.set_num_threads(1)
 

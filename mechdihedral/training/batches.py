@@ -10,6 +10,8 @@ from torch import Tensor
 
 from mechdihedral.tasks import Task, seeded
 
+AT_ONCE = 100_000  # examples indexed together; hundreds of seeds on a GPU would otherwise take gigabytes
+
 
 class RowStream:
     """A seed's training rows, reshuffled each epoch. Rows left over after the last full batch sit that epoch out."""
@@ -57,6 +59,12 @@ class Batch(NamedTuple):
 
 
 def batches(task: Task, kind: str, rows: Int[np.ndarray, "step seed example"], device: torch.device) -> Iterator[Batch]:
+    steps = max(AT_ONCE // rows[0].size, 1)
+    for start in range(0, len(rows), steps):
+        yield from _index(task, kind, rows[start : start + steps], device)
+
+
+def _index(task: Task, kind: str, rows: Int[np.ndarray, "step seed example"], device: torch.device) -> list[Batch]:
     steps, seeds, _ = rows.shape
     tokens, positions = task.tokens.numpy().take(rows, axis=0), np.arange(task.length)
     if kind == "mlp":  # one bag an example, from one table a factor
@@ -82,7 +90,7 @@ def batches(task: Task, kind: str, rows: Int[np.ndarray, "step seed example"], d
         parts = (places % total, starts[alike].take(places), *(part[alike] for part in fixed))
         sizes, joined = tuple(part.shape[1] for part in parts), torch.from_numpy(np.hstack(parts)).to(device)
         ready |= {step: Batch(sizes, indices) for step, indices in zip(alike.tolist(), joined, strict=True)}
-    return (ready[step] for step in range(steps))
+    return [ready[step] for step in range(steps)]
 
 
 def _rows_in_use(present: Bool[np.ndarray, "step table row"]) -> Bool[np.ndarray, "step table row"]:

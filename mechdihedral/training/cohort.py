@@ -9,15 +9,14 @@ import torch
 from jaxtyping import Bool
 
 from mechdihedral.models import Architecture, initial_weights
-from mechdihedral.tasks import Task, seeded
-from mechdihedral.training.batches import Batch, RowStream, batches
+from mechdihedral.tasks import Task
+from mechdihedral.training.batches import RowStream, batches
 from mechdihedral.training.cost import step_work
+from mechdihedral.training.history import Watch
 from mechdihedral.training.machine import suits_numpy, tuned
 from mechdihedral.training.parameters import Parameters
 from mechdihedral.training.passes import Pass
 from mechdihedral.training.recipe import Recipe
-
-WATCHED_ROWS = 256  # of each side of the split, for the history; the last entry of a round uses them all
 
 
 @dataclass
@@ -65,13 +64,15 @@ class Cohort:
     def run_round(self, advance: Callable[[int], object]) -> None:
         recipe, parameters, end = self.recipe, self.parameters, self.step + self.recipe.steps
         chunk, next_record = int(np.clip(recipe.steps // 40, 16, 256)), self.step + bool(self.step)
-        watched, work = self._watched(), len(self.members) * step_work(self.task, self.architecture, recipe)
-        write = partial(Pass, parameters, numpy_products=suits_numpy(work, recipe.matmul_precision, self.device))
-        passes: dict[tuple[int, ...], Pass] = {}
+        masks = np.stack([member.train_mask for member in self.members])
+        watch = Watch(self.task, self.architecture.kind, masks, self.device)
+        work = len(self.members) * step_work(self.task, self.architecture, recipe)
+        new_pass = partial(Pass, parameters, numpy_products=suits_numpy(work, recipe.matmul_precision, self.device))
+        passes: dict[tuple[int, ...], Pass] = {}  # by a batch's sizes, which vary with the tokens that it holds
         with tuned(work, recipe.matmul_precision):
             while self.step < end:
                 if self.step >= next_record:
-                    if not self._record(write(watched[0], backward=False), *watched):
+                    if not self._record(watch.scores(new_pass(watch.batch, backward=False))):
                         break
                     next_record = self.step + min(self.step // 5, recipe.steps // 20)
                 count = min(chunk, end - self.step)
@@ -80,7 +81,7 @@ class Cohort:
                     if self.step % (2 * recipe.steps) in self._snapshot_steps:
                         self._snapshot()
                     if batch.sizes not in passes:
-                        passes[batch.sizes] = write(batch, backward=True)
+                        passes[batch.sizes] = new_pass(batch, backward=True)
                     passes[batch.sizes](batch)
                     rate, penalty = recipe.rate_at(self.step), recipe.penalty_at(self.step)
                     parameters.adam(rate, recipe.beta2, penalty, recipe.inner_rate)
@@ -95,27 +96,11 @@ class Cohort:
         for index, member in enumerate(self.members):
             member.snapshots[self.step] = {name: w.numpy() for name, w in self.parameters.weights(index).items()}
 
-    def _watched(self) -> tuple[Batch, int]:
-        """A batch of training rows and then test rows, and how many are training rows."""
-        sides = []
-        for training in (True, False):
-            rows = np.stack([np.flatnonzero(member.train_mask == training) for member in self.members])
-            picks = seeded(0, "history").choice(rows.shape[1], min(WATCHED_ROWS, rows.shape[1]), replace=False)
-            sides.append(rows[:, picks])
-        return next(batches(self.task, self.architecture.kind, np.hstack(sides)[None], self.device)), sides[0].shape[1]
-
     def clock(self) -> dict[str, float]:
         return {"step": self.step, "epoch": self.step / self.steps_per_epoch}
 
-    def _record(self, forward: Pass, watched: Batch, training_rows: int) -> bool:
+    def _record(self, scores: list[dict[str, float]]) -> bool:
         """Add to each history. False once every seed has diverged."""
-        logits, labels = forward(watched), forward.indices.labels.view(len(self.members), -1, 1)
-        losses, right = -logits.log_softmax(2).gather(2, labels), (logits.argmax(2, keepdim=True) == labels).double()
-        scores = {
-            f"{side}_{measure}": values[:, rows].mean((1, 2)).tolist()
-            for side, rows in (("train", slice(training_rows)), ("test", slice(training_rows, None)))
-            for measure, values in (("loss", losses), ("accuracy", right))
-        }
-        for index, member in enumerate(self.members):
-            member.history.append(self.clock() | {name: values[index] for name, values in scores.items()})
-        return bool(np.isfinite(scores["train_loss"]).any())
+        for member, each in zip(self.members, scores, strict=True):
+            member.history.append(self.clock() | each)
+        return any(np.isfinite(each["train_loss"]) for each in scores)

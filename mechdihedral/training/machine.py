@@ -23,12 +23,13 @@ def tuned(work: float, matmul_precision: str) -> Iterator[None]:
     """Set threads, denormals and precision for steps of about `work` multiply-adds, and put them back after."""
     threads, precision = torch.get_num_threads(), torch.get_float32_matmul_precision()
     flushing = bool(torch.tensor(1e-30) * 1e-10 == 0)  # torch has no getter for this mode
+    limit = None if work > SHARED_WORK else 1
     try:
-        torch.set_num_threads(threads if work > SHARED_WORK else 1)
+        torch.set_num_threads(limit or threads)
         torch.set_flush_denormal(True)  # dying weights pass through the denormals, which are slow
         torch.set_float32_matmul_precision(matmul_precision)
         # A diverging run is reported when it is scored, so NumPy need not warn of each overflow.
-        with torch.inference_mode(), _thread_pools().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
+        with torch.inference_mode(), _thread_pools().limit(limits=limit, user_api="blas"), np.errstate(all="ignore"):
             yield
     finally:
         torch.set_num_threads(threads)

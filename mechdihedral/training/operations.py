@@ -8,13 +8,14 @@ Every tensor has the seeds on its first axis.
 from collections.abc import Callable
 
 import torch
-from jaxtyping import Int
+from jaxtyping import Float, Int
 from torch import Tensor
 
 from mechdihedral.training.batches import Indices
 from mechdihedral.training.parameters import Slot
-from mechdihedral.training.program import Program, Rows
+from mechdihedral.training.program import Program
 
+Rows = Float[Tensor, "seed _ _"]
 Back = Callable[[Rows], Rows]
 
 
@@ -35,7 +36,7 @@ def dense(program: Program, inputs: Rows, weight: Slot, bias: Slot, biased: slic
     """If `weight` has a matrix for each factor, each takes its share of the rows. Only `biased` rows get the bias."""
     matrices, matrix_grads = weight.value.flatten(0, -3), weight.grad.flatten(0, -3)
 
-    def by_matrix(rows: Rows) -> Rows:
+    def by_matrix(rows: Rows) -> Float[Tensor, "matrix _ _"]:
         return rows.view(len(matrices), -1, rows.shape[2])
 
     def back(grad: Rows) -> Rows:

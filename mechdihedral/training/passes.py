@@ -9,9 +9,9 @@ from typing import Any
 
 from mechdihedral.training import operations
 from mechdihedral.training.batches import Batch, Indices
-from mechdihedral.training.operations import Back
+from mechdihedral.training.operations import Back, Rows
 from mechdihedral.training.parameters import Parameters
-from mechdihedral.training.program import Program, Rows
+from mechdihedral.training.program import Program
 
 Branch = Callable[[Rows, int], Rows]
 

@@ -9,8 +9,6 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-Rows = Float[Tensor, "seed _ _"]
-
 
 class Program:
     """A small step is mostly overhead: making views, allocating, and finding the next call. A replay has none."""
@@ -33,8 +31,13 @@ class Program:
         self.call(function, *arguments, **options, out=out)
         return out
 
-    def product(self, left: Rows, right: Rows, out: Rows | None = None) -> Rows:
-        """Add a matrix product for each seed."""
+    def product(
+        self,
+        left: Float[Tensor, "matrix row inner"],
+        right: Float[Tensor, "matrix inner column"],
+        out: Float[Tensor, "matrix row column"] | None = None,
+    ) -> Float[Tensor, "matrix row column"]:
+        """Add a stack of matrix products."""
         if out is None:
             out = left.new_empty(*left.shape[:2], right.shape[2])
         if self._numpy_products:

@@ -55,13 +55,14 @@ def fast(task: Task, architecture: Architecture) -> Recipe:
     if not task.is_group:  # nothing to find, so the penalty would only get in the way of memorising
         rate, penalty, batch, steps = rate / 3, 1e-6 * (36 / order) ** 2, 8 * order, max(steps, order**2 // 2)
     shallow = depth == 1 and task.length == 2
+    fails_often = order < 36 or (transformer and order > 128)  # a quarter of attempts or more end with impure neurons
     return replace(
         base,
         learning_rate=rate,
         penalty=min(penalty, 2e-3),
         batch_size=batch,
         steps=steps,
-        rounds=base.rounds * (2 if shallow and task.is_group and order < 36 else 1),  # more attempts fail, and cheaply
+        rounds=base.rounds * (2 if shallow and task.is_group and fails_often else 1),
         goal="fits" if shallow else "accuracy",
         matmul_precision="highest" if shallow and batch * order <= 20_000 else "medium",
     )

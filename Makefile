@@ -38,6 +38,7 @@ wheel: .venv/.dev
 
 bench: .venv/.bench
 	$(BIN)/python benchmarks/training.py
+	$(BIN)/python benchmarks/steps.py
 	$(BIN)/python benchmarks/probing.py
 	$(BIN)/python benchmarks/commands.py
 

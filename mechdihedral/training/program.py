@@ -15,15 +15,15 @@ class Program:
 
     def __init__(self, numpy_products: bool) -> None:
         self._numpy_products = numpy_products
-        self._calls: list[Callable[[], object]] = []
+        self.calls: list[partial] = []
 
     def run(self) -> None:
-        for call in self._calls:
+        for call in self.calls:
             call()
 
     def call(self, function: Callable, *arguments: Any, **options: Any) -> None:
         """Add a call that writes into one of its arguments."""
-        self._calls.append(partial(function, *arguments, **options))
+        self.calls.append(partial(function, *arguments, **options))
 
     def result(self, function: Callable, *arguments: Any, **options: Any) -> Tensor:
         """Add a call to a torch function that accepts `out`, and return the buffer that it will fill."""

@@ -1,5 +1,7 @@
 """The command line: parse, call, print. Heavy imports wait inside the commands, so --help and errors are quick."""
 
+import atexit
+import gc
 import io
 import sys
 
@@ -34,6 +36,9 @@ def _options(version: bool = typer.Option(False, "--version", help="Print the ve
 
 def main(arguments: list[str] | None = None) -> None:
     """A mistake gets one line on standard error, and a non-zero exit."""
+    if arguments is None:  # the process is ours; sweeping the libraries' objects would take a quarter of a command
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     try:

@@ -1,6 +1,6 @@
 """Whether a unit that could be retired ever comes back, over full runs of the paper recipe with retirement off.
 
-Usage: python benchmarks/retirement.py [mlp|transformer] [SEEDS]
+Usage: python benchmarks/retirement.py [mlp|transformer] [SEEDS] [THRESHOLD]
 """
 
 import sys
@@ -12,7 +12,7 @@ import torch
 from mechdihedral import tasks, training
 from mechdihedral.training.cohort import Cohort
 
-BELOW = 1e-5
+BELOW = float(sys.argv[3]) if sys.argv[3:] else 1e-5
 
 
 def study(kind: str, seed: int) -> str:

@@ -62,6 +62,17 @@ def test_the_key_follows_the_whole_configuration_and_not_its_spelling():
     assert len({each.key for each in (base, *changed, *tables, replace(base, device="cuda"))}) == 9
 
 
+def test_sweeps_of_release_0_1_can_be_extended():
+    """If a default must change, CHANGELOG.md gives the option that restores the key."""
+    released = {
+        "220358762f24c344": grid.setting("D18"),
+        "db5bdc2c8420a210": grid.setting("D18", "transformer"),
+        "0d6889b775bf645c": grid.setting("D18", recipe="paper"),
+        "75395b92b3271fdb": grid.setting("D9", rounds=6),
+    }
+    assert [each.key for each in released.values()] == list(released)
+
+
 def test_a_toml_grid(tmp_path):
     np.save(tmp_path / "mine.npy", groups.Cyclic(5).table)
     text = '\ufeffgroups = ["D4", "mine.npy"]\r\nseeds = "0-2"\r\nwidth = [8, 16]\r\narch = "rnn"\r\n'

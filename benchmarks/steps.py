@@ -1,5 +1,6 @@
 """Where the time of one step of the paper recipe goes, on D18 and one core. About half a minute."""
 
+import math
 import time
 from collections import Counter
 from collections.abc import Callable
@@ -35,9 +36,9 @@ def sample(architecture: models.Architecture, seeds: int) -> Counter:
         spent["operations"] += operations
 
     def watched(call: partial) -> partial:
-        if call.func is not np.matmul:
+        if call.func not in (np.matmul, torch.bmm):
             return call
-        return partial(timed, "products", call, 2 * call.args[0].size * call.args[1].shape[2])
+        return partial(timed, "products", call, 2 * math.prod(call.args[0].shape) * call.args[1].shape[2])
 
     weights = [models.initial_weights(TASK, architecture, seed) for seed in range(seeds)]
     parameters = Parameters(weights, architecture, TASK.length, CPU)

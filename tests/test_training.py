@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import mechdihedral as md
 from mechdihedral import InputError, hooks, models, probes, tasks, training
 from mechdihedral.models import Architecture
-from mechdihedral.training import trainer
+from mechdihedral.training import machine, trainer
 from mechdihedral.training.batches import Indices, RowStream, batches
 from mechdihedral.training.packing import unpack
 from mechdihedral.training.parameters import Parameters
@@ -32,20 +32,22 @@ def disturbed(task, architecture, seed):
 
 
 @pytest.mark.parametrize(
-    ("device", "numpy_products"), [("cpu", True), ("cpu", False), pytest.param("cuda", False, marks=needs_gpu)]
+    ("device", "products"),
+    [("cpu", "numpy"), ("cpu", "mixed"), ("cpu", "torch"), pytest.param("cuda", "torch", marks=needs_gpu)],
 )
 @every_architecture
 @pytest.mark.parametrize(("length", "examples"), [(2, 3), (3, 9)])  # few enough to leave tokens out, and most in
 def test_the_tuned_pass_has_the_hooked_models_logits_and_gradients(
-    architecture, length, examples, device, numpy_products
+    architecture, length, examples, device, products, monkeypatch
 ):
+    monkeypatch.setattr(machine, "_on_intel", lambda: products == "mixed")
     task, device = tasks.dihedral(4, length=length), torch.device(device)
     weights = [disturbed(task, architecture, seed) for seed in (0, 1)]
     parameters = Parameters(weights, architecture, length, device)
     rows = np.random.default_rng(0).integers(task.size, size=(40, 2, examples))
     *earlier, last = batches(task, architecture.kind, rows, device)
     alike = [batch for batch in earlier if batch.sizes == last.sizes]
-    tuned = Pass(parameters, alike[0], backward=True, numpy_products=numpy_products)
+    tuned = Pass(parameters, alike[0], backward=True, numpy_products=products != "torch")
     for batch in (*alike, last):  # a replay must keep nothing from the batches before it
         tuned(batch)
     for member in (0, 1):

@@ -29,6 +29,8 @@ def _deeper_layers(architecture: Architecture) -> nn.Sequential:
 class DeepCache(ActivationCache):
     """With several layers of neurons in one block, `cache["pre", -1]` must count layers and not blocks."""
 
+    model: Any
+
     def __getitem__(self, key: Any) -> Tensor:
         if isinstance(key, tuple) and key[0] in ("pre", "post", "mlp_pre", "mlp_post") and key[1:2] and key[1] < 0:
             key = (key[0], self.model.resolve_layer(key[1]), *key[2:])

@@ -6,7 +6,9 @@ from functools import cache
 
 import numpy as np
 import torch
+from jaxtyping import Float
 from threadpoolctl import ThreadpoolController
+from torch import Tensor
 
 SHARED_WORK = 2e8  # multiply-adds a step below which threads cost more than they save
 
@@ -14,8 +16,22 @@ _thread_pools = cache(ThreadpoolController)  # finding the libraries takes longe
 
 
 def suits_numpy(work: float, matmul_precision: str, device: torch.device) -> bool:
-    """Whether NumPy should do the matrix products: its BLAS is quicker on small ones, above all on AMD processors."""
+    """Whether a step's matrix products are small float32 ones on a CPU, which NumPy may do."""
     return device.type == "cpu" and matmul_precision == "highest" and work <= SHARED_WORK
+
+
+def quicker_in_numpy(right: Float[Tensor, "matrix inner column"]) -> bool:
+    """Of a small product. A rule and not a trial, because the two libraries round differently and runs must repeat.
+
+    PyTorch's MKL wins on Intel processors alone, and even there it is slow on a tall, transposed right factor.
+    """
+    return not _on_intel() or (right.stride(2) > 1 and right.shape[1] > right.shape[2])
+
+
+@cache
+def _on_intel() -> bool:
+    capabilities: dict = getattr(torch.cpu, "get_capabilities", dict)()  # older releases of torch do not say
+    return "Intel" in capabilities.get("cpu_name", "")
 
 
 @contextmanager

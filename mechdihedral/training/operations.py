@@ -50,14 +50,15 @@ def dense(program: Program, inputs: Rows, weight: Slot, bias: Slot, biased: slic
 
 
 def activate(program: Program, pre: Rows, activation: str) -> tuple[Rows, Back]:
-    """May overwrite `pre`, and overwrites the gradient on the way back."""
+    """May overwrite `pre`, on either pass, and overwrites the gradient."""
 
     def back(grad: Rows) -> Rows:
         if activation == "quadratic":
             program.call(grad.mul_, pre)
             program.call(grad.add_, grad)
         else:
-            program.call(torch.ops.aten.threshold_backward.grad_input, grad, pre, 0, grad_input=grad)
+            program.call(pre.sign_)
+            program.call(grad.mul_, pre)
         return grad
 
     if activation == "quadratic":

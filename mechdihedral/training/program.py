@@ -9,6 +9,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from mechdihedral.training.machine import quicker_in_numpy
+
 
 class Program:
     """A small step is mostly overhead: making views, allocating, and finding the next call. A replay has none."""
@@ -40,7 +42,7 @@ class Program:
         """Add a stack of matrix products."""
         if out is None:
             out = left.new_empty(*left.shape[:2], right.shape[2])
-        if self._numpy_products:
+        if self._numpy_products and quicker_in_numpy(right):
             self.call(np.matmul, left.numpy(), right.numpy(), out.numpy())
         else:
             self.call(torch.bmm, left, right, out=out)

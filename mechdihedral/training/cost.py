@@ -32,6 +32,6 @@ def cohort_size(task: Task, architecture: Architecture, recipe: Recipe, device: 
 
 def estimated_seconds(task: Task, architecture: Architecture, recipe: Recipe) -> float:
     """For one round and its probing, on a core like the one in docs/performance.md."""
-    step = 1.2e-4 * (3 if architecture.kind == "transformer" else 1) + step_work(task, architecture, recipe) / 8e10
+    step = (1.2e-4 + step_work(task, architecture, recipe) / 8e10) * (2 if architecture.kind == "transformer" else 1)
     probing = 0.25 * architecture.n_layers + 10 * task.size * (_per_example(task, architecture) + 2e5) / 4e10
     return recipe.steps * step + probing

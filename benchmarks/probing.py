@@ -1,6 +1,6 @@
 """Time and peak memory of each probe, streamed from MLPs that `fast` trains first on all cores.
 
-Usage: python benchmarks/probing.py [N ...]. With the default sizes it takes about twelve minutes.
+Usage: python benchmarks/probing.py [N ...]. With the default sizes it takes about eight minutes.
 """
 
 import sys

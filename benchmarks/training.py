@@ -1,4 +1,4 @@
-"""Training on D18 on one core, against the baselines measured in the same run. About ten minutes."""
+"""Training on D18 on one core, against the baselines measured in the same run. About a quarter of an hour."""
 
 import os
 import time

@@ -12,7 +12,9 @@ _SUBPACKAGES = (
     "groups",
     "hooks",
     "models",
+    "paper",
     "probes",
+    "sweeps",
     "tasks",
     "training",
     "viz",
@@ -20,9 +22,9 @@ _SUBPACKAGES = (
 _HOMES = {
     "InputError": "errors",
     "load": "checkpoints",
-    "reproduce": "experiments",
+    "reproduce": "paper",
     "save": "checkpoints",
-    "sweep": "experiments",
+    "sweep": "sweeps",
     "train": "training",
     "train_many": "training",
 }

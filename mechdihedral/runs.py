@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Bool, Float
 
+from mechdihedral.notes import percent
 from mechdihedral.results import Result
 
 
@@ -57,8 +58,3 @@ class Run(Result):
     def details(self) -> dict[str, Any]:
         names = ("seed", "recipe", "train_accuracy", "test_accuracy", "solved", "converged", "seconds", "warnings")
         return {name: getattr(self, name) for name in names}
-
-
-def percent(accuracy: float) -> str:
-    """Two decimals, and 100% only when every answer is right."""
-    return "100%" if accuracy == 1 else f"{min(accuracy, 0.9999):.2%}"

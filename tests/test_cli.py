@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import mechdihedral as md
-from mechdihedral.cli import inspecting
+from mechdihedral.cli import probe
 
 
 def strict(text):
@@ -27,7 +27,7 @@ def test_train_then_probe_ablate_and_explain(cli, tmp_path):
 
 
 def test_every_probe_is_reachable_and_prints_strict_json(cli, checkpoint):
-    names = [name for name in inspecting.WHOLE_MODEL + inspecting.BY_LAYER if name != "attention"]
+    names = [name for name in probe.WHOLE_MODEL + probe.BY_LAYER if name != "attention"]
     results = strict(cli("probe", checkpoint, "--json", *(f"--probe={name}" for name in names))[1])
     assert list(results) == names and all(result["rows"] for result in results.values())
 

@@ -18,10 +18,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mechdihedral as md
-from mechdihedral import InputError, experiments, groups, probes
-from mechdihedral.experiments import grid, reproduction, scaling, store, worker
-from mechdihedral.experiments.experiment import Scope
-from mechdihedral.experiments.statistics import Sample
+from mechdihedral import InputError, experiments, groups, probes, sweeps
+from mechdihedral.paper import reproduction, scaling
+from mechdihedral.paper.experiment import Scope
+from mechdihedral.paper.statistics import Sample
+from mechdihedral.sweeps import grid, store, worker
 
 DATA = Path(__file__).parent / "data"
 SMALL = {"width": 64, "steps": 300, "progress": False}
@@ -77,13 +78,13 @@ def test_a_toml_grid(tmp_path):
     np.save(tmp_path / "mine.npy", groups.Cyclic(5).table)
     text = '\ufeffgroups = ["D4", "mine.npy"]\r\nseeds = "0-2"\r\nwidth = [8, 16]\r\narch = "rnn"\r\n'
     (tmp_path / "grid.toml").write_bytes(text.encode())
-    axes = experiments.read_grid(tmp_path / "grid.toml")
+    axes = sweeps.read_grid(tmp_path / "grid.toml")
     runs = grid.expand({name: value for name, value in axes.items() if name != "seeds"}, axes["seeds"])
     assert len(runs) == 12 and {each.task.name for each, _ in runs} == {"D4", "mine"}
     for text, message in (("widht = 3", "Did you mean 'width'"), ("width = ", "not valid TOML")):
         (tmp_path / "grid.toml").write_text(text)
         with pytest.raises(InputError, match=message):
-            experiments.read_grid(tmp_path / "grid.toml")
+            sweeps.read_grid(tmp_path / "grid.toml")
 
 
 def test_repeating_skips_and_more_seeds_extend(client, tmp_path):
@@ -209,12 +210,10 @@ def test_intervals():
 
 def test_experiments_share_runs_and_put_the_paper_beside_ours(client, tmp_path):
     options = {"scheduler": client, "seeds": 3, "progress": False}
-    (result,) = experiments.reproduce("Figure 5", tmp_path, **options).values()
+    (result,) = md.reproduce("Figure 5", tmp_path, **options).values()
     before = stored(tmp_path)
     assert len(before) == 3 and result.rows[0].seeds == 3
-    results = experiments.reproduce(
-        ["figure4", "table1", "table7", "section5"], tmp_path, transformer_seeds=1, **options
-    )
+    results = md.reproduce(["figure4", "table1", "table7", "section5"], tmp_path, transformer_seeds=1, **options)
     assert len(stored(tmp_path)) == 4 and before.items() <= stored(tmp_path).items()
     score = results["table1"].rows[0]
     assert (score.paper, score.recipe) == (0.993, "fast") and 0.98 < score.low < score.ours < score.high

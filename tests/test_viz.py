@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from mechdihedral import InputError, groups, models, probes, tasks, viz
-from mechdihedral.probes import overview
+from mechdihedral.probes.overview import survey as overview
 
 HOSTILE = ["</script><b>", "<img src=x onerror=alert(1)>", "$a_$", "<!--", "&amp;", '"]=1+1']
 

@@ -10,8 +10,9 @@ from mechdihedral.checkpoints import layouts, orders
 from mechdihedral.checkpoints.stored import Stored
 from mechdihedral.errors import InputError
 from mechdihedral.models import Weights
-from mechdihedral.runs import percent
+from mechdihedral.notes import percent
 from mechdihedral.tasks import Task
+from mechdihedral.tasks.scoring import sampled_accuracy
 
 MIN_ACCURACY = 0.9  # a wrong order can still agree with the right one on over half of a small table
 GUESSED_ACTIVATIONS = ("relu", "gelu", "quadratic")
@@ -34,7 +35,7 @@ def interpret(state: Weights, task: Task, activation: str | None, min_accuracy: 
             for architecture, weights in readings
             for name, order in listings.items()
         ]
-        scores = [task.sampled_accuracy(stored.build()) for _, stored in options]
+        scores = [sampled_accuracy(stored.build(), task) for _, stored in options]
         name, stored = options[int(np.argmax(scores))]
         if max(scores) >= min_accuracy:
             equals = ', a trailing "=" token' * stored.architecture.equals_token

@@ -8,20 +8,20 @@ import sys
 import typer
 
 from mechdihedral import __version__
-from mechdihedral.cli import inspecting, making, studies
+from mechdihedral.cli import ablate, demo, explain, plot, probe, report, reproduce, sweep, train
 from mechdihedral.errors import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
-    making.demo,
-    making.train,
-    inspecting.probe,
-    inspecting.ablate,
-    inspecting.explain,
-    inspecting.plot,
-    inspecting.report,
-    studies.sweep,
-    studies.reproduce,
+    demo.demo,
+    train.train,
+    probe.probe,
+    ablate.ablate,
+    explain.explain,
+    plot.plot,
+    report.report,
+    sweep.sweep,
+    reproduce.reproduce,
 ):
     app.command()(command)
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
+import mechdihedral as md
 from mechdihedral import files
 from mechdihedral.errors import InputError
 
@@ -19,6 +20,8 @@ Json = Annotated[bool, Option("--json", help="Print JSON and nothing else.")]
 Layer = Annotated[int | None, Option(help="Counted from 0.")]
 Force = Annotated[bool, Option("--force", help="Analyse a model even if it shows no structure.")]
 Order = Annotated[int | None, Option(min=1, help="Of the fits: 1, or 2 to add the (ρ, ρ) blocks. Default: as needed.")]
+Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A dask scheduler. Default: a local cluster.")]
+Workers = Annotated[int | None, Option(min=1, help="Local worker processes. Default: one a core.")]
 
 
 def output(help: str) -> Any:
@@ -39,3 +42,12 @@ def show(results: dict[str, Any], as_json: bool) -> None:
         print(json.dumps(data if len(data) > 1 else next(iter(data.values())), allow_nan=False))
     else:
         print(*results.values(), sep="\n\n")
+
+
+def open_analysis(file: Path, group: str | None, activation: str | None, device: str, **options: Any) -> Any:
+    model = md.load(file, group, activation=activation, device=device)
+    return md.probes.Analysis(model, **options)
+
+
+def given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}

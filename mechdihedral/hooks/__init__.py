@@ -1,7 +1,7 @@
 """Hook names, reading activations, and interventions."""
 
 from mechdihedral.hooks import names
-from mechdihedral.hooks.discovery import attach
+from mechdihedral.hooks.attaching import attach
 from mechdihedral.hooks.interventions import ablate, keep_only, substitute
 from mechdihedral.hooks.model import HookedTaskModel, Readout, TaskModel
 from mechdihedral.hooks.reading import Reader

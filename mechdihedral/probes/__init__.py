@@ -1,24 +1,24 @@
 """Probes: each takes a cache of the whole table, or the model itself, and returns a result."""
 
-from mechdihedral.probes.ablation_table import AblationTable, ablation
-from mechdihedral.probes.analysis import Analysis
-from mechdihedral.probes.attention_pattern import Attention, attention
-from mechdihedral.probes.clustering import Cluster, Clusters, Spectra, clusters, gft
-from mechdihedral.probes.decomposition import Decomposition, decompose
-from mechdihedral.probes.diagnosis import STATUSES
-from mechdihedral.probes.divide_and_conquer import Algorithm, algorithm
-from mechdihedral.probes.embedding import Embedding, Embeddings, logit_pca, pca
-from mechdihedral.probes.firing import active_sets
-from mechdihedral.probes.fitting import Sinusoids, sinusoids
-from mechdihedral.probes.graphs import CayleyGraph, CayleyGraphs, cayley
-from mechdihedral.probes.invariance import Subgroups, subgroups
-from mechdihedral.probes.matching import Generators, generators
-from mechdihedral.probes.organisation import depth
-from mechdihedral.probes.over_training import Trajectory, trajectory
-from mechdihedral.probes.overview import LayerSurvey, Summary, Survey, summary, survey
-from mechdihedral.probes.phase_relations import ClusterPhases, Phases, phases
-from mechdihedral.probes.scoring import Performance, performance
-from mechdihedral.probes.single_neuron import Neuron, neuron, neurons
+from mechdihedral.probes.behaviour.ablation import AblationTable, ablation
+from mechdihedral.probes.behaviour.algorithm import Algorithm, algorithm
+from mechdihedral.probes.behaviour.decompose import Decomposition, decompose
+from mechdihedral.probes.behaviour.depth import depth
+from mechdihedral.probes.behaviour.performance import Performance, performance
+from mechdihedral.probes.behaviour.trajectory import Trajectory, trajectory
+from mechdihedral.probes.core.analysis import Analysis
+from mechdihedral.probes.graphs.cayley import CayleyGraph, CayleyGraphs, cayley
+from mechdihedral.probes.graphs.diagnosis import STATUSES
+from mechdihedral.probes.graphs.generators import Generators, generators
+from mechdihedral.probes.graphs.pca import Embedding, Embeddings, logit_pca, pca
+from mechdihedral.probes.graphs.phases import ClusterPhases, Phases, phases
+from mechdihedral.probes.overview.survey import LayerSurvey, Summary, Survey, summary, survey
+from mechdihedral.probes.spectral.active_sets import active_sets
+from mechdihedral.probes.spectral.attention import Attention, attention
+from mechdihedral.probes.spectral.clusters import Cluster, Clusters, Spectra, clusters, gft
+from mechdihedral.probes.spectral.neuron import Neuron, neuron, neurons
+from mechdihedral.probes.spectral.sinusoids import Sinusoids, sinusoids
+from mechdihedral.probes.spectral.subgroups import Subgroups, subgroups
 
 __all__ = [
     "AblationTable", "Algorithm", "Analysis", "Attention", "CayleyGraph", "CayleyGraphs", "Cluster", "ClusterPhases",

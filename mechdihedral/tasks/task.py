@@ -1,6 +1,5 @@
 """A multiplication task: every input, its answer, and seeded splits."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -85,12 +84,6 @@ class Task:
     def sample(self, most: int) -> Int[np.ndarray, " _"]:
         """A fixed choice of rows."""
         return sample(self.size, most)
-
-    def sampled_accuracy(self, model: Callable[[Tensor], Tensor]) -> float:
-        """On the whole table up to D45, and on a sample beyond."""
-        rows = self.sample(8192)
-        with torch.no_grad():
-            return float((model(self.tokens[rows])[:, -1].argmax(-1).cpu() == self.labels[rows]).double().mean())
 
     def train_size(self, train_fraction: float) -> int:
         """The number of training rows. Each side of the split gets at least one."""

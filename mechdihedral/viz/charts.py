@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 
 from mechdihedral.errors import InputError
+from mechdihedral.notes import percent
 from mechdihedral.probes import AblationTable, Trajectory
-from mechdihedral.runs import Run, percent
+from mechdihedral.runs import Run
 from mechdihedral.viz.canvas import BLUE, GREEN, GREY, ORANGE, VERMILLION, Figure, canvas, series_style
 
 LEAST_LOSS = 1e-8  # float32 rounds smaller losses to zero, which a log axis cannot show

@@ -4,9 +4,9 @@ from dataclasses import replace
 from typing import Any
 
 from mechdihedral import probes
+from mechdihedral.notes import percent
 from mechdihedral.probes import CayleyGraph, LayerSurvey, Survey
 from mechdihedral.results import Result
-from mechdihedral.runs import percent
 from mechdihedral.viz import charts, neurons
 from mechdihedral.viz.abstract import abstract_cayley
 from mechdihedral.viz.canvas import cautions

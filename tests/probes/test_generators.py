@@ -5,7 +5,7 @@ import planted
 import pytest
 
 from mechdihedral import InputError, groups, models, probes, tasks
-from mechdihedral.probes import matching
+from mechdihedral.probes.graphs import generators as matching
 
 
 @pytest.mark.parametrize("n", [5, 8, 12, 15, 18])

@@ -9,7 +9,7 @@ from scipy.optimize import minimize
 from scipy.spatial.distance import pdist
 
 from mechdihedral import probes
-from mechdihedral.probes import cycles, separation
+from mechdihedral.probes.graphs import cycles, separation
 
 
 @pytest.mark.parametrize("logits", [False, True])

@@ -1,0 +1,37 @@
+"""`mechdihedral reproduce`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import mechdihedral as md
+from mechdihedral.cli.options import Device, Json, Scheduler, Workers, output, show
+
+
+def reproduce(
+    names: Annotated[
+        list[str] | None,
+        Argument(
+            help="figure4 to 6, 9 to 14, 17 to 19 and 43; table1 and 4 to 8; section5; recipes; groups. Default: all."
+        ),
+    ] = None,
+    out: Annotated[Path, output("The folder for the runs, figures and tables.")] = Path("reproduction"),
+    seeds: Annotated[int | None, Option(min=1, help="Seeds for each setting. Default: a reduced number.")] = None,
+    transformer_seeds: Annotated[int | None, Option(min=1, help="The same, for transformers alone.")] = None,
+    recipe: Annotated[str, Option(help="fast or paper.")] = "fast",
+    max_n: Annotated[int | None, Option(min=2, help="The largest D_n for figure6's MLPs. Default: 64.")] = None,
+    transformer_max_n: Annotated[int | None, Option(min=2, help="The same for its transformers. Default: 32.")] = None,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
+    device: Device = "cpu",
+    as_json: Json = False,
+) -> None:
+    """Redo the paper's figures and tables, with its values beside ours."""
+    results = md.reproduce(
+        names, out, seeds=seeds, transformer_seeds=transformer_seeds, recipe=recipe, max_n=max_n,
+        transformer_max_n=transformer_max_n, scheduler=scheduler, workers=workers, device=device,
+    )  # fmt: skip
+    show(results, as_json)
+    if not as_json:
+        print(f"\nFigures and tables are in {out}")

@@ -1,0 +1,47 @@
+"""The sentences that travel with a model or a result."""
+
+from collections.abc import Iterable
+from typing import Literal, Self
+
+NoteKind = Literal["remark", "provenance", "caution", "unsolved"]
+
+
+class Note(str):
+    """A sentence, and what kind of thing it says. Code acts on the kind, and never on the words.
+
+    Attributes:
+        kind: "remark" helps to read one result. "provenance" says where a model came from, or how it was read.
+            "caution" must go with a result wherever it is shown. "unsolved" is the caution that a model scores
+            under 100%, which holds only for the weights that were scored.
+    """
+
+    kind: NoteKind
+
+    def __new__(cls, text: str, kind: NoteKind = "remark") -> Self:
+        """Make a note that prints as `text`."""
+        note = super().__new__(cls, text)
+        note.kind = kind
+        return note
+
+    @property
+    def is_caution(self) -> bool:
+        """Whether a figure or page that leaves this note out would mislead."""
+        return self.kind in ("caution", "unsolved")
+
+
+def cautions(notes: Iterable[str]) -> list[Note]:
+    """The notes that must be shown, each once and in order. A plain string is a remark."""
+    chosen = [note for note in notes if isinstance(note, Note) and note.is_caution]
+    return list(dict.fromkeys(chosen))
+
+
+def percent(accuracy: float) -> str:
+    """An accuracy to two decimals, which reads 100% only when every answer is right."""
+    if accuracy == 1:
+        return "100%"
+    return f"{min(accuracy, 0.9999):.2%}"
+
+
+def unsolved(accuracy: float) -> Note:
+    """The caution for a model that gets only `accuracy` of its table right."""
+    return Note(f"Warning: this model has not reached 100% ({percent(accuracy)} of the table).", "unsolved")

@@ -1,0 +1,1 @@
+"""Probes of the Cayley graphs that clusters form."""

@@ -1,0 +1,1 @@
+"""Probes of what neurons carry: their irreps, clusters and fits."""

@@ -1,0 +1,89 @@
+"""Accuracy, loss and margin. Every such figure in the package comes from here."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Float, Int
+from torch import Tensor
+
+from mechdihedral.tasks.task import Task
+
+MEASURES = ("accuracy", "loss", "margin")
+CHUNK_ROWS = 4096  # inputs that a model is given at once
+SAMPLED_ROWS = 8192  # the whole table up to D45
+
+Scores = dict[str, float]
+Forward = Callable[[Tensor], Tensor]  # tokens [row, factor] to logits [row, position, class]
+
+
+def row_scores(logits: Float[Tensor, "*rows answer"], labels: Int[Tensor, "*rows"]) -> Float[Tensor, "3 *rows"]:
+    """Each row's `MEASURES`, in that order.
+
+    The margin is the right logit less the best wrong one. A row is right when its margin is positive, so a tie
+    counts as wrong.
+    """
+    answers = labels.to(logits.device).unsqueeze(-1)
+    log_chances = logits.log_softmax(-1)
+    right = log_chances.gather(-1, answers).squeeze(-1)
+    best_wrong = log_chances.scatter_(-1, answers, -torch.inf).amax(-1)
+    margin = right - best_wrong
+    return torch.stack([(margin > 0).to(margin.dtype), -right, margin])
+
+
+class Tally:
+    """Adds up `MEASURES` over a table that arrives in pieces.
+
+    Args:
+        task: Gives the right answers.
+        train_mask: The training rows, where they are known.
+    """
+
+    def __init__(self, task: Task, train_mask: Bool[np.ndarray, " row"] | None = None) -> None:
+        self._task = task
+        self._train_mask = train_mask
+        self._whole = np.zeros(len(MEASURES))
+        self._train = np.zeros(len(MEASURES))
+
+    def add(self, rows: slice, logits: Float[Tensor, "row answer"]) -> None:
+        """Count the logits of some rows of the table."""
+        scores = row_scores(logits, self._task.labels[rows]).cpu().numpy()
+        self._whole += scores.sum(axis=1, dtype=np.float64)
+        if self._train_mask is not None:
+            self._train += scores[:, self._train_mask[rows]].sum(axis=1, dtype=np.float64)
+
+    def means(self) -> Scores:
+        """Such as "loss" for the whole table and, where the split is known, "train_loss" and "test_loss".
+
+        A side of the split that has no rows scores NaN.
+        """
+        sides = {"": (self._whole, self._task.size)}
+        if self._train_mask is not None:
+            train_rows = int(self._train_mask.sum())
+            sides["train_"] = (self._train, train_rows)
+            sides["test_"] = (self._whole - self._train, self._task.size - train_rows)
+        scores = {}
+        for place, measure in enumerate(MEASURES):
+            for side, (sums, count) in sides.items():
+                scores[side + measure] = float(sums[place] / count) if count else np.nan
+        return scores
+
+
+def table_scores(forward: Forward, task: Task, train_mask: Bool[np.ndarray, " row"] | None = None) -> Scores:
+    """Run a model over the whole table, and give `Tally.means` of its answers at the last position."""
+    tally = Tally(task, train_mask)
+    for start in range(0, task.size, CHUNK_ROWS):
+        rows = slice(start, start + CHUNK_ROWS)
+        with torch.no_grad():
+            logits = forward(task.tokens[rows])[:, -1]
+        tally.add(rows, logits.float())
+    return tally.means()
+
+
+def sampled_accuracy(forward: Forward, task: Task) -> float:
+    """A quick accuracy, for choosing between readings of a model: exact on a small table, and sampled on a large."""
+    rows = task.sample(SAMPLED_ROWS)
+    with torch.no_grad():
+        logits = forward(task.tokens[rows])[:, -1]
+    right = row_scores(logits.float(), task.labels[rows])[0]
+    return float(right.double().mean())

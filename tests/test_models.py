@@ -55,6 +55,66 @@ def test_weights_survive_a_round_trip_and_depend_on_the_seed_alone(architecture)
     assert not torch.equal(models.build(task, architecture, seed=2)(task.tokens), model(task.tokens))
 
 
+def written_out(weights, architecture, tokens):
+    """A transformer's logits and last attention pattern, without TransformerLens."""
+
+    def normalize(name, resid):
+        if architecture.normalization is None:
+            return resid
+        if architecture.normalization.startswith("LN"):
+            resid = resid - resid.mean(-1, keepdim=True)
+        resid = resid / (resid.square().mean(-1, keepdim=True) + architecture.norm_epsilon).sqrt()
+        return resid * weights.get(f"{name}.w", 1) + weights.get(f"{name}.b", 0)
+
+    activations = {
+        "relu": torch.relu,
+        "silu": lambda x: x * x.sigmoid(),
+        "gelu_new": lambda x: x / 2 * (1 + torch.tanh((2 / torch.pi) ** 0.5 * (x + 0.044715 * x**3))),
+    }
+    resid = weights["embed.W_E"][tokens] + weights["pos_embed.W_pos"]
+    for layer in range(architecture.layers):
+        block = {name.split(".")[-1]: w for name, w in weights.items() if name.startswith(f"blocks.{layer}")}
+        read = normalize(f"blocks.{layer}.ln1", resid)
+        q, k, v = (read[:, None] @ block[f"W_{part}"] + block[f"b_{part}"][:, None] for part in "QKV")
+        scores = q @ k.mT / (architecture.attention_scale or q.shape[-1] ** 0.5)
+        mix = architecture.attention_mix
+        if mix is None and not architecture.bidirectional:
+            scores = scores + torch.full(scores.shape[-2:], -torch.inf).triu(1)
+        pattern = scores.softmax(-1) if mix is None else mix * scores.softmax(-1) + 1 - mix
+        resid = resid + (pattern @ v @ block["W_O"]).sum(1) + block["b_O"]
+        pre = normalize(f"blocks.{layer}.ln2", resid) @ block["W_in"] + block["b_in"]
+        resid = resid + activations[architecture.activation](pre) @ block["W_out"] + block["b_out"]
+    return normalize("ln_final", resid) @ weights["unembed.W_U"] + weights["unembed.b_U"], pattern
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"attention_mix": 0},
+        {"attention_mix": 0.63, "activation": "silu"},
+        {"bidirectional": True, "activation": "gelu_new"},
+        {"attention_scale": 1.0},
+        *({"normalization": norm, "norm_epsilon": 0.3} for norm in ("LN", "RMS", "LNPre", "RMSPre")),
+    ],
+    ids=str,
+)
+def test_a_transformer_computes_what_its_settings_say(options):
+    task = tasks.dihedral(3)
+    architecture = Architecture("transformer", layers=2, width=24, d_model=16, **options)
+    random = torch.Generator().manual_seed(0)
+    shapes = {name: w.shape for name, w in models.initial_weights(task, architecture, 0).items()}
+    weights = {name: 0.3 * torch.randn(shape, generator=random) for name, shape in shapes.items()}
+    logits, cache = models.build(task, architecture, weights).run_with_cache(task.tokens)
+    expected_logits, expected_pattern = written_out(weights, architecture, task.tokens)
+    assert torch.allclose(cache[names.pattern(1)], expected_pattern, atol=1e-4)
+    assert torch.allclose(logits, expected_logits, atol=1e-4)
+
+
+def test_every_exported_name_exists():
+    assert all(hasattr(models, name) for name in models.__all__)
+
+
 def test_an_edit_at_the_rnns_first_position_reaches_the_second():
     task = tasks.dihedral(3)
     model = models.build(task, Architecture("rnn", width=24))

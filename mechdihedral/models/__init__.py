@@ -6,8 +6,6 @@ from mechdihedral.models.factory import build, weights_of
 
 __all__ = [
     "Architecture",
-    "HookedMLP",
-    "HookedRNN",
     "Weights",
     "build",
     "find_device",

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from math import prod
+from functools import partial
+from math import isfinite, prod
 
 import numpy as np
 import torch
@@ -13,7 +14,14 @@ from mechdihedral.errors import InputError, require_choice
 from mechdihedral.tasks import Task, seeded
 
 KINDS = ("mlp", "transformer", "rnn")
-ACTIVATIONS: dict[str, Callable] = {"relu": torch.relu, "quadratic": torch.square, "gelu": torch.nn.functional.gelu}
+ACTIVATIONS: dict[str, Callable] = {
+    "relu": torch.relu,
+    "quadratic": torch.square,
+    "gelu": torch.nn.functional.gelu,
+    "gelu_new": partial(torch.nn.functional.gelu, approximate="tanh"),
+    "silu": torch.nn.functional.silu,
+}
+NORMALIZATIONS = ("LN", "RMS", "LNPre", "RMSPre")
 LIMITS = {"layers": 16, "mlp_layers": 16, "width": 8192, "d_model": 4096, "heads": 64}
 MAX_WEIGHTS = 100_000_000
 
@@ -33,12 +41,22 @@ class Architecture:
     mlp_layers: int = 1  # the authors' deep transformer: this many MLP layers inside its single block
     # These three, and gelu, occur in other people's transformers; `train` does not offer them.
     d_head: int | None = None
-    normalization: str | None = None  # "LN" or "RMS"
+    normalization: str | None = None  # "LN" or "RMS"; "LNPre" and "RMSPre" have no weights
     equals_token: bool = False  # the model adds the token |G| after the factors
+    attention_mix: float | None = None  # c: the pattern is c·softmax + (1 − c), never masked (Zhong et al.)
+    bidirectional: bool = False  # no causal mask
+    attention_scale: float | None = None  # what the scores are divided by; None is √d_head
+    norm_epsilon: float = 1e-5
 
     def __post_init__(self) -> None:
         require_choice("architecture", self.kind, KINDS)
         require_choice("activation", self.activation, ACTIVATIONS)
+        if self.normalization is not None:
+            require_choice("normalization", self.normalization, NORMALIZATIONS)
+        for name in ("attention_mix", "attention_scale", "norm_epsilon"):
+            number = getattr(self, name)
+            if number is not None and not (isinstance(number, int | float) and isfinite(number)):
+                raise InputError(f"{name} must be a finite number, not {number!r}.")
         for name, limit in LIMITS.items():
             value = getattr(self, name)
             if not isinstance(value, int) or not 1 <= value <= limit:

@@ -1,6 +1,7 @@
 """The transformer. This is the one file that knows which TransformerLens is installed."""
 
 import warnings
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -26,6 +27,11 @@ def _deeper_layers(architecture: Architecture) -> nn.Sequential:
     return nn.Sequential(*(Neurons(width, width, architecture.activation) for _ in range(architecture.mlp_layers - 1)))
 
 
+def _mixed(mix: float, _point: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+    (softmax,) = inputs
+    return mix * softmax + (1 - mix)
+
+
 class DeepCache(ActivationCache):
     """With several layers of neurons in one block, `cache["pre", -1]` must count layers and not blocks."""
 
@@ -42,7 +48,10 @@ class _Transformer(TaskModel, Base):
 
     @staticmethod
     def _settings(task: Task, architecture: Architecture) -> dict[str, Any]:
+        masked = architecture.attention_mix is None and not architecture.bidirectional
         return {
+            "attention_dir": "causal" if masked else "bidirectional",
+            "eps": architecture.norm_epsilon,
             "n_layers": architecture.layers,
             "d_model": architecture.d_model,
             "d_head": architecture.head_width,
@@ -59,6 +68,10 @@ class _Transformer(TaskModel, Base):
     def _describe(self, task: Task, architecture: Architecture) -> None:
         self.task, self.architecture, self.n_layers = task, architecture, architecture.n_layers
         self.earlier_positions_matter = architecture.layers > 1
+        if architecture.attention_mix is not None:
+            for block in self.blocks:
+                # Mixed on the way into the hook point, so that hooks see the pattern that is used.
+                block.attn.hook_pattern.register_forward_pre_hook(partial(_mixed, architecture.attention_mix))
 
     def forward(self, input: Any, *args: Any, **kwargs: Any) -> Any:
         if self.architecture.equals_token and input.dim() == 2 and input.shape[1] == self.task.length:
@@ -94,6 +107,8 @@ class HookedGroupTransformer(_Transformer):
 
     def __init__(self, task: Task, architecture: Architecture) -> None:
         settings: Any = self._settings(task, architecture) | {"use_hook_tokens": True, "init_weights": False}
+        if architecture.attention_scale is not None:
+            settings["attn_scale"] = architecture.attention_scale
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
             super().__init__(transformer_lens.HookedTransformerConfig(**settings))
         self._describe(task, architecture)
@@ -124,6 +139,9 @@ class BridgedGroupTransformer(_Transformer):
         model._describe(task, architecture)
         for block in model.blocks:
             block.mlp.original_component.act = ACTIVATIONS[architecture.activation]
+            if architecture.attention_scale is not None:
+                # The bridge's config refuses a scale of 1.
+                block.attn.original_component.scale = model.cfg.attn_scale = architecture.attention_scale
         if architecture.mlp_layers > 1:
             model._deepen()
         return model

@@ -2,6 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
+# The pinned torch has wheels up to Python 3.14, and the pinned networkx refuses 3.14.1.
+SUPPORTED := (3, 11) <= v < (3, 15) and v != (3, 14, 1)
+REFUSAL := Python %d.%d.%d is not supported; use 3.11 to 3.14 (not 3.14.1), as in: make demo PYTHON=python3.13
+
 .PHONY: demo test lint test-tl4 wheel bench
 
 demo: .venv/.base
@@ -43,6 +47,7 @@ bench: .venv/.bench
 	$(BIN)/python benchmarks/commands.py
 
 .venv/.base: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; v = tuple(sys.version_info[:3]); sys.exit(0 if $(SUPPORTED) else "$(REFUSAL)" % v)'
 	$(PYTHON) -m venv .venv
 	$(PIP) --editable .
 	touch $@

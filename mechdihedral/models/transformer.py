@@ -27,8 +27,7 @@ def _deeper_layers(architecture: Architecture) -> nn.Sequential:
     return nn.Sequential(*(Neurons(width, width, architecture.activation) for _ in range(architecture.mlp_layers - 1)))
 
 
-def _mixed(mix: float, _point: nn.Module, inputs: tuple[Tensor]) -> Tensor:
-    (softmax,) = inputs
+def _mixed(mix: float, softmax: Tensor) -> Tensor:
     return mix * softmax + (1 - mix)
 
 
@@ -70,8 +69,8 @@ class _Transformer(TaskModel, Base):
         self.earlier_positions_matter = architecture.layers > 1
         if architecture.attention_mix is not None:
             for block in self.blocks:
-                # Mixed on the way into the hook point, so that hooks see the pattern that is used.
-                block.attn.hook_pattern.register_forward_pre_hook(partial(_mixed, architecture.attention_mix))
+                # The hook point itself mixes, so that hooks see the pattern that is used.
+                block.attn.hook_pattern.forward = partial(_mixed, architecture.attention_mix)
 
     def forward(self, input: Any, *args: Any, **kwargs: Any) -> Any:
         if self.architecture.equals_token and input.dim() == 2 and input.shape[1] == self.task.length:

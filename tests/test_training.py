@@ -217,7 +217,7 @@ def test_a_run_short_of_its_goal_goes_on_then_restarts_and_keeps_its_best_round(
     starts = []
     original = trainer.Cohort.start_afresh
     monkeypatch.setattr(trainer.Cohort, "start_afresh", lambda self: (starts.append(self.step), original(self)))
-    run = md.train("D18", steps=30, rounds=3).run
+    run = md.train("D18", steps=30, rounds=3, goal="fits").run
     assert starts == [0, 60] and run.converged is False
     assert run.history[-1]["step"] == 60  # the longer try beats the fresh one
 

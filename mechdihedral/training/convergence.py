@@ -1,33 +1,126 @@
-"""The test that ends the `fast` recipe."""
+"""Whether a round met its goal, what comes next, and which round is kept. docs/convergence.md gives the reasons."""
 
-from typing import Any
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
+import torch
 
-from mechdihedral import hooks, probes
 from mechdihedral.groups import Dihedral
+from mechdihedral.tasks import sample
+from mechdihedral.tasks.scoring import SAMPLED_ROWS, Scores, row_scores
+from mechdihedral.training.recipe import Recipe
 
-CONVERGED_R2 = 0.95
+if TYPE_CHECKING:
+    from mechdihedral.hooks import HookedTaskModel
+
+GOOD_R2 = 0.95  # the least mean R² that the goal "fits" accepts
 
 
-def has_converged(model: Any, scores: dict[str, float], goal: str) -> bool:
-    """100% on train and test. For the goal "fits", also 100% with every neuron replaced by its fit, at mean R² 0.95.
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    """How one round of one seed ended.
 
-    A random table has nothing to generalise or fit, so its training rows alone count.
+    Attributes:
+        met: Whether the recipe's goal was met, or None where it has none. This becomes `run.converged`.
+        merit: Orders the rounds that fall short; higher is better.
+        diverged: Whether the training loss is no longer finite.
     """
-    if not model.task.is_group:
-        return scores["train_accuracy"] == 1
-    if scores["accuracy"] < 1 or goal == "accuracy":
-        return scores["accuracy"] == 1
+
+    met: bool | None
+    merit: tuple[float, ...]
+    diverged: bool = False
+
+
+DIVERGED = Verdict(met=None, merit=(-math.inf,), diverged=True)
+
+
+def judge(model: "HookedTaskModel", scores: Scores, recipe: Recipe) -> Verdict:
+    """Judge the model at the end of a round.
+
+    The goals "train" and "none" read the training rows alone. "accuracy" also reads the test rows, and "fits" the
+    probes as well, so those two select runs by what is later measured on them.
+
+    Args:
+        model: The round's model, with its `run` set.
+        scores: Its `table_scores`, on both sides of the split.
+        recipe: Names the goal.
+
+    Returns:
+        The round's verdict.
+    """
+    if not math.isfinite(scores["train_loss"]):
+        return DIVERGED
+    train_accuracy = scores["train_accuracy"]
+    if recipe.goal == "none":
+        return Verdict(met=None, merit=(train_accuracy,))
+    # A random table has nothing to generalise or fit, whatever the goal.
+    if recipe.goal == "train" or not model.task.is_group:
+        return _judge_training_rows(model, train_accuracy, recipe.evenness)
+    met = scores["accuracy"] == 1
+    if met and recipe.goal == "fits":
+        met = has_good_fits(model)
+    return Verdict(met=met, merit=(train_accuracy, scores["test_accuracy"]))
+
+
+def _judge_training_rows(model: "HookedTaskModel", accuracy: float, least_evenness: float) -> Verdict:
+    if accuracy < 1 or not least_evenness:
+        return Verdict(met=accuracy == 1, merit=(accuracy, 0.0))
+    found = evenness(model)
+    return Verdict(met=found >= least_evenness, merit=(accuracy, found))
+
+
+def evenness(model: "HookedTaskModel") -> float:
+    """The mean margin on a run's training rows, in standard deviations of those margins.
+
+    A network that has learned the group treats all products alike, so its margins are nearly equal. One that patches
+    some rows by other means has uneven margins, even when every answer is right.
+    """
+    train_rows = np.flatnonzero(model.run.train_mask)
+    rows = train_rows[sample(len(train_rows), SAMPLED_ROWS)]
+    device = next(model.parameters()).device
+    with torch.no_grad():
+        logits = model(model.task.tokens[rows].to(device))[:, -1]
+    _, _, margins = row_scores(logits.float(), model.task.labels[rows])
+    return float(margins.mean() / margins.std(correction=0))
+
+
+def is_finished(verdict: Verdict, rounds_done: int, recipe: Recipe) -> bool:
+    """Whether a seed stops after a round: it met its goal, diverged, or used up its rounds."""
+    return bool(verdict.met) or verdict.diverged or rounds_done >= recipe.rounds
+
+
+def starts_afresh(rounds_done: int, recipe: Recipe) -> bool:
+    """Whether the next round begins from new weights, because going on from the old ones did not help."""
+    return rounds_done > 0 and rounds_done % 2 == 0
+
+
+def replaces(latest: Verdict, best: Verdict) -> bool:
+    """Whether the latest round is kept in place of the best so far. A further round can do harm."""
+    return (bool(latest.met), latest.merit) >= (bool(best.met), best.merit)
+
+
+def has_good_fits(model: "HookedTaskModel") -> bool:
+    """Whether the paper's claim holds of a model, which is what the goal "fits" adds to 100% accuracy.
+
+    Returns:
+        True if the first layer's mean R² reaches `GOOD_R2`, both over neurons and over clusters, and every answer
+        is still right with each neuron replaced by its fit. On a dihedral group the fits must be of first order.
+    """
+    # Imported here so that bad options are refused before TransformerLens loads.
+    from mechdihedral import hooks, probes
+
     analysis = probes.Analysis(model)
     fits = [probes.sinusoids(analysis, layer=layer) for layer in range(model.n_layers)]
-    if fits[0].order > 1 and isinstance(model.task.group, Dihedral):  # the paper's claim is first order
-        return False
     first = fits[0]
     if not first.members:
         return False
-    by_cluster = np.mean([first.r2[neurons].mean() for neurons in first.members.values()])
-    if min(by_cluster, first.r2[first.live].mean()) < CONVERGED_R2:
+    if first.order > 1 and isinstance(model.task.group, Dihedral):
+        return False
+    over_clusters = np.mean([first.r2[neurons].mean() for neurons in first.members.values()])
+    over_neurons = first.r2[first.live].mean()
+    if min(over_clusters, over_neurons) < GOOD_R2:
         return False
     with hooks.substitute(model, fits):
         return probes.performance(model).accuracy == 1

@@ -47,7 +47,7 @@ def fast(task: Task, architecture: Architecture) -> Recipe:
     elif architecture.kind == "rnn" or depth > 1:
         rate, steps, batch = min(rate, 0.03) / 3 / max(depth / 2, 1), steps * 2, batch // 2
     if architecture.activation == "quadratic":
-        rate /= 2
+        rate /= 4
     if task.length > 2:
         base = replace(base, penalty_ramp=0.7, curriculum=0.3)
         batch, steps = 128 * (task.length - 1), 1500 * (task.length - 2) * (2 if transformer else 1)
@@ -63,6 +63,6 @@ def fast(task: Task, architecture: Architecture) -> Recipe:
         batch_size=batch,
         steps=steps,
         rounds=base.rounds * (2 if shallow and task.is_group and fails_often else 1),
-        goal="fits" if shallow else "accuracy",
+        goal="train",
         matmul_precision="highest" if shallow and batch * order <= 20_000 else "medium",
     )

@@ -31,10 +31,22 @@ def paper(task: Task, architecture: Architecture) -> Recipe:
     n = task.group.n if isinstance(task.group, Dihedral) else task.order / 2
     nearest = min(2 ** round(math.log2(n)), 512)
     rate, penalty = PAPER_BY_N[kind][nearest] if n > 32 or n == nearest > 1 else PAPER_DEFAULT[kind]
-    # Retiring is an approximation. It is on where benchmarks/retirement.py found that no unit comes back.
-    plain = (architecture.kind, architecture.layers, architecture.activation, task.length) == ("mlp", 1, "relu", 2)
-    retire_below = 1e-5 if plain and task.is_group and (rate, penalty) == PAPER_DEFAULT["mlp"] else 0.0
-    return Recipe("paper", rate, penalty, batch_size=task.order, steps=0, retire_below=retire_below)
+    return Recipe("paper", rate, penalty, batch_size=task.order, steps=0)
+
+
+# Retiring is an approximation. `paper` uses it only in the one run where benchmarks/retirement.py found that no
+# unit comes back: the paper's MLP on D18, for 5000 epochs of 32 steps. At ten times the rate, half of them do.
+CHECKED_GROUP = "D18"
+CHECKED_RECIPE = Recipe("paper", *PAPER_DEFAULT["mlp"], batch_size=36, steps=5000 * 32, retire_below=1e-5)
+
+
+def _safe_threshold(task: Task, architecture: Architecture, recipe: Recipe) -> float:
+    """The `retire_below` of a `paper` run whose user gave none."""
+    checked_task = task.is_group and task.length == 2 and task.group.name == CHECKED_GROUP
+    dynamics = replace(recipe, goal="none", evenness=0.0, retire_below=CHECKED_RECIPE.retire_below)
+    if checked_task and architecture == Architecture("mlp") and dynamics == CHECKED_RECIPE:
+        return CHECKED_RECIPE.retire_below
+    return 0.0
 
 
 RECIPES = {"fast": fast, "paper": paper}
@@ -49,6 +61,8 @@ def plan(
     for name in options:
         require_choice("option", name, OPTIONS)
     options = {name: value for name, value in options.items() if value is not None}
+    changes_the_checked_run = recipe == CHECKED_RECIPE and bool(options)
+    decides_retirement = (recipe == "paper" or changes_the_checked_run) and "retire_below" not in options
     sizes = {name: options.pop(name) for name in ARCHITECTURE_OPTIONS if name in options}
     architecture = replace(arch if isinstance(arch, Architecture) else Architecture(arch), **sizes)
     require_choice("activation", architecture.activation, ("relu", "quadratic"))
@@ -68,4 +82,6 @@ def plan(
     if epochs is not None:
         require_count("epochs", epochs, 0)
         recipe = replace(recipe, steps=epochs * (rows // recipe.batch_size))
+    if decides_retirement:
+        recipe = replace(recipe, retire_below=_safe_threshold(task, architecture, recipe))
     return architecture, recipe

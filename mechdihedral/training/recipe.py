@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from mechdihedral.errors import InputError, require_choice
 
 SCHEDULES = ("constant", "trapezoid", "cosine")
+GOALS = ("none", "train", "accuracy", "fits")
 WARM_UP = 0.05  # of a round, under the schedules that are not constant
 PRESSURE = 1.5  # the factor on the penalty in a round that goes on from the last
 COOL_DOWN = 0.25  # of a round, under the trapezoid
@@ -21,7 +22,7 @@ class Recipe:
     batch_size: int
     steps: int  # in one round
     rounds: int = 1  # the budget; short of its goal, a run goes on for a round, then starts afresh, and so on
-    goal: str = "none"  # "accuracy": 100% on train and test; "fits": that, and good fits that keep it
+    goal: str = "none"  # one of GOALS; see convergence.judge
     schedule: str = "constant"
     beta2: float = 0.999
     penalty_ramp: float = 0.0  # the part of a fresh round over which the penalty rises from zero
@@ -30,15 +31,17 @@ class Recipe:
     retire_below: float = 0.0  # of the strongest unit in its layer; 0 retires none
     matmul_precision: str = "highest"  # as in torch.set_float32_matmul_precision
     train_fraction: float = 0.9
+    evenness: float = 0.0  # the goal "train" needs a mean training margin of this many standard deviations
 
     def __post_init__(self) -> None:
         require_choice("schedule", self.schedule, SCHEDULES)
-        require_choice("goal", self.goal, ("none", "accuracy", "fits"))
+        require_choice("goal", self.goal, GOALS)
         require_choice("matmul_precision", self.matmul_precision, ("highest", "high", "medium"))
         for name, least in (("batch_size", 1), ("steps", 0), ("rounds", 1)):
             require_count(name, getattr(self, name), least)
         below = dict.fromkeys(("beta2", "penalty_ramp", "curriculum", "retire_below", "train_fraction"), 1.0)
-        for name, limit in (below | dict.fromkeys(("learning_rate", "penalty", "inner_rate"), math.inf)).items():
+        unbounded = ("learning_rate", "penalty", "inner_rate", "evenness")
+        for name, limit in (below | dict.fromkeys(unbounded, math.inf)).items():
             value = getattr(self, name)
             if not isinstance(value, int | float) or not 0 <= value < limit:
                 raise InputError(f"{name} must be a number from 0 to below {limit}, not {value!r}.")

@@ -8,13 +8,16 @@ from typing import Any
 import torch
 
 from mechdihedral import models, tasks
-from mechdihedral.errors import InputError, NotFinite
+from mechdihedral.errors import InputError
 from mechdihedral.models import Architecture
 from mechdihedral.models.architecture import count_weights
 from mechdihedral.progress import bar
 from mechdihedral.runs import Run
 from mechdihedral.tasks import Task
+from mechdihedral.tasks.scoring import table_scores
+from mechdihedral.training import convergence
 from mechdihedral.training.cohort import Cohort
+from mechdihedral.training.convergence import Verdict
 from mechdihedral.training.cost import cohort_size
 from mechdihedral.training.planning import plan
 from mechdihedral.training.recipe import Recipe
@@ -69,38 +72,33 @@ def train_many(
 
 def _finish(cohort: Cohort, advance: Callable[[int], object]) -> Iterator[Any]:
     """Run rounds until each seed has converged or used up its budget."""
-    best: dict[int, Any] = {}
-    for done in range(cohort.recipe.rounds):
+    recipe = cohort.recipe
+    best: dict[int, tuple[Any, Verdict]] = {}
+    for rounds_done in range(recipe.rounds):
         start = time.perf_counter()
-        if done and done % 2 == 0:  # going on did not help, so this is a poor minimum
+        if convergence.starts_afresh(rounds_done, recipe):
             cohort.start_afresh()
         cohort.run_round(advance)
-        each, unfinished = (time.perf_counter() - start) / len(cohort.members), []
+        seconds_each = (time.perf_counter() - start) / len(cohort.members)
+        unfinished = []
         for index, member in enumerate(cohort.members):
-            member.seconds += each
-            latest = _judge(cohort, index)
-            model = best[member.seed] = max(latest, best.get(member.seed, latest), key=_merit)
-            if done + 1 < cohort.recipe.rounds and not (latest.run.converged or latest.run.diverged):
-                unfinished.append(index)
-            else:
+            member.seconds += seconds_each
+            latest, verdict = _judge(cohort, index)
+            if member.seed not in best or convergence.replaces(verdict, best[member.seed][1]):
+                best[member.seed] = (latest, verdict)
+            if convergence.is_finished(verdict, rounds_done + 1, recipe):
+                model, _ = best[member.seed]
                 model.run = replace(model.run, seconds=member.seconds)
                 yield model
+            else:
+                unfinished.append(index)
         if not unfinished:
             return
         cohort.keep(unfinished)
 
 
-def _merit(model: Any) -> tuple[bool, float, float]:
-    """A further round can do harm, so an earlier one that scored higher is kept."""
-    return bool(model.run.converged), model.run.train_accuracy, model.run.test_accuracy
-
-
-def _judge(cohort: Cohort, index: int) -> Any:
-    """A member's hooked model, scored on the whole table."""
-    # Imported here so that bad options are refused before TransformerLens loads.
-    from mechdihedral import probes
-    from mechdihedral.training.convergence import has_converged
-
+def _judge(cohort: Cohort, index: int) -> tuple[Any, Verdict]:
+    """A member's hooked model, scored on the whole table, and the verdict on its round."""
     member, weights, recipe = cohort.members[index], cohort.parameters.weights(index), cohort.recipe
     model = models.build(cohort.task, cohort.architecture, weights, device=cohort.device)
     start = time.perf_counter()
@@ -109,15 +107,15 @@ def _judge(cohort: Cohort, index: int) -> Any:
         seed=member.seed, recipe=asdict(recipe), train_mask=member.train_mask, history=list(member.history),
         train_accuracy=0.0, test_accuracy=0.0, seconds=member.seconds, snapshots=dict(member.snapshots),
     )  # fmt: skip
-    try:
-        scores = probes.performance(model).scores
-    except NotFinite:
-        model.run = replace(model.run, diverged=True)
-        return model
+    scores = table_scores(lambda tokens: model(tokens.to(cohort.device)), cohort.task, member.train_mask)
+    accuracies = {name: scores[name] for name in ("train_accuracy", "test_accuracy")}
+    model.run = replace(model.run, **accuracies)
+    verdict = convergence.judge(model, scores, recipe)
+    if verdict.diverged:
+        model.run = replace(model.run, train_accuracy=0.0, test_accuracy=0.0, diverged=True)
+        return model, verdict
     sides = (f"{side}_{measure}" for side in ("train", "test") for measure in ("loss", "accuracy"))
     member.history.append(cohort.clock() | {name: scores[name] for name in sides})
-    converged = None if recipe.goal == "none" else has_converged(model, scores, recipe.goal)
     member.seconds += time.perf_counter() - start
-    accuracies = {name: scores[name] for name in ("train_accuracy", "test_accuracy")}
-    model.run = replace(model.run, **accuracies, converged=converged, history=list(member.history))
-    return model
+    model.run = replace(model.run, converged=verdict.met, history=list(member.history))
+    return model, verdict

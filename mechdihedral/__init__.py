@@ -1,43 +1,66 @@
 """Train and reverse-engineer networks that multiply group elements."""
 
-from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
-__version__ = "0.1.0"
+from mechdihedral.lazy import on_first_use
 
-# TransformerLens takes seconds to import, so each name loads on first use.
-_SUBPACKAGES = (
+__version__ = "0.2.0"
+
+__all__ = [
+    "InputError",
     "checkpoints",
     "experiments",
     "groups",
     "hooks",
+    "load",
     "models",
     "paper",
+    "plugins",
     "probes",
+    "reproduce",
+    "save",
+    "sweep",
     "sweeps",
     "tasks",
+    "train",
+    "train_many",
     "training",
     "viz",
-)
-_HOMES = {
-    "InputError": "errors",
-    "load": "checkpoints",
-    "reproduce": "paper",
-    "save": "checkpoints",
-    "sweep": "sweeps",
-    "train": "training",
-    "train_many": "training",
-}
-__all__ = [*_SUBPACKAGES, *_HOMES]
+]
 
-
-def __getattr__(name: str) -> Any:
-    if name in _SUBPACKAGES:
-        return import_module(f"{__name__}.{name}")
-    if name in _HOMES:
-        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+# Editors and type checkers read the first branch, so they complete these names and reject any other.
+if TYPE_CHECKING:
+    from mechdihedral import (
+        checkpoints,
+        experiments,
+        groups,
+        hooks,
+        models,
+        paper,
+        plugins,
+        probes,
+        sweeps,
+        tasks,
+        training,
+        viz,
+    )
+    from mechdihedral.checkpoints import load, save
+    from mechdihedral.errors import InputError
+    from mechdihedral.paper import reproduce
+    from mechdihedral.sweeps import sweep
+    from mechdihedral.training import train, train_many
+else:
+    _HOMES = {
+        "InputError": "errors",
+        "load": "checkpoints",
+        "reproduce": "paper",
+        "save": "checkpoints",
+        "sweep": "sweeps",
+        "train": "training",
+        "train_many": "training",
+    }
+    __getattr__ = on_first_use(__name__, dict.fromkeys(__all__) | _HOMES)
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "__version__"]

@@ -5,7 +5,6 @@ import sys
 import pytest
 
 import mechdihedral as md
-from mechdihedral.cli import probe
 
 
 def strict(text):
@@ -26,19 +25,64 @@ def test_train_then_probe_ablate_and_explain(cli, tmp_path):
     assert strict(out)["prediction"] == 15 and "CircuitsVis" in (tmp_path / "page.html").read_text(encoding="utf-8")
 
 
-def test_every_probe_is_reachable_and_prints_strict_json(cli, checkpoint):
-    names = [name for name in probe.WHOLE_MODEL + probe.BY_LAYER if name != "attention"]
-    results = strict(cli("probe", checkpoint, "--json", *(f"--probe={name}" for name in names))[1])
-    assert list(results) == names and all(result["rows"] for result in results.values())
+PROBES = [
+    "ablation",
+    "active-sets",
+    "algorithm",
+    "cayley",
+    "clusters",
+    "depth",
+    "generators",
+    "geometry",
+    "gft",
+    "logit-pca",
+    "pca",
+    "performance",
+    "phases",
+    "sinusoids",
+    "subgroups",
+    "summary",
+    "training",
+    "trajectory",
+]
+
+
+def test_the_documented_probes_are_listed_and_print_strict_json(cli, checkpoint):
+    listed = [line.split()[0] for line in cli("probe", "--list")[1].splitlines()]
+    assert {*PROBES, "attention"} <= set(listed)
+    results = strict(cli("probe", checkpoint, "--json", *(f"--probe={name}" for name in PROBES))[1])
+    assert list(results) == PROBES and all(result["rows"] for result in results.values())
 
 
 @pytest.mark.parametrize(
-    "figure", ["cayley 2D_6", "logits 2D_6", "abstract 2D_6", "phases 2D_6", "neuron 3", "training"]
+    "figure", ["cayley 2D", "logits 2D", "abstract 2D", "phases 2D", "neuron 3", "training", "ablation", "trajectory"]
 )
-def test_plot(cli, reference_folder, checkpoint, tmp_path, figure):
-    source = [checkpoint] if figure == "training" else [reference_folder / "D18_mlp.safetensors", "--group", "D18"]
-    assert cli("plot", *source, *figure.split(), "-o", tmp_path / "figure.pdf")[0] == 0
+def test_plot(cli, mlp, checkpoint, tmp_path, figure):
+    cluster = next(name for name in md.probes.clusters(mlp) if name.startswith("2D"))
+    assert cli("plot", checkpoint, *figure.replace("2D", cluster).split(), "-o", tmp_path / "figure.pdf")[0] == 0
     assert (tmp_path / "figure.pdf").read_bytes().startswith(b"%PDF")
+    assert figure.split()[0] in cli("plot", "--list")[1].split()
+
+
+def test_a_transformers_attention_is_printed_and_drawn(cli, transformer, tmp_path):
+    file = md.save(transformer, tmp_path / "run.safetensors")
+    assert len(strict(cli("probe", file, "-p", "attention", "--json")[1])["rows"]) == 4
+    assert cli("plot", file, "attention", "-o", tmp_path / "heads.png")[0] == 0
+    assert (tmp_path / "heads.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(("command", "page"), [("explain {} 1 2", "figure7.html"), ("report {}", "report.html")])
+def test_a_default_name_never_replaces_the_users_page(cli, checkpoint, tmp_path, monkeypatch, command, page):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / page).write_text("mine")
+    code, _, err = cli(*command.format(checkpoint).split())
+    assert code == 1 and page in err and (tmp_path / page).read_text() == "mine"
+
+
+def test_explain_replaces_its_own_page(cli, checkpoint, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert cli("explain", checkpoint, "r", "s")[0] == cli("explain", checkpoint, "s", "r^2")[0] == 0
+    assert "s · r^2 = sr^2" in (tmp_path / "figure7.html").read_text(encoding="utf-8")
 
 
 def test_the_demo_writes_its_pages_and_spares_a_model_that_is_there(cli, tmp_path):
@@ -87,6 +131,7 @@ def test_a_mistake_gets_one_line_and_changes_nothing(cli, checkpoint, tmp_path, 
     [
         (["--help"], "numpy"),
         (["train", "X1"], "transformer_lens"),
+        (["probe", "run.safetensors", "-p", "caley"], "transformer_lens"),
         (["train", "D9", "--arch", "x"], "transformer_lens"),
     ],
 )

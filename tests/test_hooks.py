@@ -59,6 +59,30 @@ def test_zero_mean_and_keep_only(model):
     assert torch.equal(under(hooks.keep_only(model, neurons)), post - post.index_fill(1, neurons, 0))
 
 
+def silenced(model, context):
+    with context:
+        post = model.run_with_cache(model.task.tokens)[1]["post", 0][:, -1]
+    return set(np.flatnonzero(~post.any(0)))
+
+
+def test_every_way_to_name_neurons_means_the_same_ones(mlp):
+    clusters = probes.clusters(mlp)
+    name, cluster = list(clusters.items())[-1]
+    mask = np.isin(range(512), cluster.neurons)
+    expected = silenced(mlp, hooks.ablate(mlp, [])) | set(cluster.neurons)
+    masks = [mask, mask.astype(int), mask.astype(float), mask.astype(int).tolist(), list(mask), torch.tensor(mask) * 1]
+    indices = [cluster.neurons, list(cluster.neurons), torch.tensor(mask).nonzero(), set(cluster.neurons.tolist())]
+    for chosen in (*masks, *indices, name, [name], cluster, {name: cluster}):
+        assert silenced(mlp, hooks.ablate(mlp, chosen)) == expected
+    assert silenced(mlp, hooks.keep_only(mlp, name)) == set(range(512)) - set(cluster.neurons)
+
+
+def test_a_name_means_the_same_inside_another_intervention(mlp):
+    first, second, *_ = probes.clusters(mlp)
+    with hooks.keep_only(mlp, first):
+        assert silenced(mlp, hooks.keep_only(mlp, second)) == set(range(512))
+
+
 def test_hooks_go_after_an_exception_and_the_users_own_stay(model):
     tokens, calls = model.task.tokens[:5], []
     before = model(tokens)
@@ -77,7 +101,11 @@ def test_hooks_go_after_an_exception_and_the_users_own_stay(model):
         (lambda model: hooks.ablate(model, [-1]), "0 to 511"),
         (lambda model: hooks.ablate(model, [True, False]), "mask of 512"),
         (lambda model: hooks.ablate(model, [0], mode="random"), "zero, mean"),
-        (lambda model: hooks.ablate(model, "2D_6"), "probes.clusters"),
+        (lambda model: hooks.ablate(model, np.arange(511) % 2), "mask of 512"),
+        (lambda model: hooks.ablate(model, [1.5]), "no neuron"),
+        (lambda model: hooks.ablate(model, None), "names no neurons"),
+        (lambda model: hooks.ablate(model, "2D_99"), "Unknown cluster"),
+        (lambda model: hooks.ablate(model.run_with_cache(model.task.tokens)[1], [0]), "not its cache"),
         (lambda model: hooks.substitute(model, probes.sinusoids(model), "2D_99"), "Unknown cluster"),
         (lambda model: hooks.substitute(model, probes.sinusoids(models.build(tasks.cyclic(36)))), "another model's"),
     ],

@@ -107,13 +107,21 @@ def marked(page, row, tag):
 @pytest.mark.parametrize("notebook", [False, True])
 def test_figure_7_marks_the_answer_and_the_cosets(visit, notebook):
     clusters = planted.with_generator(15, 5, 1), planted.with_generator(15, 3, 2)
-    figure = viz.decomposition(probes.decompose(planted.dihedral(15, *clusters, activation="quadratic"), 0, 15))
+    parts = probes.decompose(planted.dihedral(15, *clusters, activation="quadratic"), 0, 15)
+    figure = viz.decomposition(parts)
     with visit(figure._repr_html_() * 2 if notebook else figure.html) as page:
         page = page.frames[2] if notebook else page
-        expect(marked(page, "2D_5", "u")).to_have_text(["s", "sr^3", "sr^6", "sr^9", "sr^12"])
-        expect(marked(page, "2D_3", "u")).to_have_text(["s", "sr^5", "sr^10"])
+        for name, members in parts.votes.items():
+            expect(marked(page, name, "u")).to_have_text([parts.elements[each] for each in members])
         expect(marked(page, "total", "b")).to_have_text(["s"])
         assert list(drawn(page)) == ["2D_3", "2D_5", "rest", "total"]
+
+
+def test_a_vote_that_misses_the_answer_says_so(visit, untrained):
+    parts = probes.decompose(untrained, 1, 2, force=True)
+    with visit(viz.decomposition(parts).html) as page:
+        missing = page.locator(".logit-row", has_text="Its vote misses the answer.")
+        assert tuple(row.get_attribute("data-row") for row in missing.all()) == parts.misses != ()
 
 
 def test_the_explorer_follows_decompose(visit, mlp):
@@ -126,7 +134,10 @@ def test_the_explorer_follows_decompose(visit, mlp):
             parts = probes.decompose(mlp, a, b)
             for name, expected in (parts.rows | {"total": parts.logits}).items():
                 assert np.allclose(drawn(page)[name], expected, atol=1e-4)
+            for name, members in parts.votes.items():
+                expect(marked(page, name, "u")).to_have_text([parts.elements[each] for each in members])
             expect(page.locator(".verdict")).to_contain_text(f"Prediction: {parts.elements[parts.answer]} (right)")
+            expect(page.get_by_text("misses the answer")).to_have_count(0)
         kept, *others = parts.rows
         for name in others:
             page.uncheck(f'[data-row="{name}"] input')

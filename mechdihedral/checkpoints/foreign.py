@@ -10,7 +10,7 @@ from mechdihedral.checkpoints import layouts, orders
 from mechdihedral.checkpoints.stored import Stored
 from mechdihedral.errors import InputError
 from mechdihedral.models import Weights
-from mechdihedral.notes import percent
+from mechdihedral.notes import percent, unsolved
 from mechdihedral.tasks import Task
 from mechdihedral.tasks.scoring import sampled_accuracy
 
@@ -53,5 +53,5 @@ def _with_accuracy(stored: Stored) -> Stored:
     from mechdihedral import probes  # imports TransformerLens, which a native file's errors should not wait for
 
     accuracy = probes.performance(stored.build()).accuracy
-    warning = (f"Warning: this model has not reached 100% ({percent(accuracy)} of the table).",)
+    warning = (unsolved(accuracy),)
     return stored if accuracy == 1 else replace(stored, notes=stored.notes + warning)

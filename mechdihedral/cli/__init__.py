@@ -1,18 +1,19 @@
-"""The command line: parse, call, print. Heavy imports wait inside the commands, so --help and errors are quick."""
+"""The command line: parse, call, print. Heavy imports wait until a command runs, so --help and errors are quick."""
 
 import atexit
 import gc
 import io
 import sys
+from pathlib import Path
+from typing import Annotated
 
 import typer
 
-from mechdihedral import __version__
+from mechdihedral import __version__, plugins
 from mechdihedral.cli import ablate, demo, explain, plot, probe, report, reproduce, sweep, train
 from mechdihedral.errors import InputError
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (
+COMMANDS = (
     demo.demo,
     train.train,
     probe.probe,
@@ -22,22 +23,38 @@ for command in (
     report.report,
     sweep.sweep,
     reproduce.reproduce,
-):
+)
+ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000  # at Python's 700, sweeping the libraries takes a quarter of a command
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in COMMANDS:
     app.command()(command)
 
 
 @app.callback(invoke_without_command=True)
-def _options(version: bool = typer.Option(False, "--version", help="Print the version.")) -> None:
+def _options(
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+    plugin: Annotated[
+        list[Path] | None,
+        typer.Option(envvar="MECHDIHEDRAL_PLUGINS", help="A Python file that adds a group, architecture or probe."),
+    ] = None,
+) -> None:
     """Train and reverse-engineer networks that multiply group elements. Start with `mechdihedral demo`."""
     if version:
         print(__version__)
         raise typer.Exit
+    for path in plugin or []:
+        plugins.load(path)
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """A mistake gets one line on standard error, and a non-zero exit."""
-    if arguments is None:  # the process is ours; sweeping the libraries' objects would take a quarter of a command
-        gc.set_threshold(50_000)
+    """Run one command, and exit. A mistake gets one line on standard error, and a non-zero status.
+
+    Args:
+        arguments: The words after `mechdihedral`. By default those of the process.
+    """
+    if arguments is None:  # the process is ours
+        gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
         atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")

@@ -6,35 +6,27 @@ from typing import Annotated
 from typer import Argument
 
 import mechdihedral as md
-from mechdihedral.cli.options import (
-    Activation,
-    Device,
-    File,
-    Force,
-    Group,
-    Json,
-    check_output,
-    output,
-    show,
-)
+from mechdihedral.cli.opening import File, Opening, with_opening
+from mechdihedral.cli.options import Json, output, show
+from mechdihedral.cli.pages import PageFile
 
 
+@with_opening
 def explain(
     file: File,
     elements: Annotated[list[str], Argument(metavar="A B", help="The factors, as indices or names such as sr^3.")],
-    out: Annotated[Path, output("The page to write.")] = Path("figure7.html"),
-    force: Force = False,
-    group: Group = None,
-    activation: Activation = None,
-    device: Device = "cpu",
+    out: Annotated[Path | None, output("The page to write. Default: figure7.html.")] = None,
     as_json: Json = False,
+    *,
+    opening: Opening,
 ) -> None:
     """Split one input's logits by cluster (Figure 7)."""
-    check_output(out, ".html")
-    stored = md.checkpoints.read(file, group, activation=activation)
-    stored.task.encode(*elements)
-    parts = md.probes.decompose(stored.build(device), *elements, force=force)
-    md.viz.decomposition(parts).save(out)
+    page = PageFile(out, "figure7.html")
+    stored = opening.read(file)
+    stored.task.encode(*elements)  # a wrong element is refused before TransformerLens loads
+    a, b, *more = elements
+    parts = md.probes.decompose(opening.analyse(stored), a, b, *more)
+    path = page.write(md.viz.decomposition(parts))
     show({"decomposition": parts}, as_json)
     if not as_json:
-        print(f"Wrote {out}")
+        print(f"Wrote {path}")

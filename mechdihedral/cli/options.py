@@ -1,53 +1,49 @@
-"""The arguments and options that several commands share."""
+"""The options that several commands share, and how they print."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Option
+from typer.models import OptionInfo
 
-import mechdihedral as md
 from mechdihedral import files
 from mechdihedral.errors import InputError
 
+if TYPE_CHECKING:
+    from mechdihedral.results import Result
+
 GROUP_HELP = "D18, C113, S5, A5, Dic6, Q8, C3xS3, random36, or a table as a .csv or .npy file."
 
-File = Annotated[Path, Argument(metavar="FILE", help="A checkpoint: this project's, or someone else's with --group.")]
-Group = Annotated[str | None, Option(help=f"The group of someone else's checkpoint: {GROUP_HELP}")]
-Activation = Annotated[str | None, Option(help="Of someone else's checkpoint: relu, gelu or quadratic.")]
 Device = Annotated[str, Option(help="cpu, cuda or cuda:N.")]
 Json = Annotated[bool, Option("--json", help="Print JSON and nothing else.")]
 Layer = Annotated[int | None, Option(help="Counted from 0.")]
-Force = Annotated[bool, Option("--force", help="Analyse a model even if it shows no structure.")]
-Order = Annotated[int | None, Option(min=1, help="Of the fits: 1, or 2 to add the (ρ, ρ) blocks. Default: as needed.")]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A dask scheduler. Default: a local cluster.")]
 Workers = Annotated[int | None, Option(min=1, help="Local worker processes. Default: one a core.")]
 
 
-def output(help: str) -> Any:
+def output(help: str) -> OptionInfo:
+    """The option --output, or -o, with this help."""
     return Option("--output", "-o", help=help)
 
 
 def check_output(path: Path, *suffixes: str) -> None:
-    """Before the work starts. Insisting on the suffix also keeps a page from replacing a model."""
+    """Check an output's name before the work starts. Insisting on the suffix keeps a page from replacing a model.
+
+    Raises:
+        InputError: If the name ends otherwise, or its folder takes no files.
+    """
     if path.suffix.lower() not in suffixes:
         raise InputError(f"Cannot write {path}; end the name with {' or '.join(suffixes)}.")
     files.check_writable(path)
 
 
-def show(results: dict[str, Any], as_json: bool) -> None:
-    """One result, or several by name."""
-    if as_json:
-        data = {name: result.to_dict() for name, result in results.items()}
-        print(json.dumps(data if len(data) > 1 else next(iter(data.values())), allow_nan=False))
-    else:
+def show(results: Mapping[str, "Result"], as_json: bool) -> None:
+    """Print results as tables, or as JSON: a lone result itself, and several as an object by name."""
+    if not as_json:
         print(*results.values(), sep="\n\n")
-
-
-def open_analysis(file: Path, group: str | None, activation: str | None, device: str, **options: Any) -> Any:
-    model = md.load(file, group, activation=activation, device=device)
-    return md.probes.Analysis(model, **options)
-
-
-def given(**options: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None}
+        return
+    by_name = {name: result.to_dict() for name, result in results.items()}
+    first, *others = by_name.values()
+    print(json.dumps(by_name if others else first, allow_nan=False))

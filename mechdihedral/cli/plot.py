@@ -1,65 +1,69 @@
 """`mechdihedral plot`."""
 
+import inspect
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 import mechdihedral as md
-from mechdihedral.cli.options import (
-    Activation,
-    Device,
-    File,
-    Force,
-    Group,
-    Layer,
-    check_output,
-    given,
-    open_analysis,
-    output,
-)
+from mechdihedral.cli.opening import File, Opening, with_opening
+from mechdihedral.cli.options import Layer, check_output, output
 from mechdihedral.errors import InputError, require_choice
 
-CLUSTER_FIGURES = ("cayley", "logits", "abstract", "phases")
+if TYPE_CHECKING:
+    from mechdihedral.probes import Plot
+
+SUBJECTS = {"result": "", "cluster": "CLUSTER", "neuron": "INDEX"}  # what follows a figure's name
 
 
-FIGURES = (*CLUSTER_FIGURES, "neuron", "ablation", "training", "trajectory", "attention")
+def _list_figures(wanted: bool) -> None:
+    if wanted:
+        for name, (probe, plot) in sorted(md.probes.plots().items()):
+            usage = f"{name} {SUBJECTS[plot.of]}"
+            print(f"{usage:<18} {probe.summary}")
+        raise Exit
 
 
+def _check_subject(figure: str, plot: "Plot", which: str | None) -> None:
+    if plot.of == "neuron" and not (which or "").isdecimal():
+        raise InputError(f"Give the neuron's index, as in: plot FILE {figure} 12.")
+    if plot.of == "cluster" and which is None:
+        raise InputError(f"Give the cluster, as in: plot FILE {figure} 2D_6. `probe FILE` lists them.")
+    if plot.of == "result" and which is not None:
+        raise InputError(f"The figure {figure} shows the whole model; leave out {which!r}.")
+
+
+@with_opening
 def plot(
     file: File,
-    figure: Annotated[str, Argument(metavar="FIGURE", help=f"{', '.join(FIGURES)}.")],
+    figure: Annotated[str, Argument(metavar="FIGURE", help="Such as cayley, neuron or ablation.")],
     out: Annotated[Path, output("A .png, .svg or .pdf file; for cayley and logits also .html, which rotates.")],
     which: Annotated[
         str | None, Argument(metavar="[WHICH]", help="A cluster such as 2D_6, or a neuron's index.")
     ] = None,
     color: Annotated[str | None, Option(help="Colour by the coset of a, b or answer.")] = None,
     layer: Layer = None,
-    force: Force = False,
-    group: Group = None,
-    activation: Activation = None,
-    device: Device = "cpu",
+    listed: Annotated[bool, Option("--list", callback=_list_figures, is_eager=True, help="List the figures.")] = False,
+    *,
+    opening: Opening,
 ) -> None:
     """Save one figure."""
-    require_choice("figure", figure, FIGURES)
-    check_output(out, ".png", ".svg", ".pdf", *[".html"] * (figure in ("cayley", "logits")))
-    if figure == "neuron" and not (which or "").isdecimal():
-        raise InputError("Give the neuron's index, as in: plot FILE neuron 12.")
-    if figure in CLUSTER_FIGURES and which is None:
-        raise InputError(f"Give the cluster, as in: plot FILE {figure} 2D_6. `probe FILE` lists them.")
-    source, probes, viz = open_analysis(file, group, activation, device, force=force), md.probes, md.viz
-    at = given(layer=-1 if layer is None and figure == "logits" else layer)
-    draw = {
-        "cayley": lambda: viz.cayley(probes.cayley(source, **at)[which], color=color or "a"),
-        "logits": lambda: viz.cayley(
-            probes.cayley(source, **at)[which], probes.logit_pca(source, **at)[which], color=color or "answer"
-        ),
-        "abstract": lambda: viz.abstract_cayley(probes.cayley(source, **at)[which]),
-        "phases": lambda: viz.phases(probes.phases(source, **at)[which]),
-        "neuron": lambda: viz.neuron(probes.neuron(source, int(which or 0), **at)),
-        "ablation": lambda: viz.ablation(probes.ablation(source, **at)),
-        "training": lambda: viz.training(source.model.run),
-        "trajectory": lambda: viz.trajectory(probes.trajectory(source, **at)),
-        "attention": lambda: viz.attention(probes.attention(source, **at)),
-    }
-    print(f"Wrote {draw[figure]().save(out)}")
+    figures = md.probes.plots()
+    require_choice("figure", figure, figures)
+    probe, chosen = figures[figure]
+    _check_subject(figure, chosen, which)
+    check_output(out, *chosen.formats)
+    if color is not None and "color" not in inspect.signature(chosen.function).parameters:
+        raise InputError(f"The figure {figure} has no colouring to choose; leave out --color.")
+
+    analysis = opening.open(file)
+    if layer is None and chosen.after:  # so that the probes agree on the layer
+        layer = probe.default_layer
+    arguments = [int(which)] if chosen.of == "neuron" and which else []
+    earlier = [md.probes.registered()[name].run(analysis, layer=layer) for name in chosen.after]
+    results = [*earlier, probe.run(analysis, *arguments, layer=layer)]
+    shown = [result[which] if chosen.of == "cluster" and isinstance(result, Mapping) else result for result in results]
+    style = {} if color is None else {"color": color}
+    print(f"Wrote {chosen.function(*shown, **style).save(out)}")

@@ -4,29 +4,20 @@ from pathlib import Path
 from typing import Annotated
 
 import mechdihedral as md
-from mechdihedral.cli.options import (
-    Activation,
-    Device,
-    File,
-    Force,
-    Group,
-    Order,
-    check_output,
-    open_analysis,
-    output,
-)
+from mechdihedral.cli.opening import File, Opening, with_opening
+from mechdihedral.cli.options import output
+from mechdihedral.cli.pages import PageFile
 
 
+@with_opening
 def report(
     file: File,
-    out: Annotated[Path, output("The page to write.")] = Path("report.html"),
-    order: Order = None,
-    force: Force = False,
-    group: Group = None,
-    activation: Activation = None,
-    device: Device = "cpu",
+    out: Annotated[Path | None, output("The page to write. Default: report.html.")] = None,
+    *,
+    opening: Opening,
 ) -> None:
     """Write one self-contained page with every analysis and figure."""
-    check_output(out, ".html")
-    analysis = open_analysis(file, group, activation, device, order=order, force=force)
-    print(*analysis.reader.notes, f"Wrote {md.viz.report(analysis).save(out)}", sep="\n")
+    page = PageFile(out, "report.html")
+    analysis = opening.open(file)
+    path = page.write(md.viz.report(analysis))
+    print(*analysis.reader.notes, f"Wrote {path}", sep="\n")

@@ -1,9 +1,36 @@
 """Hook names, reading activations, and interventions."""
 
-from mechdihedral.hooks import names
-from mechdihedral.hooks.attaching import attach
-from mechdihedral.hooks.interventions import ablate, keep_only, substitute
-from mechdihedral.hooks.model import HookedTaskModel, Readout, TaskModel
-from mechdihedral.hooks.reading import Reader
+from typing import TYPE_CHECKING
 
-__all__ = ["HookedTaskModel", "Reader", "Readout", "TaskModel", "ablate", "attach", "keep_only", "names", "substitute"]
+from mechdihedral.hooks import names
+from mechdihedral.hooks.interventions import ablate, keep_only, substitute
+from mechdihedral.hooks.reading import Reader
+from mechdihedral.hooks.readout import Readout
+from mechdihedral.hooks.selection import Neurons
+from mechdihedral.hooks.state import State
+from mechdihedral.hooks.task_model import TaskModel
+from mechdihedral.lazy import on_first_use
+
+__all__ = [
+    "HookedTaskModel",
+    "Neurons",
+    "Reader",
+    "Readout",
+    "State",
+    "TaskModel",
+    "ablate",
+    "attach",
+    "keep_only",
+    "names",
+    "substitute",
+]
+
+if TYPE_CHECKING:
+    from mechdihedral.hooks.attaching import attach
+    from mechdihedral.hooks.model import HookedTaskModel
+else:  # these two need TransformerLens
+    __getattr__ = on_first_use(__name__, {"attach": "attaching", "HookedTaskModel": "model"})
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,121 +1,144 @@
-"""Context managers that edit neurons through hooks, and remove the hooks however the block ends."""
+"""Context managers that replace or silence neurons, and remove their hooks however the block ends."""
 
-import operator
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from typing import Any, Protocol
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from typing import Literal, Protocol, get_args, runtime_checkable
 
 import torch
-from jaxtyping import Bool, Float, Int
-from torch import Tensor
+from jaxtyping import Float, Int
+from torch import Tensor, nn
 
 from mechdihedral.errors import InputError, require_choice
 from mechdihedral.hooks import names
+from mechdihedral.hooks.editing import AnyModel, HookFunction, editing, overwrite, reader_of, width_of
 from mechdihedral.hooks.reading import Reader
+from mechdihedral.hooks.selection import Members, Neurons, layer_of, select
+from mechdihedral.hooks.state import State
 
-# Indices, a boolean mask, a cluster or graph, or a list of any of these.
-Neurons = Any
+Mode = Literal["zero", "mean"]
 
 
+@runtime_checkable
 class Fits(Protocol):
     """What `substitute` needs of `probes.sinusoids`."""
 
     @property
-    def layer(self) -> int: ...
+    def layer(self) -> int:
+        """The layer that was fitted."""
+
     @property
-    def position(self) -> int: ...
-    def check_fits(self, model: Any, width: int) -> None: ...
-    def neurons_of(self, cluster: str) -> Any: ...
-    def evaluate(self, tokens: Int[Tensor, "row position"]) -> Float[Tensor, "row neuron"]: ...
+    def position(self) -> int:
+        """The token position that was fitted."""
 
+    @property
+    def state(self) -> State:
+        """The model that was fitted."""
 
-def _width(reader: Reader, hook: str) -> int:
-    if hook not in reader.model.hook_dict:
-        raise InputError(f"This model has no {hook}; pass readout= to hooks.attach, which locates the activations.")
-    return reader.read([hook], slice(0, 1))[0].shape[1]
+    @property
+    def members(self) -> Members:
+        """Each cluster's neurons."""
 
-
-def _mask(neurons: Neurons, width: int, layer: int, fits: Fits | None = None) -> Bool[Tensor, " neuron"]:
-    mask = torch.zeros(width, dtype=torch.bool)
-    if hasattr(neurons, "tolist"):
-        neurons = neurons.tolist()
-    if isinstance(neurons, str):
-        if fits is None:
-            raise InputError(f"Give the cluster itself, not its name: probes.clusters(cache)[{neurons!r}].")
-        return _mask(fits.neurons_of(neurons), width, layer)
-    if hasattr(neurons, "neurons"):
-        if neurons.layer != layer:
-            raise InputError(f"That cluster is in layer {neurons.layer}, not {layer}; pass layer={neurons.layer}.")
-        return _mask(neurons.neurons, width, layer)
-    if isinstance(neurons, list) and len(neurons) == width and all(isinstance(each, bool) for each in neurons):
-        return torch.tensor(neurons)
-    if isinstance(neurons, Iterable):
-        for each in neurons:
-            mask |= _mask(each, width, layer, fits)
-    elif isinstance(neurons, bool) or not hasattr(neurons, "__index__") or not 0 <= neurons < width:
-        raise InputError(f"{neurons!r} is no neuron: give indices from 0 to {width - 1}, or a mask of {width}.")
-    else:
-        mask[operator.index(neurons)] = True
-    return mask
-
-
-def _overwrite(mask: Bool[Tensor, " neuron"], position: int, values: Callable[[], Tensor]) -> Callable:
-    def hook_function(activations: Tensor, hook: Any) -> Tensor:
-        edited = activations.clone()
-        edited[:, position] = torch.where(mask.to(edited.device), values().to(edited), edited[:, position])
-        return edited
-
-    return hook_function
+    def evaluate(self, tokens: Int[Tensor, "row position"]) -> Float[Tensor, "row neuron"]:
+        """The fitted preactivations."""
 
 
 @contextmanager
-def substitute(model: Any, fits: Fits | Iterable[Fits], neurons: Neurons = None) -> Iterator[Any]:
-    """Replace preactivations with their fits: all of them, or those of `neurons`, which may be cluster names.
+def substitute(model: AnyModel, fits: Fits | Iterable[Fits], neurons: Neurons | None = None) -> Iterator[AnyModel]:
+    """Replace preactivations with their fits, for the length of a `with` block.
 
-    Several fits, one a layer, are applied together.
+    Args:
+        model: The model that was fitted.
+        fits: From `probes.sinusoids`. Several, one a layer, are applied together.
+        neurons: Indices, a mask, clusters or their names. By default every neuron.
+
+    Yields:
+        The model.
+
+    Raises:
+        Stale: If the fits are of other weights.
+        InputError: If `neurons` does not fit the layer.
+
+    Example:
+        >>> import mechdihedral as md
+        >>> model = md.train("D10", progress=False)
+        >>> with md.hooks.substitute(model, md.probes.sinusoids(model)):
+        ...     md.probes.performance(model).accuracy
+        1.0
     """
+    reader = reader_of(model)
     seen: dict[str, Tensor] = {}
-    reader = Reader(model)
 
-    def remember(tokens: Tensor, hook: Any) -> None:
+    def remember_tokens(tokens: Tensor, hook: nn.Module) -> None:
         seen["tokens"] = tokens
 
-    def replace(one: Fits) -> tuple[str, Callable]:
-        width = _width(reader, names.pre(model.resolve_layer(one.layer)))
-        one.check_fits(model, width)
-        mask = torch.ones(width, dtype=torch.bool) if neurons is None else _mask(neurons, width, one.layer, one)
-        return names.pre(one.layer), _overwrite(mask, one.position, lambda: one.evaluate(seen["tokens"]))
+    def replace(one: Fits) -> tuple[str, HookFunction]:
+        if not isinstance(one, Fits):
+            raise InputError(f"substitute takes the result of probes.sinusoids, not {type(one).__name__}.")
+        one.state.require_same_weights(reader.state, "These fits", "call probes.sinusoids on this model")
+        hook = names.pre(one.layer)
+        width = width_of(reader, hook, one.layer)
+        if neurons is None:
+            mask = torch.ones(width, dtype=torch.bool)
+        else:
+            mask = select(model, neurons, layer=one.layer, width=width, members=one.members)
+        return hook, overwrite(mask, one.position, lambda: one.evaluate(seen["tokens"]))
 
     every = fits if isinstance(fits, Iterable) else [fits]
-    with model.hooks([(model.tokens_hook, remember), *map(replace, every)]):
+    with editing(model, [(model.tokens_hook, remember_tokens), *map(replace, every)]):
         yield model
 
 
-@contextmanager
-def _silence(model: Any, neurons: Neurons, layer: int | None, mode: str, position: int, keep: bool) -> Iterator[Any]:
-    require_choice("mode", mode, ("zero", "mean"))
-    reader = Reader(model)
-    if layer is None:
-        first = neurons[0] if isinstance(neurons, list | tuple) and neurons else neurons
-        layer = getattr(first, "layer", 0)
-    layer = model.resolve_layer(layer)
-    hook = names.post(layer)
-    mask = _mask(neurons, _width(reader, hook), layer)
-    value = torch.zeros(())
-    if mode == "mean":
-        value = torch.stack([post.sum(0) for _, (post,) in reader.chunks([hook], position)]).sum(0) / reader.task.size
-    with model.hooks([(hook, _overwrite(mask ^ keep, position, lambda: value))]):
-        yield model
+def ablate(
+    model: AnyModel, neurons: Neurons, *, layer: int | None = None, mode: Mode = "zero", position: int = -1
+) -> AbstractContextManager[AnyModel]:
+    """Silence some neurons' activations, for the length of a `with` block.
 
+    Args:
+        model: The model to edit.
+        neurons: Indices, a mask, clusters or their names.
+        layer: By default that of the cluster given, or else 0.
+        mode: What the activations become: "zero", or their "mean" over the table.
+        position: The token position that is edited.
 
-def ablate(model: Any, neurons: Neurons, *, layer: int | None = None, mode: str = "zero", position: int = -1) -> Any:
-    """Set the activations of `neurons` to zero or, with mode="mean", to their mean over the table.
+    Returns:
+        A context manager, which yields the model.
 
-    `layer` defaults to that of the cluster given, or else to 0.
+    Raises:
+        Stale: If a cluster is of other weights.
+        InputError: If `neurons` does not fit the layer.
+
+    Example:
+        >>> import mechdihedral as md
+        >>> model = md.train("D10", progress=False)
+        >>> with md.hooks.ablate(model, list(md.probes.clusters(model))):
+        ...     md.probes.performance(model).accuracy < 0.5
+        True
     """
     return _silence(model, neurons, layer, mode, position, keep=False)
 
 
-def keep_only(model: Any, neurons: Neurons, *, layer: int | None = None, mode: str = "zero", position: int = -1) -> Any:
-    """Ablate every other neuron of the layer."""
+def keep_only(
+    model: AnyModel, neurons: Neurons, *, layer: int | None = None, mode: Mode = "zero", position: int = -1
+) -> AbstractContextManager[AnyModel]:
+    """Silence every other neuron of the layer. The arguments, result and errors are those of `ablate`."""
     return _silence(model, neurons, layer, mode, position, keep=True)
+
+
+@contextmanager
+def _silence(
+    model: AnyModel, neurons: Neurons, layer: int | None, mode: Mode, position: int, *, keep: bool
+) -> Iterator[AnyModel]:
+    require_choice("mode", mode, get_args(Mode))
+    reader = reader_of(model)
+    layer = model.resolve_layer(layer_of(neurons) if layer is None else layer)
+    hook = names.post(layer)
+    chosen = select(model, neurons, layer=layer, width=width_of(reader, hook, layer), position=position)
+    silenced = ~chosen if keep else chosen
+    value = _mean(reader, hook, position) if mode == "mean" else torch.zeros(())
+    with editing(model, [(hook, overwrite(silenced, position, lambda: value))]):
+        yield model
+
+
+def _mean(reader: Reader, hook: str, position: int) -> Float[Tensor, " neuron"]:
+    sums = [values.sum(0) for _, (values,) in reader.chunks([hook], position)]
+    return torch.stack(sums).sum(0) / reader.task.size

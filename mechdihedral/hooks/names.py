@@ -15,6 +15,16 @@ def post(layer: int) -> str:
     return f"blocks.{layer}.mlp.hook_post"
 
 
+def pre_linear(layer: int) -> str:
+    """A gated MLP's second branch, which multiplies the activation, [row, position, neuron]."""
+    return f"blocks.{layer}.mlp.hook_pre_linear"
+
+
 def pattern(layer: int) -> str:
     """A transformer's attention, [row, head, query, key]."""
     return f"blocks.{layer}.attn.hook_pattern"
+
+
+def position_axis(hook: str) -> int:
+    """The axis of a hook's value that runs over token positions. In attention patterns and scores, the query's."""
+    return 2 if hook.endswith(("hook_pattern", "hook_attn_scores")) else 1

@@ -9,7 +9,6 @@ import torch
 import transformer_lens
 from jaxtyping import Float
 from torch import Tensor, nn
-from transformer_lens import ActivationCache
 from transformer_lens.model_bridge import TransformerBridge
 
 from mechdihedral.hooks import Readout, TaskModel, names
@@ -29,17 +28,6 @@ def _deeper_layers(architecture: Architecture) -> nn.Sequential:
 
 def _mixed(mix: float, softmax: Tensor) -> Tensor:
     return mix * softmax + (1 - mix)
-
-
-class DeepCache(ActivationCache):
-    """With several layers of neurons in one block, `cache["pre", -1]` must count layers and not blocks."""
-
-    model: Any
-
-    def __getitem__(self, key: Any) -> Tensor:
-        if isinstance(key, tuple) and key[0] in ("pre", "post", "mlp_pre", "mlp_post") and key[1:2] and key[1] < 0:
-            key = (key[0], self.model.resolve_layer(key[1]), *key[2:])
-        return super().__getitem__(key)
 
 
 class _Transformer(TaskModel, Base):
@@ -76,12 +64,6 @@ class _Transformer(TaskModel, Base):
         if self.architecture.equals_token and input.dim() == 2 and input.shape[1] == self.task.length:
             input = self.task.with_equals(input)
         return super().forward(input, *args, **kwargs)
-
-    def run_with_cache(self, *args: Any, **kwargs: Any) -> Any:
-        logits, cache = super().run_with_cache(*args, **kwargs)
-        if self.architecture.mlp_layers > 1 and isinstance(cache, ActivationCache):
-            cache = DeepCache(cache.cache_dict, self, cache.has_batch_dim)
-        return logits, cache
 
     def readout(self, layer: int) -> Readout:
         if layer < self.architecture.mlp_layers - 1:

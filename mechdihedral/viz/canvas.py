@@ -13,6 +13,7 @@ import numpy as np
 
 from mechdihedral import files
 from mechdihedral.errors import InputError
+from mechdihedral.notes import cautions
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE, VERMILLION, GREEN, ORANGE, PURPLE, SKY, GREY = (
@@ -26,11 +27,6 @@ PRINT_FORMATS = ("png", "svg", "pdf")
 def literal(text: str) -> str:
     """Keep matplotlib from reading users' text as mathematics."""
     return text.replace("$", r"\$")
-
-
-def cautions(notes: Iterable[str]) -> list[str]:
-    """The notes that must go with a result wherever it is drawn."""
-    return [note for note in notes if note.startswith(("Warning", "No structure"))]
 
 
 def suffix_of(path: files.PathLike, formats: tuple[str, ...]) -> str:

@@ -9,8 +9,9 @@ from matplotlib.ticker import MaxNLocator
 from mpl_toolkits.mplot3d.art3d import Line3DCollection
 
 from mechdihedral import files
+from mechdihedral.notes import cautions
 from mechdihedral.probes import CayleyGraph, Embedding
-from mechdihedral.viz.canvas import PRINT_FORMATS, Figure, canvas, cautions, literal, suffix_of
+from mechdihedral.viz.canvas import PRINT_FORMATS, Figure, canvas, literal, suffix_of
 from mechdihedral.viz.page import Page, render
 from mechdihedral.viz.scene import Scene, scene
 
@@ -60,11 +61,14 @@ def cayley(
     graph: CayleyGraph,
     embedding: Embedding | None = None,
     *,
-    color: str = "a",
+    color: str | None = None,
     components: tuple[int, int, int] = (0, 1, 2),
 ) -> View:
     """The graph's preactivations or, given `probes.logit_pca(cache)[name]`, its logit contribution.
 
-    `color` is "a", "b" or "answer". Edges run along b when colouring by b, and otherwise along a.
+    `color` is "a", "b" or "answer"; by default "a", and "answer" for an embedding that is given. Edges
+    run along b when colouring by b, and otherwise along a.
     """
+    if color is None:
+        color = "a" if embedding is None else "answer"
     return View(scene(graph, embedding, color, components), graph)

@@ -4,12 +4,11 @@ from dataclasses import replace
 from typing import Any
 
 from mechdihedral import probes
-from mechdihedral.notes import percent
-from mechdihedral.probes import CayleyGraph, LayerSurvey, Survey
+from mechdihedral.notes import cautions, percent
+from mechdihedral.probes import CayleyGraph, Embeddings, Finding, Phases, Survey
 from mechdihedral.results import Result
-from mechdihedral.viz import charts, neurons
+from mechdihedral.viz import neurons
 from mechdihedral.viz.abstract import abstract_cayley
-from mechdihedral.viz.canvas import cautions
 from mechdihedral.viz.logits import explorer_data
 from mechdihedral.viz.page import Page, render
 from mechdihedral.viz.scene import COLOURINGS, scene
@@ -30,7 +29,15 @@ def _describe(graph: CayleyGraph) -> str:
 
 
 def _findings(survey: Survey) -> dict[str, Any]:
-    scores, summary = survey.ablation.scores, survey.summary
+    summary = survey.summary
+    if survey.ablation is None:
+        return {
+            "accuracy": f"Accuracy: {summary.performance.brief}.",
+            "substitution": "",
+            "odd": cautions(summary.notes),
+            "provenance": [],
+        }
+    scores = survey.ablation.scores
     fitted, control = (scores[name]["accuracy"] for name in ("fits", "wrong frequencies"))
     holds = fitted == 1 and any(summary.layers)
     odd = [remark for graphs in summary.layers for graph in graphs.values() for remark in graph.remarks if graph.odd]
@@ -43,16 +50,17 @@ def _findings(survey: Survey) -> dict[str, Any]:
     }
 
 
-def _cluster(layer: LayerSurvey, graph: CayleyGraph, drawn: bool) -> dict[str, Any]:
+def _cluster(survey: Survey, graph: CayleyGraph, drawn: bool) -> dict[str, Any]:
     name, entry = graph.irrep, {"graph": graph, "description": _describe(graph), "figures": [], "scenes": {}}
     if not drawn:
         return entry
-    figures = {each.title: neurons.neuron(each) for each in layer.neurons.get(name, [])}
-    if layer.phases and name in layer.phases:
-        figures[f"Phases of {name}"] = neurons.phases(layer.phases[name])
+    figures = {each.title: neurons.neuron(each) for each in survey.neurons[graph.layer].get(name, [])}
+    phases, logits = survey.find("phases", Phases, graph.layer), survey.find("logit-pca", Embeddings, graph.layer)
+    if phases and name in phases:
+        figures[f"Phases of {name}"] = neurons.phases(phases[name])
     if graph.step is not None:
         figures[f"Abstract Cayley graph of {name}"] = abstract_cayley(graph)
-    spaces = [graph.embedding, *([layer.logits[name]] if layer.logits else [])]
+    spaces = [graph.embedding, *([logits[name]] if logits else [])]
     scenes = {each.space: {by: scene(graph, each, by, (0, 1, 2)).to_data() for by in COLOURINGS} for each in spaces}
     return entry | {"figures": [(title, figure.data_url()) for title, figure in figures.items()], "scenes": scenes}
 
@@ -68,10 +76,13 @@ def report(source: Any, **options: Any) -> Page:
         own = tuple(note for note in result.notes if note not in summary.notes)
         return replace(result, notes=own)._repr_html_()
 
-    figures = {"ablation": charts.ablation(survey.ablation)}
-    figures |= {"training": charts.training(summary.run)} if summary.run else {}
-    figures |= {"trajectory": charts.trajectory(survey.trajectory)} if survey.trajectory else {}
-    figures |= {each.title: neurons.attention(each) for each in survey.attention if summary.task.length == 2}
+    def section(finding: Finding) -> dict[str, Any]:
+        plots = [plot for plot in finding.probe.plots if plot.of == "result" and summary.task.length == 2]
+        figures = [plot.function(finding.result).data_url() for plot in plots]
+        return {"name": finding.probe.name, "layer": finding.layer, "result": finding.result, "figures": figures}
+
+    own = ("summary", "cayley", "logit-pca")
+    sections = [section(each) for each in survey.findings if each.probe.name not in own and each.result.shown()]
     return render(
         "report.html",
         900,
@@ -79,8 +90,9 @@ def report(source: Any, **options: Any) -> Page:
         cautions=[],
         survey=survey,
         findings=_findings(survey),
-        layers=[[_cluster(each, g, g in every[:MAX_CLUSTERS]) for g in each.graphs.values()] for each in survey.layers],
-        figures={name: figure.data_url() for name, figure in figures.items()},
+        layers=[[_cluster(survey, g, g in every[:MAX_CLUSTERS]) for g in graphs.values()] for graphs in summary.layers],
+        folded=[each for each in sections if each["layer"] is not None and not each["figures"]],
+        sections=[each for each in sections if each["layer"] is None or each["figures"]],
         explorer=explorer_data(survey.decompositions) if survey.decompositions else None,
         elements=summary.task.group.names,
         max_clusters=MAX_CLUSTERS,

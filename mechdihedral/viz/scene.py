@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
-from mechdihedral.errors import InputError, require_choice
+from mechdihedral.errors import InputError, Stale, require_choice
 from mechdihedral.groups import Dihedral
 from mechdihedral.probes import CayleyGraph, Embedding
 from mechdihedral.tasks import sample
@@ -123,6 +123,8 @@ def scene(graph: CayleyGraph, embedding: Embedding | None, colour_by: str, compo
         raise InputError(
             f"The graph is {graph.irrep}'s and the embedding is {embedding.irrep}'s; pass the same cluster."
         )
+    if (embedding.state, embedding.layer) != (graph.state, graph.layer):
+        raise Stale("The graph and the embedding are of different layers, weights or hooks; take both from one source.")
     if len(axes) != 3 or not all(0 <= axis < len(embedding.explained) for axis in axes):
         raise InputError(f"components are three indices from 0 to {len(embedding.explained) - 1}, not {components}.")
     rows = sample(task.size, MAX_POINTS)

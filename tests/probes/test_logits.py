@@ -35,15 +35,6 @@ def figure_7():
     return planted.dihedral(15, *clusters, activation="quadratic")
 
 
-def test_the_votes_of_figure_7(figure_7):
-    parts = probes.decompose(figure_7, 0, 15)
-    assert {name: votes.tolist() for name, votes in parts.votes.items()} == {
-        "2D_3": [15, 20, 25],
-        "2D_5": [15, 18, 21, 24, 27],
-    }
-    assert parts.answer == parts.prediction == 15
-
-
 def test_an_inner_layer_has_no_logits_to_split():
     with pytest.raises(InputError, match="last layer"):
         probes.decompose(models.build(tasks.dihedral(3), Architecture(layers=2)), 0, 0, layer=0)

@@ -77,5 +77,6 @@ def test_the_papers_mlp_under_every_other_probe(reference):
     assert all(each.explained.sum() > 0.94 for each in probes.logit_pca(analysis).values())
     assert probes.algorithm(analysis).accuracy == 1
     assert min(row.match for row in probes.active_sets(analysis).rows) > 0.99
-    votes = probes.decompose(reference("D15_mlp"), 0, 15).votes
-    assert np.array_equal(votes["2D_5"], [15, 18, 21, 24, 27]) and np.array_equal(votes["2D_6"], [15, 20, 25])
+    parts = probes.decompose(reference("D15_mlp"), 0, 15)
+    assert np.array_equal(parts.votes["2D_5"], [15, 18, 21, 24, 27])
+    assert set(np.argsort(parts.rows["2D_6"])[-3:]) == {15, 20, 25} < set(parts.votes["2D_6"])

@@ -1,5 +1,6 @@
 """gft, clusters, sinusoids and neuron, and how probes read their source."""
 
+import dataclasses
 import json
 
 import numpy as np
@@ -98,6 +99,17 @@ def test_fits_recover_amplitudes_and_cosine_phases(n, data):
     assert np.allclose(fits.r2, 1, atol=1e-4)
     assert torch.allclose(fits.evaluate(model.task.tokens), cache_of(model)["pre", 0][:, 0], atol=1e-4)
     assert fits.remapping(0)[fits.step(0)] == 1
+
+
+def test_a_fit_cannot_be_edited_to_no_effect(mlp):
+    fits = probes.sinusoids(mlp)
+    for values in (fits.amplitude, fits.phase, fits.expansion.parts):
+        with pytest.raises(ValueError, match="read-only"):
+            values[0] = 0
+    with pytest.raises(AttributeError):
+        fits.phase = 0 * fits.phase
+    with pytest.raises(TypeError):
+        dataclasses.replace(fits, amplitude=0 * fits.amplitude)
 
 
 def test_the_fit_is_the_papers_least_squares_model(transformer):

@@ -12,7 +12,7 @@ from mechdihedral.errors import InputError, require_choice
 from mechdihedral.hooks import names
 from mechdihedral.hooks.attaching.attachment import Attached, Tap, Wiring, call, listening, with_positions
 from mechdihedral.hooks.model import Readout, through_norm, transformer_readout
-from mechdihedral.notes import percent
+from mechdihedral.notes import unsolved
 from mechdihedral.tasks import Task
 from mechdihedral.tasks.scoring import sampled_accuracy
 
@@ -48,7 +48,7 @@ def attach(
     model = max(scores, key=scores.__getitem__)
     model.earlier_positions_matter = layers is None and model.n_layers > 1
     if scores[model] < 1:
-        model.notes += (f"Warning: this model has not reached 100% on {task} (about {percent(scores[model])}).",)
+        model.notes += (unsolved(scores[model]),)
     return model
 
 

@@ -14,12 +14,13 @@ from jaxtyping import Float
 from scipy.special import softmax
 from scipy.stats import entropy
 
-from mechdihedral.errors import InputError
 from mechdihedral.groups import Dihedral, Group
 from mechdihedral.hooks import Reader, names
-from mechdihedral.notes import percent
+from mechdihedral.notes import Note, percent
+from mechdihedral.probes import needs
 from mechdihedral.probes.core.analysis import Analysis, Options, Source
 from mechdihedral.probes.graphs.diagnosis import Diagnosis, diagnoses
+from mechdihedral.probes.registry import Columns, register
 from mechdihedral.results import Table
 
 Kernel = Float[np.ndarray, " element"]
@@ -83,12 +84,15 @@ def _measured(reader: Reader) -> tuple[Kernel, float]:
     return kernel / task.size, square / (task.size * task.order)
 
 
+def _columns(analysis: Analysis, layer: int) -> Columns:
+    return Columns(run={f"algorithm_{name}": value for name, value in algorithm(analysis).details().items()})
+
+
+@register(needs=[needs.neurons, needs.pairs], per_layer=False, columns=_columns)
 def algorithm(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> Algorithm:
     """Add the clusters' predicted logits, coarsest first. Only each amplitude is fitted to the real logits."""
     analysis = Analysis.of(source, **options)
     group = analysis.group
-    if analysis.task.length > 2:
-        raise InputError(f"Algorithm 1 is defined for products of two, not for {analysis.task}.")
     view, found = analysis.layer(layer), diagnoses(analysis, layer)
     (measured, square), kernel, stages = _measured(analysis.reader), np.zeros(group.order), []
     for name in sorted(found, key=lambda name: (group.classes(name).max(), -view.shares[name])):
@@ -100,5 +104,5 @@ def algorithm(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> 
         scores = (float(np.exp(entropy(softmax(kernel)))), float(best[group.identity] / best.sum()), round(margin, 9))
         stages.append(Stage(name, amplitude, int(best.sum()), *scores, float(np.mean(kernel**2) / (square or 1))))
     verdicts = [f"Predicted accuracy {percent(s.accuracy)}; {s.explained:.1%} of the logits explained." for s in stages]
-    notes = (*verdicts[-1:], *view.notes)
+    notes = (*map(Note, verdicts[-1:]), *view.notes)
     return Algorithm(title=view.title("Algorithm 1"), notes=notes, rows=tuple(stages), group=group, kernel=kernel)

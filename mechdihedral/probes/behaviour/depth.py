@@ -6,8 +6,10 @@ from typing import Any, Unpack
 import numpy as np
 from jaxtyping import Float, Int
 
+from mechdihedral.notes import Note
 from mechdihedral.probes.core.analysis import Analysis, Options, Source
 from mechdihedral.probes.core.moments import Moments
+from mechdihedral.probes.registry import register
 from mechdihedral.results import Table
 
 
@@ -28,6 +30,7 @@ def _shares(moments: Moments, neurons: Int[np.ndarray, " member"], weights: Floa
     return [float(np.square(part @ weights).sum() / part.shape[-2] / total) for part in parts]
 
 
+@register(per_layer=False)
 def depth(source: Source, **options: Unpack[Options]) -> Table[Organisation]:
     """For each cluster's preactivations, and the last layer's logit contributions: what explains their variance."""
     analysis = Analysis.of(source, **options)
@@ -40,8 +43,8 @@ def depth(source: Source, **options: Unpack[Options]) -> Table[Organisation]:
                 inputs, answer = _shares(view.post if logits else view.pre, neurons, weights)
                 verdict = "inputs" if inputs > answer else "answer"
                 rows.append(Organisation(view.index, stage, name, len(neurons), inputs, answer, verdict))
-    notes: tuple[str, ...] = (
-        "inputs, answer: the share of variance explained by each factor alone, and by the product.",
+    notes: tuple[Note, ...] = (
+        Note("inputs, answer: the share of variance explained by each factor alone, and by the product."),
     )
     notes += tuple(dict.fromkeys(note for view in views for note in view.notes))
     return Table(title=f"Organisation by depth: {analysis.task}", notes=notes, rows=tuple(rows))

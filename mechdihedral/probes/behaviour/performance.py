@@ -1,92 +1,103 @@
 """Accuracy, loss and margin over the table."""
 
 from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
-import torch
-from jaxtyping import Bool, Float, Int
-from torch import Tensor
 
 from mechdihedral.hooks import Reader, names
 from mechdihedral.notes import percent
 from mechdihedral.probes.core.analysis import Analysis, Source
-from mechdihedral.results import Result
-
-MEASURES = ("accuracy", "loss", "margin")
-
-
-def row_scores(logits: Float[Tensor, "row answer"], labels: Int[Tensor, " row"]) -> Float[Tensor, "3 row"]:
-    """MEASURES for each row. The margin is the right logit less the best wrong one; a tie counts as wrong."""
-    labels = labels.to(logits.device)[:, None]
-    shifted = logits.log_softmax(1)
-    right = shifted.gather(1, labels)[:, 0]
-    margin = right - shifted.scatter_(1, labels, -torch.inf).amax(1)
-    return torch.stack([(margin > 0).float(), -right, margin])
+from mechdihedral.probes.registry import Columns, register
+from mechdihedral.results import Result, Row
+from mechdihedral.tasks.scoring import Scores, Tally
 
 
-class Tally:
-    """Sums of MEASURES over the training rows and the test rows."""
-
-    def __init__(self, reader: Reader) -> None:
-        run = reader.model.run
-        self.task = reader.task
-        self.train_mask: Bool[np.ndarray, " row"] | None = run.train_mask if run else None
-        self.sums = np.zeros((2, len(MEASURES)))
-
-    def add(self, rows: slice, logits: Float[Tensor, "row answer"]) -> None:
-        scores = row_scores(logits, self.task.labels[rows]).cpu().numpy()
-        self.sums[0] += scores.sum(axis=1, dtype=np.float64)
-        if self.train_mask is not None:
-            self.sums[1] += scores[:, self.train_mask[rows]].sum(axis=1, dtype=np.float64)
-
-    def means(self) -> dict[str, float]:
-        """Over the whole table and, where the split is known, over each side of it."""
-        means = {"": self.sums[0] / self.task.size}
-        if self.train_mask is not None:
-            train = self.train_mask.sum()
-            means |= {"train_": self.sums[1] / train, "test_": (self.sums[0] - self.sums[1]) / (self.task.size - train)}
-        return {side + name: float(means[side][i]) for i, name in enumerate(MEASURES) for side in means}
+def tally_for(reader: Reader) -> Tally:
+    """An empty tally that knows the model's split."""
+    return Tally(reader.task, reader.model.train_mask)
 
 
-def score(reader: Reader) -> dict[str, float]:
-    tally = Tally(reader)
+def score(reader: Reader) -> Scores:
+    """The scores of the logits that a reader gives."""
+    tally = tally_for(reader)
     for rows, (logits,) in reader.chunks([names.LOGITS]):
         tally.add(rows, logits)
     return tally.means()
 
 
-def readable(scores: dict[str, float]) -> dict[str, Any]:
-    """For printing: each side of the split where that is known, and else the whole table."""
-    return {
-        name.replace("_", " "): percent(value) if name.endswith("accuracy") else value
-        for name, value in scores.items()
-        if ("_" in name) == ("train_accuracy" in scores)
-    }
+def readable(scores: Scores) -> Row:
+    """For printing: each side of the split where both have rows, and otherwise the whole table."""
+    by_side = has_sides(scores)
+    shown: Row = {}
+    for name, value in scores.items():
+        if name.startswith(("train_", "test_")) == by_side:
+            shown[name.replace("_", " ")] = percent(value) if name.endswith("accuracy") else value
+    return shown
+
+
+def has_sides(scores: Scores) -> bool:
+    """Whether the split is known, and leaves some rows for testing."""
+    return scores.get("test_accuracy", -1) >= 0  # NaN without test rows
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Performance(Result):
-    scores: dict[str, float]
+    """A model's scores.
+
+    Attributes:
+        scores: "accuracy", "loss" and "margin" and, where the split is known, each with "train_" and "test_".
+    """
+
+    scores: Scores
 
     @property
     def accuracy(self) -> float:
+        """Over the whole table."""
         return self.scores["accuracy"]
 
     @property
     def brief(self) -> str:
-        if "train_accuracy" not in self.scores:
+        """The accuracy in words."""
+        if not has_sides(self.scores):
             return f"{percent(self.accuracy)} of the table"
-        return ", ".join(f"{side} {percent(self.scores[f'{side}_accuracy'])}" for side in ("train", "test"))
+        return f"train {percent(self.scores['train_accuracy'])}, test {percent(self.scores['test_accuracy'])}"
 
-    def records(self) -> list[dict[str, Any]]:
+    def records(self) -> list[Row]:
+        """One row of every score."""
         return [self.scores]
 
-    def shown(self) -> list[dict[str, Any]]:
+    def shown(self) -> list[Row]:
+        """Accuracies as percentages."""
         return [readable(self.scores)]
 
 
+def baseline(analysis: Analysis) -> Scores:
+    """The scores of the model as it was analysed, measured once."""
+    return dict(analysis.shared("scores", lambda: score(analysis.reader)))
+
+
+def _columns(analysis: Analysis, layer: int) -> Columns:
+    scores = baseline(analysis)
+    return Columns(
+        run={name: scores.get(name) for name in ("train_accuracy", "test_accuracy", "train_loss", "test_loss")}
+    )
+
+
+@register(needs=(), per_layer=False, surveyed=False, columns=_columns)
 def performance(source: Source) -> Performance:
-    """Accuracy, loss and margin. Given a model, it measures under whatever hooks are active."""
-    reader = Analysis.of(source).reader
-    return Performance(title=f"Performance: {reader.task}", notes=reader.notes, scores=score(reader))
+    """Accuracy, loss and mean margin. Given a model, it measures under whatever hooks are active.
+
+    Args:
+        source: A cache of the whole table, a model, or an `Analysis`.
+
+    Returns:
+        The scores over the whole table and each side of the split. A tie counts as wrong.
+
+    Raises:
+        InputError: If the source cannot be read.
+
+    Example:
+        >>> import mechdihedral as md
+        >>> md.probes.performance(md.train("D10", progress=False)).accuracy
+        1.0
+    """
+    analysis = Analysis.of(source)
+    return Performance(title=f"Performance: {analysis.task}", notes=analysis.reader.notes, scores=baseline(analysis))

@@ -1,20 +1,21 @@
 """How the graphs form, from the snapshots of a run."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Unpack
 
 import numpy as np
 import torch
 
 from mechdihedral import models
-from mechdihedral.errors import InputError
 from mechdihedral.groups import Dihedral
 from mechdihedral.hooks import Reader, names
-from mechdihedral.probes.behaviour.performance import Tally
+from mechdihedral.probes import needs
+from mechdihedral.probes.behaviour.performance import tally_for
 from mechdihedral.probes.core.analysis import Analysis, Options, Source
 from mechdihedral.probes.core.moments import measure
 from mechdihedral.probes.core.signal import Signal
 from mechdihedral.probes.graphs.phases import phases
+from mechdihedral.probes.registry import Plot, register
 from mechdihedral.results import Result
 
 
@@ -41,7 +42,7 @@ def _losses(reader: Reader, learned: list[str]) -> dict[str, float]:
     signal = Signal(reader, names.LOGITS, -1, moments)
     chosen = np.isin([irrep.name for irrep in signal.irreps], learned)
     kept = signal.project(np.repeat(chosen[:, None], reader.task.order, axis=1), reader.task.length)
-    whole, restricted, excluded = (Tally(reader) for _ in range(3))
+    whole, restricted, excluded = (tally_for(reader) for _ in range(3))
     for rows, (logits,) in reader.chunks([names.LOGITS]):
         part = kept.evaluate(reader.task.tokens[rows].to(logits.device))
         whole.add(rows, logits)
@@ -51,6 +52,7 @@ def _losses(reader: Reader, learned: list[str]) -> dict[str, float]:
     return scores | {"restricted_loss": restricted.means()["loss"], "excluded_loss": excluded.means()["train_loss"]}
 
 
+@register(needs=[needs.neurons, needs.snapshots], per_layer=False, plots=[Plot(draw="mechdihedral.viz:trajectory")])
 def trajectory(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> Trajectory:
     """Each irrep's share, R² and phase concentration at each snapshot, with the analysis forced.
 
@@ -58,13 +60,12 @@ def trajectory(source: Source, *, layer: int = 0, **options: Unpack[Options]) ->
     """
     final = Analysis.of(source, **options)
     model, run = final.model, final.model.run
-    if run is None or not run.snapshots:
-        raise InputError("This model has no snapshots; train it with snapshots=20 (--snapshots 20).")
+    assert run is not None
     view, losses, clusters = final.layer(layer), [], []
     for step, arrays in sorted(run.snapshots.items()):
         weights = {name: torch.tensor(array) for name, array in arrays.items()}
         earlier = models.build(final.task, model.architecture, weights, device=next(model.parameters()).device)
-        earlier.run = replace(run, snapshots={})
+        earlier.train_mask = run.train_mask
         analysis = Analysis(earlier, **final.options | Options(force=True, min_share=0, order=view.order))
         then = analysis.layer(layer)
         relations: Any = phases(analysis, layer=layer) if isinstance(final.group, Dihedral) else {}

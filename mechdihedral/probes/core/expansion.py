@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 import torch
+from einops import rearrange
 from jaxtyping import Float, Int
 from torch import Tensor
 
@@ -13,22 +14,33 @@ from mechdihedral.tasks import seeded
 
 
 def with_constant(basis: Float[np.ndarray, "element span"]) -> Float[np.ndarray, "element _"]:
+    """The basis, after a column of ones."""
     return np.hstack([np.ones((len(basis), 1)), basis])
 
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """One irrep's part of some neurons."""
+    """One irrep's part of some neurons.
+
+    Attributes:
+        irrep: Its name.
+        basis: Its functions on the group.
+        neurons: The neurons that have this term.
+        first: The coefficients of each factor's basis functions.
+        joint: Those of the products of `with_constant(basis)`, one function a factor; None at first order.
+    """
 
     irrep: str
     basis: Float[np.ndarray, "element span"]
     neurons: Int[np.ndarray, " member"]
     first: Float[np.ndarray, "factor span member"]
-    joint: Float[np.ndarray, "product member"] | None  # over products of `with_constant(basis)`, one a factor
+    joint: Float[np.ndarray, "product member"] | None
 
 
 @dataclass(frozen=True, eq=False)
 class Expansion:
+    """Each neuron as its mean plus some terms, on products of `length` elements of `group`."""
+
     group: Group
     length: int
     mean: Float[np.ndarray, " neuron"]
@@ -40,23 +52,28 @@ class Expansion:
         parts = np.zeros((self.length, self.group.order, len(self.mean)))
         for term in self.terms:
             parts[:, :, term.neurons] += term.basis @ term.first
+        parts.flags.writeable = False  # an edit would not reach `evaluate`
         return parts
 
     @cached_property
     def _table(self) -> Float[Tensor, "_ neuron"]:
-        return torch.tensor(self.parts + self.mean / self.length, dtype=torch.float32).flatten(0, 1)
+        """A row for each factor and element, so that an input's first-order fit is the sum of its rows."""
+        with_mean = self.parts + self.mean / self.length
+        rows = rearrange(with_mean, "factor element neuron -> (factor element) neuron")
+        return torch.tensor(rows, dtype=torch.float32)
 
     def evaluate(self, tokens: Int[Tensor, "row position"]) -> Float[Tensor, "row neuron"]:
+        """The sum on some inputs. Tokens after the factors, such as "=", are ignored."""
         factors = tokens[:, : self.length]
         starts = torch.arange(self.length, device=tokens.device) * self.group.order
         values = torch.nn.functional.embedding_bag(factors + starts, self._table.to(tokens.device), mode="sum")
         for term in self.terms:
-            if term.joint is not None:
-                features = values.new_tensor(with_constant(term.basis))[factors].unbind(1)
-                products = features[0]
-                for feature in features[1:]:
-                    products = (products[:, :, None] * feature[:, None]).flatten(1)
-                values[:, term.neurons] += products @ values.new_tensor(term.joint)
+            if term.joint is None:
+                continue
+            products, *later = values.new_tensor(with_constant(term.basis))[factors].unbind(1)
+            for features in later:
+                products = rearrange(products[:, :, None] * features[:, None], "row old new -> row (old new)")
+            values[:, term.neurons] += products @ values.new_tensor(term.joint)
         return values
 
     def mistuned(self, avoid: set[str]) -> "Expansion":
@@ -68,8 +85,11 @@ class Expansion:
         places = {irrep.name: place for place, irrep in enumerate(irreps)}
 
         def wrong_basis(term: Term) -> np.ndarray:
-            after = irreps[places[term.irrep] + 1 :] + irreps[: places[term.irrep]]
-            others = sorted((i for i in after if i.basis.shape == term.basis.shape), key=lambda i: i.name in avoid)
-            return others[0].basis if others else seeded(0, "mistuned").permutation(term.basis)
+            place = places[term.irrep]
+            following = irreps[place + 1 :] + irreps[:place]
+            alike = [irrep for irrep in following if irrep.basis.shape == term.basis.shape]
+            if not alike:
+                return seeded(0, "mistuned").permutation(term.basis)
+            return min(alike, key=lambda irrep: irrep.name in avoid).basis
 
         return replace(self, terms=tuple(replace(term, basis=wrong_basis(term)) for term in self.terms))

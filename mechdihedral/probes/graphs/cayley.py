@@ -6,11 +6,15 @@ from typing import Any, Unpack
 import numpy as np
 from jaxtyping import Float, Int
 
+from mechdihedral.hooks import State
+from mechdihedral.notes import Note, cautions
+from mechdihedral.probes import needs
 from mechdihedral.probes.core.analysis import Analysis, Layer, Options, Source
 from mechdihedral.probes.graphs.diagnosis import STATUSES, Diagnosis, diagnoses
 from mechdihedral.probes.graphs.geometry import Geometry, Moves, measure_geometry, moves_of
 from mechdihedral.probes.graphs.pca import Embedding, embed
 from mechdihedral.probes.graphs.phases import CONCENTRATED, TIE_FROM
+from mechdihedral.probes.registry import Columns, Plot, register
 from mechdihedral.probes.spectral.sinusoids import step_of
 from mechdihedral.results import ByCluster, Result, cell
 
@@ -21,6 +25,7 @@ class CayleyGraph(Result, Diagnosis):
 
     irrep: str
     layer: int
+    state: State
     neurons: Int[np.ndarray, " member"]
     share: float
     r2: float
@@ -119,7 +124,11 @@ class CayleyGraphs(ByCluster[CayleyGraph]):
     def geometry(self) -> "GeometryTable":
         """Every geometric test beside its control."""
         note = "In brackets: with shuffled labels. n/a: cosets of one point, or traces of three."
-        return GeometryTable(title=self.title.replace("Cayley graphs", "Geometry"), notes=(note,), by_name=self.by_name)
+        return GeometryTable(
+            title=self.title.replace("Cayley graphs", "Geometry"),
+            notes=(Note(note), *cautions(self.notes)),
+            by_name=self.by_name,
+        )
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -146,10 +155,11 @@ def _graph(view: Layer, embedding: Embedding, found: Diagnosis) -> CayleyGraph:
     neurons, moves = view.members[name], moves_of(view.group, name, found.candidates) if pairs else {}
     return CayleyGraph(
         title=view.title(f"Cayley graph {name}"),
-        notes=(*_remarks(name, found), *view.notes),
+        notes=(*map(Note, _remarks(name, found)), *view.notes),
         **{field.name: getattr(found, field.name) for field in fields(Diagnosis)},
         irrep=name,
         layer=view.index,
+        state=view.state,
         neurons=neurons,
         share=view.shares[name],
         r2=float(view.r2[neurons].mean()),
@@ -163,6 +173,18 @@ def _graph(view: Layer, embedding: Embedding, found: Diagnosis) -> CayleyGraph:
     )
 
 
+def _columns(analysis: Analysis, layer: int) -> Columns:
+    graphs = cayley(analysis, layer=layer)
+    return Columns(clusters={name: graph.summary() | {"parts": len(graph.parts)} for name, graph in graphs.items()})
+
+
+@register(
+    plots=[
+        Plot(draw="mechdihedral.viz:cayley", of="cluster", formats=(".png", ".svg", ".pdf", ".html")),
+        Plot(draw="mechdihedral.viz:abstract_cayley", name="abstract", of="cluster"),
+    ],
+    columns=_columns,
+)
 def cayley(
     source: Source,
     *,
@@ -174,9 +196,19 @@ def cayley(
     """The Cayley graph of each cluster, by irrep name. Empty for a layer without structure."""
     analysis = Analysis.of(source, **options)
     view = analysis.layer(layer)
-    found = diagnoses(analysis, layer, concentrated, tie_from)
-    graphs = {name: _graph(view, embedding, found[name]) for name, embedding in embed(view).items()}
+
+    def measure() -> dict[str, CayleyGraph]:
+        found = diagnoses(analysis, layer, concentrated, tie_from)
+        return {name: _graph(view, embedding, found[name]) for name, embedding in embed(view).items()}
+
+    graphs = dict(view.shared(("graphs", concentrated, tie_from), measure))
     legend = [f"R² is of one irrep, at order {view.order}. In brackets: with shuffled labels."] if graphs else []
     remarks = dict.fromkeys(remark for graph in graphs.values() for remark in graph.remarks)
-    notes = (view.census, *legend, *remarks, *view.notes)
+    notes = (view.census, *map(Note, legend), *map(Note, remarks), *view.notes)
     return CayleyGraphs(title=view.title("Cayley graphs"), notes=notes, by_name=graphs)
+
+
+@register(needs=[needs.neurons, needs.pairs])
+def geometry(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> GeometryTable:
+    """Every geometric test of each cluster, beside its control."""
+    return cayley(source, layer=layer, **options).geometry

@@ -8,6 +8,7 @@ from jaxtyping import Int
 from scipy.sparse.csgraph import connected_components
 
 from mechdihedral.groups import Cyclic, Dihedral
+from mechdihedral.hooks import State
 from mechdihedral.probes.core.analysis import Analysis
 from mechdihedral.probes.graphs.phases import CONCENTRATED, TIE_FROM, ClusterPhases, phases
 
@@ -40,6 +41,7 @@ class Part:
 
     neurons: Int[np.ndarray, " member"]
     layer: int = field(repr=False)
+    state: State = field(repr=False)
     size: int
     axis: float
     concentration: float
@@ -79,7 +81,7 @@ def _split(cluster: ClusterPhases, concentrated: float, tie_from: float) -> tupl
         if len(part.neurons) >= max(PART_NEURONS, len(labels) / 10) and part.concentration >= PART_CONCENTRATION:
             axis, named = part.axis(), _name(part, concentrated, tie_from)
             scores = (axis.position, part.concentration, axis.candidates(tie_from), named.reflection)
-            parts.append(Part(part.neurons, part.layer, len(part.neurons), *scores))
+            parts.append(Part(part.neurons, part.layer, part.state, len(part.neurons), *scores))
     enough = len(parts) > 1 and sum(part.size for part in parts) >= PARTS_COVER * len(labels)
     return tuple(sorted(parts, key=lambda part: part.axis)) if enough else ()
 

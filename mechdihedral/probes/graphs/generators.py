@@ -6,12 +6,14 @@ from typing import Any, Unpack
 import numpy as np
 from jaxtyping import Float, Int
 
-from mechdihedral.errors import InputError
 from mechdihedral.groups import Dihedral
+from mechdihedral.notes import Note
+from mechdihedral.probes import needs
 from mechdihedral.probes.core.analysis import Analysis, Options, Source
 from mechdihedral.probes.graphs import cycles
 from mechdihedral.probes.graphs.diagnosis import diagnoses
 from mechdihedral.probes.graphs.pca import embed
+from mechdihedral.probes.registry import Columns, register
 from mechdihedral.results import ByCluster
 from mechdihedral.tasks import sample
 
@@ -90,12 +92,19 @@ class Generators(ByCluster[Reflections]):
         return [{"irrep": name, **vars(each), **each.agreement()} for name, each in self.items()]
 
 
+def _columns(analysis: Analysis, layer: int) -> Columns:
+    rows = {}
+    for name, found in generators(analysis, layer=layer).items():
+        agreements = {methods.replace("=", "_vs_"): agree for methods, agree in found.agreement().items()}
+        rows[name] = {"pairing": found.pairing, "matching": found.matching, **agreements}
+    return Columns(clusters=rows)
+
+
+@register(needs=[needs.neurons, needs.dihedral, needs.pairs], columns=_columns)
 def generators(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> Generators:
     """Each two-dimensional cluster's reflection from its phases, its preactivation PCA and its logit PCA."""
     analysis = Analysis.of(source, **options)
     view = analysis.layer(layer)
-    if not isinstance(view.group, Dihedral) or view.task.length > 2:
-        raise InputError(f"Reflection generators need pairs from a dihedral group, not {view.task}; see subgroups.")
     found, outputs, by_name = diagnoses(analysis, layer), embed(view, logits=True) if view.writes_logits else {}, {}
     for name, embedding in embed(view).items():
         if view.group.irreps[name].frequency:
@@ -105,4 +114,4 @@ def generators(source: Source, *, layer: int = 0, **options: Unpack[Options]) ->
     note = (
         "For even g the logits fix k only mod g/2." if view.writes_logits else "This layer writes no logits to match."
     )
-    return Generators(title=view.title("Reflection generators"), notes=(note, *view.notes), by_name=by_name)
+    return Generators(title=view.title("Reflection generators"), notes=(Note(note), *view.notes), by_name=by_name)

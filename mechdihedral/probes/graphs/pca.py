@@ -8,8 +8,10 @@ import torch
 from jaxtyping import Float, Int
 
 from mechdihedral.errors import InputError
-from mechdihedral.hooks import names
+from mechdihedral.hooks import State, names
+from mechdihedral.probes import needs
 from mechdihedral.probes.core.analysis import Analysis, Layer, Options, Source
+from mechdihedral.probes.registry import Plot, register
 from mechdihedral.results import ByCluster
 from mechdihedral.tasks import Task
 
@@ -25,6 +27,8 @@ class Embedding:
     space: str  # "preactivations" or "logit contribution"
     coordinates: Float[np.ndarray, "row component"]
     explained: Float[np.ndarray, " component"]  # shares of the variance
+    layer: int
+    state: State
 
     def __repr__(self) -> str:
         return f"Embedding({self.irrep} {self.space}: {len(self.explained)} components, {self.explained.sum():.1%})"
@@ -60,9 +64,9 @@ def _axes(covariance: Float[np.ndarray, "member member"], components: int) -> tu
 def embed(view: Layer, *, logits: bool = False, components: int = COMPONENTS) -> dict[str, Embedding]:
     if not isinstance(components, int) or not 1 <= components <= 64:
         raise InputError(f"components must be from 1 to 64, not {components!r}.")
-    if (logits, components) not in view.embeddings:
-        view.embeddings[logits, components] = _project(view, logits, components) if view.members else {}
-    return view.embeddings[logits, components]
+    if not view.members:
+        return {}
+    return view.shared(("pca", logits, components), lambda: _project(view, logits, components))
 
 
 def _project(view: Layer, logits: bool, components: int) -> dict[str, Embedding]:
@@ -82,7 +86,7 @@ def _project(view: Layer, logits: bool, components: int) -> dict[str, Embedding]
         coordinates[:, rows] = projected.view(len(values), -1, components).transpose(0, 1).cpu().numpy()
     space = "logit contribution" if logits else "preactivations"
     return {
-        name: Embedding(view.task, name, space, points, shares)
+        name: Embedding(view.task, name, space, points, shares, view.index, view.state)
         for name, points, shares in zip(view.members, coordinates, explained, strict=True)
     }
 
@@ -97,6 +101,7 @@ class Embeddings(ByCluster[Embedding]):
         ]
 
 
+@register(surveyed=False)
 def pca(source: Source, *, layer: int = 0, components: int = COMPONENTS, **options: Unpack[Options]) -> Embeddings:
     """PCA of each cluster's preactivations. It prints the shares of variance."""
     view = Analysis.of(source, **options).layer(layer)
@@ -104,11 +109,22 @@ def pca(source: Source, *, layer: int = 0, components: int = COMPONENTS, **optio
     return Embeddings(title=view.title("PCA of preactivations"), notes=view.notes, by_name=by_name)
 
 
+@register(
+    needs=[needs.logits],
+    plots=[
+        Plot(
+            draw="mechdihedral.viz:cayley",
+            name="logits",
+            of="cluster",
+            after=("cayley",),
+            formats=(".png", ".svg", ".pdf", ".html"),
+        )
+    ],
+)
 def logit_pca(
     source: Source, *, layer: int = -1, components: int = COMPONENTS, **options: Unpack[Options]
 ) -> Embeddings:
     """PCA of each cluster's logit contribution H·W (equation 10), centred over inputs and classes."""
     view = Analysis.of(source, **options).layer(layer)
-    view.require_logits("logit_pca")
     by_name = embed(view, logits=True, components=components)
     return Embeddings(title=view.title("PCA of logit contributions"), notes=view.notes, by_name=by_name)

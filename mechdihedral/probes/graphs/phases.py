@@ -7,9 +7,12 @@ from typing import Any, Unpack
 import numpy as np
 from jaxtyping import Complex, Float, Int
 
-from mechdihedral.errors import InputError
 from mechdihedral.groups import Dihedral
+from mechdihedral.hooks import State
+from mechdihedral.notes import Note
+from mechdihedral.probes import needs
 from mechdihedral.probes.core.analysis import Analysis, Options, Source
+from mechdihedral.probes.registry import Columns, Plot, register
 from mechdihedral.probes.spectral.sinusoids import phasors
 from mechdihedral.results import ByCluster
 
@@ -71,8 +74,9 @@ class ClusterPhases:
     layer: int
     neurons: Int[np.ndarray, " member"]
     waves: Complex[np.ndarray, "member 2 2"]  # A·exp(iφ) for a and b, on rotations (φ+) and reflections (φ-)
+    state: State
     title: str = ""
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
     def __repr__(self) -> str:
         return f"{self.title}; concentration of " + ", ".join(f"{k} {v:.4f}" for k, v in self.concentrations.items())
@@ -118,6 +122,18 @@ class Phases(ByCluster[ClusterPhases]):
         return [{key.replace("_concentration", " R"): value for key, value in row.items()} for row in self.records()]
 
 
+def _columns(analysis: Analysis, layer: int) -> Columns:
+    return Columns(
+        clusters={
+            name: {f"{relation}_concentration": value for relation, value in cluster.concentrations.items()}
+            for name, cluster in phases(analysis, layer=layer).items()
+        }
+    )
+
+
+@register(
+    needs=[needs.neurons, needs.dihedral], plots=[Plot(draw="mechdihedral.viz:phases", of="cluster")], columns=_columns
+)
 def phases(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> Phases:
     """A_sum, A_dif, B_sum and B_dif of each two-dimensional cluster, from cosine phases.
 
@@ -125,12 +141,11 @@ def phases(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> Pha
     """
     view = Analysis.of(source, **options).layer(layer)
     group = view.group
-    if not isinstance(group, Dihedral):
-        raise InputError(f"Half-phases need a dihedral group, not {group.name}; probes.subgroups is the general form.")
+    assert isinstance(group, Dihedral)
     waves = phasors(view)[:, [0, -1]]
     return Phases(
         title=view.title("Phase relations"),
-        notes=("Angles are circular means in radians; R is the concentration.", *view.notes),
+        notes=(Note("Angles are circular means in radians; R is the concentration."), *view.notes),
         by_name={
             name: ClusterPhases(
                 name,
@@ -139,6 +154,7 @@ def phases(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> Pha
                 view.index,
                 neurons,
                 waves[neurons],
+                view.state,
                 view.title(f"Phases of {name}"),
                 view.notes,
             )

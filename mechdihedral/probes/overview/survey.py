@@ -1,134 +1,129 @@
-"""A whole model at once: the short summary, and everything that the report shows."""
+"""Every probe that applies to a model: all that the report shows."""
 
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import TypeVar, Unpack
 
 import numpy as np
 import torch
 
-from mechdihedral.groups import Dihedral, PolygonGroup
-from mechdihedral.hooks import names
-from mechdihedral.probes.behaviour.ablation import AblationTable, ablation
-from mechdihedral.probes.behaviour.algorithm import algorithm
+from mechdihedral.probes.behaviour.ablation import AblationTable
 from mechdihedral.probes.behaviour.decompose import Decomposition, decompose_rows
-from mechdihedral.probes.behaviour.depth import depth
-from mechdihedral.probes.behaviour.performance import Performance, performance
-from mechdihedral.probes.behaviour.trajectory import Trajectory, trajectory
 from mechdihedral.probes.core.analysis import Analysis, Options, Source
-from mechdihedral.probes.graphs.cayley import CayleyGraphs, cayley
-from mechdihedral.probes.graphs.generators import generators
-from mechdihedral.probes.graphs.pca import Embeddings, logit_pca
-from mechdihedral.probes.graphs.phases import Phases, phases
-from mechdihedral.probes.spectral.active_sets import active_sets
-from mechdihedral.probes.spectral.attention import Attention, attention
+from mechdihedral.probes.overview.summary import Summary
+from mechdihedral.probes.registry import Probe, registered
 from mechdihedral.probes.spectral.neuron import Neuron, neurons
-from mechdihedral.probes.spectral.sinusoids import sinusoids
-from mechdihedral.probes.spectral.subgroups import subgroups
 from mechdihedral.results import Result
-from mechdihedral.runs import Run
-from mechdihedral.tasks import Task, sample
+from mechdihedral.tasks import sample
 
 EXPLORER_NUMBERS = 1_500_000  # logits held for the report's explorer: 8 MB of page
+EXPLORER_INPUTS = 5000  # each is a `Decomposition` of its own
+EXAMPLES = 2  # neurons of each cluster, the strongest
 
-
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class Summary(Result):
-    """Its rows are the Cayley graphs of every layer."""
-
-    task: Task
-    run: Run | None
-    performance: Performance
-    layers: tuple[CayleyGraphs, ...]
-
-    def records(self) -> list[dict[str, Any]]:
-        return [row for graphs in self.layers for row in graphs.records()]
-
-    def details(self) -> dict[str, Any]:
-        run = self.run.details() if self.run else None
-        layers = [{"notes": graphs.notes, **graphs.details()} for graphs in self.layers]
-        return {"task": self.task.name, **self.performance.scores, "run": run, "layers": layers}
-
-    def __repr__(self) -> str:
-        return "\n\n".join([f"{self.title}: {self.performance.brief}", *map(repr, self.layers)])
-
-    def _repr_html_(self) -> str:
-        return "".join(each._repr_html_() for each in (self.performance, *self.layers))
-
-
-def summary(source: Source, **options: Unpack[Options]) -> Summary:
-    """The model's accuracy, and the Cayley graphs of each layer."""
-    analysis = Analysis.of(source, **options)
-    model, task = analysis.model, analysis.task
-    return Summary(
-        title=model.run.title if model.run else f"{task} {getattr(model, 'architecture', 'model')}",
-        notes=analysis.reader.notes,
-        task=task,
-        run=model.run,
-        performance=performance(analysis),
-        layers=tuple(cayley(analysis, layer=layer) for layer in range(model.n_layers)),
-    )
+Wanted = TypeVar("Wanted", bound=Result)
 
 
 @dataclass(frozen=True, eq=False)
-class LayerSurvey:
-    graphs: CayleyGraphs
-    tables: tuple[Result, ...]
-    phases: Phases | None
-    logits: Embeddings | None
-    neurons: dict[str, list[Neuron]]  # each cluster's two strongest
+class Finding:
+    """One probe's result.
+
+    Attributes:
+        probe: Its declaration.
+        layer: The layer, or None for a probe of the whole model.
+        result: What it returned.
+    """
+
+    probe: Probe
+    layer: int | None
+    result: Result
 
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """Every probe that applies to a model."""
+    """Everything that was found in one model.
 
-    summary: Summary
-    layers: tuple[LayerSurvey, ...]
-    ablation: AblationTable
-    tables: tuple[Result, ...]
-    attention: tuple[Attention, ...]
-    trajectory: Trajectory | None
-    decompositions: tuple[Decomposition, ...]  # of every input whose factors are among a sample of the elements
+    Attributes:
+        findings: The result of each probe that applies, for each layer.
+        neurons: For each layer, each cluster's strongest neurons.
+        decompositions: Figure 7 for every input whose factors are among a sample of the elements.
+    """
 
+    findings: tuple[Finding, ...]
+    neurons: tuple[dict[str, list[Neuron]], ...]
+    decompositions: tuple[Decomposition, ...]
 
-def _survey_layer(analysis: Analysis, layer: int, graphs: CayleyGraphs) -> LayerSurvey:
-    view, pairs, dihedral = analysis.layer(layer), analysis.task.length == 2, isinstance(analysis.group, Dihedral)
-    relations = phases(analysis, layer=layer) if dihedral else None
-    tables: list[Result | None] = [sinusoids(analysis, layer=layer), graphs.geometry if pairs else None, relations]
-    tables.append(generators(analysis, layer=layer) if dihedral and pairs else None)
-    tables.append((active_sets if isinstance(analysis.group, PolygonGroup) else subgroups)(analysis, layer=layer))
-    strongest = {name: ids[np.argsort(-view.effect[ids])[:2]].tolist() for name, ids in view.members.items() if pairs}
-    drawn = iter(neurons(analysis, sum(strongest.values(), []), layer=layer) if strongest else [])
-    return LayerSurvey(
-        graphs=graphs,
-        tables=tuple(table for table in tables if table is not None and table.shown()),
-        phases=relations,
-        logits=logit_pca(analysis, layer=layer) if view.writes_logits else None,
-        neurons={name: [next(drawn) for _ in ids] for name, ids in strongest.items()},
-    )
+    def find(self, name: str, kind: type[Wanted], layer: int | None = None) -> Wanted | None:
+        """The result of the probe `name`, whose type is `kind`; None if it did not apply."""
+        for finding in self.findings:
+            if (finding.probe.name, finding.layer) == (name, layer) and isinstance(finding.result, kind):
+                return finding.result
+        return None
 
+    @property
+    def summary(self) -> Summary:
+        """The accuracy, and each layer's graphs."""
+        found = self.find("summary", Summary)
+        assert found is not None  # it applies to every model
+        return found
 
-def _decompositions(analysis: Analysis) -> tuple[Decomposition, ...]:
-    view, task = analysis.layer(-1), analysis.task
-    if not view.writes_logits:
-        return ()
-    inputs = min(EXPLORER_NUMBERS / (task.order * (len(view.members) + 1)), 5000)
-    elements = torch.from_numpy(sample(task.order, max(int(inputs ** (1 / task.length)), 2)))
-    return tuple(decompose_rows(view, task.rows(torch.cartesian_prod(*[elements] * task.length))))
+    @property
+    def ablation(self) -> AblationTable | None:
+        """The ablation table, for a model that has neurons."""
+        return self.find("ablation", AblationTable)
 
 
 def survey(source: Source, **options: Unpack[Options]) -> Survey:
-    """What `viz.report` shows."""
+    """Run every probe that applies to a model, on each of its layers.
+
+    Args:
+        source: A cache of the whole table, a model, or an `Analysis`.
+        **options: See `Options`.
+
+    Returns:
+        What `viz.report` shows.
+
+    Raises:
+        InputError: If the source cannot be read.
+        Stale: If a cache was made under other hooks than the model has now, since some probes run the model.
+    """
     analysis = Analysis.of(source, **options)
-    model, brief = analysis.model, summary(analysis)
-    tables: list[Any] = [depth(analysis), *([algorithm(analysis)] if analysis.task.length == 2 else [])]
-    blocks = [layer for layer in range(model.n_layers) if names.pattern(layer) in model.hook_dict]
-    return Survey(
-        summary=brief,
-        layers=tuple(_survey_layer(analysis, layer, graphs) for layer, graphs in enumerate(brief.layers)),
-        ablation=ablation(analysis),
-        tables=tuple(table for table in tables if table.rows),
-        attention=tuple(attention(analysis, layer=block) for block in blocks),
-        trajectory=trajectory(analysis) if model.run and model.run.snapshots else None,
-        decompositions=_decompositions(analysis),
-    )
+    with analysis.measuring():
+        analysis.reader.require_model("A survey or report")
+        return Survey(
+            findings=tuple(finding for probe in registered().values() for finding in _findings(analysis, probe)),
+            neurons=tuple(_strongest_neurons(analysis, layer) for layer in range(analysis.model.n_layers)),
+            decompositions=_decompositions(analysis),
+        )
+
+
+def _findings(analysis: Analysis, probe: Probe) -> list[Finding]:
+    wanted = probe.surveyed(analysis) if callable(probe.surveyed) else probe.surveyed
+    if not wanted or not probe.stands_alone:
+        return []
+    layers = [layer if probe.per_layer else None for layer in probe.layers(analysis)]
+    return [Finding(probe, layer, probe.run(analysis, layer=layer)) for layer in layers]
+
+
+def _strongest_neurons(analysis: Analysis, layer: int) -> dict[str, list[Neuron]]:
+    view = analysis.layer(layer)
+    if not view.members or registered()["neuron"].obstacle(analysis, layer):
+        return {}
+    strongest = {}
+    for name, members in view.members.items():
+        by_effect = members[np.argsort(-view.effect[members])]
+        strongest[name] = by_effect[:EXAMPLES].tolist()
+    indices = [index for chosen in strongest.values() for index in chosen]
+    by_index = dict(zip(indices, neurons(analysis, indices, layer=layer), strict=True))  # one pass for them all
+    return {name: [by_index[index] for index in chosen] for name, chosen in strongest.items()}
+
+
+def _decompositions(analysis: Analysis) -> tuple[Decomposition, ...]:
+    if registered()["decompose"].obstacle(analysis):
+        return ()
+    view = analysis.layer(-1)
+    task = analysis.task
+    numbers_per_input = task.order * (len(view.members) + 1)
+    inputs = min(EXPLORER_NUMBERS / numbers_per_input, EXPLORER_INPUTS)
+    per_factor = max(int(inputs ** (1 / task.length)), 2)
+    elements = torch.from_numpy(sample(task.order, per_factor))
+    tokens = torch.cartesian_prod(*[elements] * task.length)
+    return tuple(decompose_rows(view, task.rows(tokens)))

@@ -6,9 +6,10 @@ from typing import Unpack
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from mechdihedral.errors import InputError
 from mechdihedral.groups import PolygonGroup
+from mechdihedral.probes import needs
 from mechdihedral.probes.core.analysis import Analysis, Options, Source
+from mechdihedral.probes.registry import Columns, register
 from mechdihedral.results import Table
 from mechdihedral.tasks import seeded
 
@@ -43,14 +44,19 @@ def _match(active: Bool[np.ndarray, "factor element member"], rings: np.ndarray)
     return ((~active).sum(axis=1) + np.maximum(inside, wrapping).sum(axis=1)).mean(axis=0) / active.shape[1]
 
 
+def _columns(analysis: Analysis, layer: int) -> Columns:
+    rows = active_sets(analysis, layer=layer).rows
+    return Columns(clusters={row.irrep: {"active_match": row.match, "active_match_null": row.null} for row in rows})
+
+
+@register(needs=[needs.neurons, needs.polygon], columns=_columns)
 def active_sets(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> Table[ActiveSets]:
     """A neuron's active set, for one factor, is the elements that raise its activation above its mean.
 
     An approximate coset is a run of cosets along the rotation generator; a coset is a run of one.
     """
     view, random = Analysis.of(source, **options).layer(layer), seeded(0, "active sets")
-    if not isinstance(view.group, PolygonGroup):
-        raise InputError(f"Approximate cosets need a dihedral or cyclic group; for {view.group.name} use subgroups.")
+    assert isinstance(view.group, PolygonGroup)
     rows = []
     for name, neurons in view.members.items():
         active, rings = view.post.parts[:, :, neurons] > 0, _rings(view.group, name)

@@ -6,9 +6,10 @@ from typing import Any, Unpack
 import numpy as np
 from jaxtyping import Float
 
-from mechdihedral.errors import InputError
 from mechdihedral.hooks import names
+from mechdihedral.probes import needs
 from mechdihedral.probes.core.analysis import Analysis, Options, Source
+from mechdihedral.probes.registry import Plot, register
 from mechdihedral.probes.spectral.sinusoids import FACTORS
 from mechdihedral.results import Result
 from mechdihedral.tasks import Task
@@ -29,12 +30,12 @@ class Attention(Result):
         ]
 
 
+@register(needs=[needs.attention], plots=[Plot(draw="mechdihedral.viz:attention")])
 def attention(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> Attention:
     """Each head's attention from the last position, for every input. `layer` is the block."""
     analysis = Analysis.of(source, **options)
-    hook = names.pattern(analysis.model.resolve_layer(layer))
-    if hook not in analysis.model.hook_dict:
-        raise InputError(f"This model has no attention in layer {layer}.")
+    layer %= needs.blocks(analysis)
+    hook = names.pattern(layer)
     chunks = analysis.reader.chunks([hook], analysis.options["position"])
     pattern = np.concatenate([values.cpu().numpy() for _, (values,) in chunks])
     title = f"Attention: {analysis.task}, block {layer}"

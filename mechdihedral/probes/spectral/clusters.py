@@ -1,13 +1,15 @@
 """Which irrep each neuron carries, and the clusters that result (section 4)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Unpack
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from mechdihedral.hooks import State
 from mechdihedral.probes.core.analysis import Analysis, Options, Source
 from mechdihedral.probes.core.moments import fraction
+from mechdihedral.probes.registry import Columns, register
 from mechdihedral.results import ByCluster, Result
 
 
@@ -45,6 +47,7 @@ class Spectra(Result):
         ]
 
 
+@register(surveyed=False)
 def gft(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> Spectra:
     """Each neuron's preactivation energy by irrep. It prints the totals over the live neurons."""
     view = Analysis.of(source, **options).layer(layer)
@@ -67,6 +70,7 @@ class Cluster:
     purity: float  # the mean share of a neuron's variance that lies in this irrep
     null: float  # the same with shuffled elements
     share: float  # of the variance of the clusters' outputs
+    state: State = field(repr=False)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -87,6 +91,20 @@ class Clusters(ByCluster[Cluster]):
         return {"structured": self.structured, "members": members, "dead": self.dead, "unassigned": self.unassigned}
 
 
+def _columns(analysis: Analysis, layer: int) -> Columns:
+    view = analysis.layer(layer)
+    return Columns(
+        run={
+            "structured": view.structured,
+            "clusters": len(view.members),
+            "live_neurons": view.live.sum(),
+            "r2": view.r2[view.live].mean() if view.live.any() else None,
+            "shares": sorted(view.shares.values(), reverse=True),
+        }
+    )
+
+
+@register(surveyed=False, columns=_columns)
 def clusters(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> Clusters:
     """The live neurons, grouped by the irrep that holds most of their energy. Empty for a layer at chance."""
     view = Analysis.of(source, **options).layer(layer)
@@ -95,7 +113,9 @@ def clusters(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> C
         title=view.title("Clusters"),
         notes=(view.census, *view.notes),
         by_name={
-            name: Cluster(name, view.index, ids, view.purity[ids].mean(), null[ids].mean(), view.shares[name])
+            name: Cluster(
+                name, view.index, ids, view.purity[ids].mean(), null[ids].mean(), view.shares[name], view.state
+            )
             for name, ids in view.members.items()
         },
         structured=view.structured,

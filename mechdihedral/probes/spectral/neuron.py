@@ -9,7 +9,9 @@ from jaxtyping import Complex, Float
 from mechdihedral.errors import InputError
 from mechdihedral.groups import Group
 from mechdihedral.hooks import names
+from mechdihedral.probes import needs
 from mechdihedral.probes.core.analysis import Analysis, Options, Source
+from mechdihedral.probes.registry import Plot, register
 from mechdihedral.probes.spectral.sinusoids import phasors, sinusoids
 from mechdihedral.results import Result
 
@@ -36,12 +38,11 @@ class Neuron(Result):
         return self.records()[:8]
 
 
+@register(needs=[needs.neurons, needs.pairs])
 def neurons(source: Source, indices: Any, *, layer: int = 0, **options: Unpack[Options]) -> list[Neuron]:
     """`neuron` for several indices, in one pass over the table."""
     analysis = Analysis.of(source, **options)
     view, group, indices = analysis.layer(layer), analysis.group, list(indices)
-    if analysis.task.length > 2:
-        raise InputError(f"A neuron's grid needs products of two, not {analysis.task}; use probes.sinusoids.")
     for index in indices:
         if not isinstance(index, int | np.integer) or not 0 <= index < len(view.live):
             raise InputError(f"There is no neuron {index!r}: give an index from 0 to {len(view.live) - 1}.")
@@ -71,5 +72,6 @@ def neurons(source: Source, indices: Any, *, layer: int = 0, **options: Unpack[O
     return found
 
 
+@register(needs=[needs.neurons, needs.pairs], plots=[Plot(draw="mechdihedral.viz:neuron", of="neuron")])
 def neuron(source: Source, index: int, *, layer: int = 0, **options: Unpack[Options]) -> Neuron:
     return neurons(source, [index], layer=layer, **options)[0]

@@ -7,11 +7,14 @@ import numpy as np
 from jaxtyping import Bool, Complex, Float, Int
 from torch import Tensor
 
-from mechdihedral.errors import InputError, require_choice
+from mechdihedral.errors import require_choice
 from mechdihedral.groups import Group, PolygonGroup
+from mechdihedral.hooks import State
+from mechdihedral.notes import Note
 from mechdihedral.probes.core.analysis import Analysis, Layer, Options, Source
 from mechdihedral.probes.core.expansion import Expansion
 from mechdihedral.probes.core.moments import fraction
+from mechdihedral.probes.registry import Columns, register
 from mechdihedral.results import Result
 
 SCOPES = {"own": "the neuron's own irrep", "learned": "the learned irreps", "all": "every irrep"}
@@ -34,6 +37,11 @@ def phasors(view: Layer) -> Complex[np.ndarray, "neuron factor half"]:
     return np.einsum("fhxn,xn->nfh", parts.reshape(len(parts), group.halves, group.n, -1), waves) * 2 / group.n
 
 
+def _read_only(values: np.ndarray) -> np.ndarray:
+    values.flags.writeable = False
+    return values
+
+
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Sinusoids(Result):
     """A fit for every neuron, dead ones too. Rows are neurons; it prints the clusters' means."""
@@ -46,14 +54,24 @@ class Sinusoids(Result):
     irrep: tuple[str, ...]  # each neuron's own
     members: dict[str, Int[np.ndarray, " _"]]
     live: Bool[np.ndarray, " neuron"]
-    amplitude: Float[np.ndarray, "neuron factor half"]
-    phase: Float[np.ndarray, "neuron factor half"]  # of a cosine
+    state: State
+    _waves: Complex[np.ndarray, "neuron factor half"]
     r2: Float[np.ndarray, " neuron"]  # by the neuron's own irrep
     r2_null: Float[np.ndarray, " neuron"]
     r2_learned: Float[np.ndarray, " neuron"]  # by all the irreps that the layer and those before it learned
     r2_learned_null: Float[np.ndarray, " neuron"]
     r2_all: Float[np.ndarray, " neuron"]  # by every irrep, which is trivially 1 in an MLP's first layer
     r2_all_null: Float[np.ndarray, " neuron"]
+
+    @property
+    def amplitude(self) -> Float[np.ndarray, "neuron factor half"]:
+        """A of A·cos(ωx + φ), on the rotations and the reflections. It describes the fit, and cannot be edited."""
+        return _read_only(np.abs(self._waves))
+
+    @property
+    def phase(self) -> Float[np.ndarray, "neuron factor half"]:
+        """φ of A·cos(ωx + φ), likewise."""
+        return _read_only(np.angle(self._waves))
 
     def evaluate(self, tokens: Int[Tensor, "row position"]) -> Float[Tensor, "row neuron"]:
         """The fitted preactivations."""
@@ -68,16 +86,6 @@ class Sinusoids(Result):
         frequency = group.irreps[self.irrep[neuron]].frequency
         return group.remap(frequency) if isinstance(group, PolygonGroup) and frequency else None
 
-    def neurons_of(self, cluster: str) -> Int[np.ndarray, " member"]:
-        require_choice("cluster", cluster, self.members)
-        return self.members[cluster]
-
-    def check_fits(self, model: Any, width: int) -> None:
-        """Raise unless these fits could be this model's."""
-        same_task = model.task.length == self.expansion.length and model.task.group.name == self.expansion.group.name
-        if not same_task or width != len(self.irrep):
-            raise InputError(f"These fits ({self.title}) are another model's; call probes.sinusoids on this one.")
-
     def mistuned(self) -> "Sinusoids":
         """The control: the same amplitudes and phases at the wrong frequencies."""
         return replace(self, expansion=self.expansion.mistuned(avoid=set(self.members)))
@@ -90,11 +98,12 @@ class Sinusoids(Result):
         cluster = {int(neuron): name for name, neurons in self.members.items() for neuron in neurons}
         halves = [f"{f}_{half}" for f in FACTORS[: self.phase.shape[1]] for half in ("rotation", "reflection")]
         halves = halves if self.phase.shape[2] == 2 else halves[::2][: self.phase[0].size]
+        amplitude, phase = self.amplitude, self.phase
         return [
             {"neuron": neuron, "live": bool(self.live[neuron]), "cluster": cluster.get(neuron), "irrep": irrep}
             | {"step": self.step(neuron), **self._scores(neuron)}
-            | {f"amplitude_{half}": value for half, value in zip(halves, self.amplitude[neuron].flat, strict=True)}
-            | {f"phase_{half}": value for half, value in zip(halves, self.phase[neuron].flat, strict=True)}
+            | {f"amplitude_{half}": value for half, value in zip(halves, amplitude[neuron].flat, strict=True)}
+            | {f"phase_{half}": value for half, value in zip(halves, phase[neuron].flat, strict=True)}
             for neuron, irrep in enumerate(self.irrep)
         ]
 
@@ -108,6 +117,17 @@ class Sinusoids(Result):
         return {"layer": self.layer, "order": self.order, "irreps": self.irreps, "clusters": self.shown()}
 
 
+def _columns(analysis: Analysis, layer: int) -> Columns:
+    fits = sinusoids(analysis, layer=layer)
+    return Columns(
+        clusters={
+            row["irrep"]: {"fit_order": fits.order, "r2_learned": row["r2_learned"], "r2_all": row["r2_all"]}
+            for row in fits.shown()
+        }
+    )
+
+
+@register(columns=_columns)
 def sinusoids(source: Source, *, layer: int = 0, irreps: str | None = None, **options: Unpack[Options]) -> Sinusoids:
     """Fit every neuron's preactivation.
 
@@ -128,7 +148,7 @@ def sinusoids(source: Source, *, layer: int = 0, irreps: str | None = None, **op
 
     return Sinusoids(
         title=view.title("Sinusoid fits"),
-        notes=(f"Fits are of order {view.order}; substitution uses {SCOPES[irreps]}.", *view.notes),
+        notes=(Note(f"Fits are of order {view.order}; substitution uses {SCOPES[irreps]}."), *view.notes),
         layer=view.index,
         position=view.position,
         order=view.order,
@@ -137,8 +157,8 @@ def sinusoids(source: Source, *, layer: int = 0, irreps: str | None = None, **op
         irrep=tuple(view.irrep_names[view.dominant].tolist()),
         members=view.members,
         live=view.live,
-        amplitude=np.abs(waves),
-        phase=np.angle(waves),
+        state=view.state,
+        _waves=waves,
         r2=view.r2,
         r2_null=view.r2_null,
         r2_learned=explained(energy, "learned"),

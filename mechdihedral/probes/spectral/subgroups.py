@@ -8,8 +8,9 @@ from typing import Any, Unpack
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from mechdihedral.groups import Group, fourier
+from mechdihedral.groups import Group, PolygonGroup, fourier
 from mechdihedral.probes.core.analysis import Analysis, Options, Source
+from mechdihedral.probes.registry import Columns, register
 from mechdihedral.probes.spectral.sinusoids import FACTORS
 from mechdihedral.results import Table
 from mechdihedral.tasks import seeded
@@ -70,6 +71,30 @@ def _grow(group: Group, allowed: Bool[np.ndarray, " element"], strength: np.ndar
     return generators
 
 
+def _has_no_frequencies(analysis: Analysis) -> bool:
+    """Where there are frequencies, the phases and active sets say the same more exactly."""
+    return not isinstance(analysis.group, PolygonGroup)
+
+
+def _columns(analysis: Analysis, layer: int) -> Columns:
+    if not _has_no_frequencies(analysis):
+        return Columns()
+    invariances = [each for each in subgroups(analysis, layer=layer).rows if each.factor == "a"]
+    rows: dict[str, dict[str, Any]] = {}
+    for name, neurons in analysis.layer(layer).members.items():
+        sides = [[i for i in invariances if (i.irrep, i.cosets) == (name, side)] for side in ("left", "right")]
+        best = max(sides, key=lambda side: sum(each.neurons * each.order for each in side))
+        if best:
+            counts = [each.neurons for each in best]
+            rows[name] = {"subgroup_neurons": sum(counts) / len(neurons)}
+            for measure in ("order", "score", "null"):
+                rows[name][f"subgroup_{measure}"] = np.average(
+                    [getattr(each, measure) for each in best], weights=counts
+                )
+    return Columns(clusters=rows)
+
+
+@register(surveyed=_has_no_frequencies, columns=_columns)
 def subgroups(source: Source, *, layer: int = 0, invariant: float = INVARIANT, **options: Unpack[Options]) -> Subgroups:
     """For each neuron, factor and side, the largest subgroup found that leaves it alone up to sign."""
     view = Analysis.of(source, **options).layer(layer)

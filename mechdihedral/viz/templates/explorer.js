@@ -1,6 +1,8 @@
 // Figure 7: a circuitsvis row for each cluster, the rest and the total.
 function explorer(root, data) {
   const values = new Float32Array(bytes(data.values).buffer);
+  const marks = bytes(data.marks); // one bit for each input, cluster and element
+  const clusters = data.rows.length - 1; // the last row is the rest
   const size = data.elements.length;
   const escaped = data.elements.map((name) => make("span", {}, name).innerHTML);
   const width = Math.min(Math.max(...data.elements.map((name) => name.length)), 24);
@@ -15,14 +17,16 @@ function explorer(root, data) {
   const rows = [...data.rows, "total"].map((name) => {
     const toggle = make("input", { type: "checkbox", checked: true, onchange: draw });
     const score = make("small", {});
-    const label = make("label", {}, ...(name === "total" ? [] : [toggle, " "]), make("b", {}, name), score);
+    const miss = make("small", { className: "miss" });
+    const label = make("label", {}, ...(name === "total" ? [] : [toggle, " "]), make("b", {}, name), score, miss);
     const tokens = make("div", { className: "tokens" });
     const node = make("div", { className: "logit-row" }, label, tokens);
     node.dataset.row = name;
-    return { node, toggle, score, tokens };
+    return { node, toggle, score, miss, tokens };
   });
   const key = make("p", { className: "note key" }, make("b", {}, "Boxed"), ": the right answer. ", make("u", {}, "Underlined"),
-    ": the coset that a cluster votes for, or the prediction. ", scale, " Hover for a value; untick a row to leave it out.");
+    ": the prediction, and each cluster's vote: the elements that it raises most above its own average over all inputs. " +
+    "So a row of zeros can vote, by not pushing them down. ", scale, " Hover for a value; untick a row to leave it out.");
   const controls = data.answers.length > 1 ? [make("p", {}, ...pickers.map(([label]) => label))] : [];
   root.append(...controls, verdict, key, ...rows.map((row) => row.node));
 
@@ -43,10 +47,13 @@ function explorer(root, data) {
     scale.textContent = `One scale, from −${reach.toFixed(1)} (orange) to ${reach.toFixed(1)} (blue).`;
 
     [...parts, total].forEach((part, row) => {
-      const { node, toggle, score, tokens } = rows[row];
-      const cosets = data.cosets[row];
-      const voted = (element) =>
-        cosets ? cosets[element] === cosets[data.votes[input][row]] : part === total && element === prediction;
+      const { node, toggle, score, miss, tokens } = rows[row];
+      const voted = (element) => {
+        if (row >= clusters) return part === total && element === prediction;
+        const bit = (input * clusters + row) * size + element;
+        return Boolean(marks[bit >> 3] & (1 << (bit & 7)));
+      };
+      miss.textContent = row < clusters && !voted(answer) ? "Its vote misses the answer." : "";
       const labels = escaped.map((text, element) => {
         const marked = voted(element) ? `<u>${text}</u>` : text;
         return `<i>${element === answer ? `<b>${marked}</b>` : marked}</i>`;

@@ -1,0 +1,78 @@
+"""The options of every command that opens a checkpoint, declared once."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+import mechdihedral as md
+from mechdihedral.cli.options import GROUP_HELP, Device
+
+if TYPE_CHECKING:
+    from mechdihedral.checkpoints.stored import Stored
+    from mechdihedral.probes import Analysis, Options
+
+File = Annotated[Path, Argument(metavar="FILE", help="A checkpoint: this project's, or someone else's.")]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Opening:
+    """How to read a checkpoint, and how to analyse its model."""
+
+    group: Annotated[str | None, Option(help=f"The group of someone else's checkpoint: {GROUP_HELP}")] = None
+    config: Annotated[Path | None, Option(help="A file of its settings. Default: one in or beside it.")] = None
+    activation: Annotated[str | None, Option(help="Its activation, such as relu, gelu or quadratic.")] = None
+    min_accuracy: Annotated[float | None, Option(help="What it must score to be believed. Default: 0.9.")] = None
+    device: Device = "cpu"
+    position: Annotated[int, Option(help="The token position to read.")] = -1
+    order: Annotated[int | None, Option(min=1, help="Of the fits: 2 adds (ρ, ρ) blocks. Default: as needed.")] = None
+    min_share: Annotated[float | None, Option(help="The least share of a cluster. Default: 0.005.")] = None
+    force: Annotated[bool, Option("--force", help="Analyse a model even if it shows no structure.")] = False
+
+    def read(self, file: Path) -> "Stored":
+        """The file's contents, short of building the model."""
+        md.models.find_device(self.device)
+        settings: dict[str, Any] = {
+            "config": self.config,
+            "activation": self.activation,
+            "min_accuracy": self.min_accuracy,
+        }
+        given = {name: value for name, value in settings.items() if value is not None}
+        return md.checkpoints.read(file, self.group, **given)
+
+    @property
+    def options(self) -> "Options":
+        """The keywords for a probe."""
+        options: Options = {"position": self.position, "order": self.order, "force": self.force}
+        if self.min_share is not None:
+            options["min_share"] = self.min_share
+        return options
+
+    def analyse(self, stored: "Stored") -> "Analysis":
+        """Build the model, and begin its analysis."""
+        return md.probes.Analysis(stored.build(self.device), **self.options)
+
+    def open(self, file: Path) -> "Analysis":
+        """`read`, and then `analyse`."""
+        return self.analyse(self.read(file))
+
+
+def with_opening(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command the fields of `Opening` as options. It receives them as its keyword `opening`."""
+    shared = inspect.signature(Opening).parameters
+    own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != "opening"]
+    parameters = [*own, *shared.values()]
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:  # noqa: ANN401
+        opening = Opening(**{name: values.pop(name) for name in shared})
+        command(**values, opening=opening)
+
+    # Typer reads both of these.
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run

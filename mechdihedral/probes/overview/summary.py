@@ -1,0 +1,78 @@
+"""A whole model in a few lines: its accuracy, and each layer's Cayley graphs."""
+
+from dataclasses import dataclass
+from typing import Unpack
+
+from mechdihedral.probes.behaviour.performance import Performance, performance
+from mechdihedral.probes.core.analysis import Analysis, Options, Source
+from mechdihedral.probes.graphs.cayley import CayleyGraphs, cayley
+from mechdihedral.probes.registry import register
+from mechdihedral.results import Result, Row
+from mechdihedral.runs import Run
+from mechdihedral.tasks import Task
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Summary(Result):
+    """Its rows are the Cayley graphs of every layer.
+
+    Attributes:
+        task: What the model computes.
+        run: How it was trained, where that is known.
+        performance: Its accuracy, loss and margin.
+        layers: Each layer's graphs.
+    """
+
+    task: Task
+    run: Run | None
+    performance: Performance
+    layers: tuple[CayleyGraphs, ...]
+
+    def records(self) -> list[Row]:
+        """A row for each cluster of each layer."""
+        return [row for graphs in self.layers for row in graphs.records()]
+
+    def details(self) -> Row:
+        """The scores, the run, and each layer's notes and members."""
+        run = self.run.details() if self.run else None
+        layers = [{"notes": graphs.notes, **graphs.details()} for graphs in self.layers]
+        return {"task": self.task.name, **self.performance.scores, "run": run, "layers": layers}
+
+    def __repr__(self) -> str:
+        headline = f"{self.title}: {self.performance.brief}"
+        if not self.layers:  # which would otherwise carry the notes
+            return "\n".join([headline, *self.notes])
+        return "\n\n".join([headline, *map(repr, self.layers)])
+
+    def _repr_html_(self) -> str:
+        return "".join(each._repr_html_() for each in (self.performance, *self.layers))
+
+
+@register(needs=(), per_layer=False)
+def summary(source: Source, **options: Unpack[Options]) -> Summary:
+    """The model's accuracy, and the Cayley graphs of each layer.
+
+    Args:
+        source: A cache of the whole table, a model, or an `Analysis`.
+        **options: See `Options`.
+
+    Returns:
+        A result that prints as `mechdihedral probe` does.
+
+    Raises:
+        InputError: If the source cannot be read.
+
+    Example:
+        >>> import mechdihedral as md
+        >>> md.probes.summary(md.train("D10", progress=False)).performance.brief
+        'train 100%, test 100%'
+    """
+    analysis = Analysis.of(source, **options)
+    return Summary(
+        title=analysis.reader.title,
+        notes=analysis.reader.notes,
+        task=analysis.task,
+        run=analysis.reader.run,
+        performance=performance(analysis),
+        layers=tuple(cayley(analysis, layer=layer) for layer in range(analysis.model.n_layers)),
+    )

@@ -1,0 +1,198 @@
+"""Each probe declares itself once. The command line, `survey`, the report and sweeps all read that."""
+
+import functools
+import inspect
+import pkgutil
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, ParamSpec, TypeVar
+
+from mechdihedral.errors import InputError, require_choice
+from mechdihedral.probes import needs as lacks
+from mechdihedral.probes.core.analysis import Analysis, Options
+from mechdihedral.probes.needs import Need
+from mechdihedral.results import Result, Row
+
+Arguments = ParamSpec("Arguments")
+Found = TypeVar("Found")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plot:
+    """A figure of a probe's result.
+
+    Attributes:
+        draw: Takes the result and returns something with `.save`. It may be given as "module:function", so that
+            the probe does not import the drawing libraries.
+        name: Its name in `mechdihedral plot`. By default the probe's.
+        of: What it shows: the whole "result", one "cluster" of it, or one "neuron", whose index the probe is given.
+        after: Other probes, whose results come before this one's among `draw`'s arguments.
+        formats: The endings of the files that it can be saved as.
+    """
+
+    draw: str | Callable[..., Any]
+    name: str = ""
+    of: Literal["result", "cluster", "neuron"] = "result"
+    after: tuple[str, ...] = ()
+    formats: tuple[str, ...] = (".png", ".svg", ".pdf")
+
+    @property
+    def function(self) -> Callable[..., Any]:
+        """`draw`, imported if it was given by name."""
+        return pkgutil.resolve_name(self.draw) if isinstance(self.draw, str) else self.draw
+
+
+@dataclass(frozen=True, kw_only=True)
+class Columns:
+    """What a probe adds to a sweep's tables, for one layer.
+
+    Attributes:
+        run: Columns of runs.csv. Those of the first layer are kept.
+        clusters: For each cluster's name, columns of clusters.csv.
+    """
+
+    run: Row = field(default_factory=dict)
+    clusters: Mapping[str, Row] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Probe:
+    """A probe's declaration. `register` describes the fields."""
+
+    name: str
+    function: Callable[..., Any]
+    needs: tuple[Need, ...]
+    per_layer: bool
+    surveyed: bool | Callable[[Analysis], bool]
+    plots: tuple[Plot, ...]
+    columns: Callable[[Analysis, int], Columns] | None
+
+    @property
+    def summary(self) -> str:
+        """The first line of its docstring."""
+        return (inspect.getdoc(self.function) or "").partition("\n")[0]
+
+    @functools.cached_property
+    def parameters(self) -> Mapping[str, inspect.Parameter]:
+        """Those of its function."""
+        return inspect.signature(self.function).parameters
+
+    @property
+    def stands_alone(self) -> bool:
+        """Whether a source is all that it needs; `decompose` also needs an input."""
+        further = list(self.parameters.values())[1:]
+        named = [each for each in further if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+        return all(each.default is not each.empty for each in named)
+
+    @property
+    def default_layer(self) -> int:
+        """The layer that it reads unless told another. One that reads them all begins with 0."""
+        default = self.parameters["layer"].default if "layer" in self.parameters else None
+        return 0 if default is None else default
+
+    def obstacle(self, analysis: Analysis, layer: int | None = None) -> str | None:
+        """Why it does not apply to a model's layer, as a sentence; None if it does."""
+        for need in self.needs:
+            lacking = need(analysis, self.default_layer if layer is None else layer)
+            if lacking is not None:
+                return f"{self.function.__name__} needs {lacking}."
+        return None
+
+    def layers(self, analysis: Analysis) -> list[int]:
+        """The layers that it applies to: each that it can if it is `per_layer`, and otherwise its default or none."""
+        if not self.per_layer:
+            candidates = [self.default_layer]
+        elif lacks.attention in self.needs:
+            candidates = list(range(lacks.blocks(analysis)))
+        else:
+            candidates = list(range(analysis.model.n_layers))
+        return [layer for layer in candidates if self.obstacle(analysis, layer) is None]
+
+    def run(self, analysis: Analysis, *arguments: object, layer: int | None = None) -> Result:
+        """Call it, with `layer` if that is given and it takes one."""
+        if layer is None or "layer" not in self.parameters:
+            return self.function(analysis, *arguments)
+        return self.function(analysis, *arguments, layer=layer)
+
+
+_PROBES: dict[str, Probe] = {}
+
+
+def register(
+    *,
+    needs: Sequence[Need] = (lacks.neurons,),
+    per_layer: bool = True,
+    surveyed: bool | Callable[[Analysis], bool] = True,
+    plots: Sequence[Plot] = (),
+    columns: Callable[[Analysis, int], Columns] | None = None,
+) -> Callable[[Callable[Arguments, Found]], Callable[Arguments, Found]]:
+    """Declare a function as a probe, named after it with hyphens for underscores.
+
+    The function's first argument is a source, and it returns a `Result`. It is called with an `Analysis` that
+    already has the caller's `Options`, once its needs are met, and has the model to itself while it runs.
+
+    Args:
+        needs: When it applies; see `probes.needs`. Otherwise calling it raises `InputError`.
+        per_layer: Whether `survey` and sweeps run it for each layer, and not once with its defaults.
+        surveyed: Whether `survey`, and so the report, includes it; or a function that decides for each model.
+        plots: Its figures, for `mechdihedral plot` and the report.
+        columns: Given an analysis and a layer, what it adds to a sweep's tables.
+
+    Returns:
+        A decorator, which keeps the function's signature.
+
+    Raises:
+        InputError: If another module has a probe of that name.
+    """
+
+    def decorate(function: Callable[Arguments, Found]) -> Callable[Arguments, Found]:
+        name = function.__name__.replace("_", "-")
+        if name in _PROBES and _PROBES[name].function.__module__ != function.__module__:
+            raise InputError(f"There is a probe called {name!r} already; give yours another name.")
+        guarded = _guard(name, function)
+        _PROBES[name] = Probe(
+            name=name,
+            function=guarded,
+            needs=tuple(needs),
+            per_layer=per_layer,
+            surveyed=surveyed,
+            plots=tuple(plots),
+            columns=columns,
+        )
+        return guarded
+
+    return decorate
+
+
+def _guard(name: str, function: Callable[..., Found]) -> Callable[..., Found]:
+    """Wrap a probe's function so that it runs on one state of one model, and only where it applies."""
+
+    @functools.wraps(function)
+    def guarded(source: Any, *arguments: object, **keywords: Any) -> Found:  # noqa: ANN401
+        probe = _PROBES[name]
+        own = {key: value for key, value in keywords.items() if key in probe.parameters}
+        options = {key: value for key, value in keywords.items() if key not in own}
+        for key in options:
+            require_choice("option", key, [*_keywords(probe), *Options.__annotations__])
+        analysis = Analysis.of(source, **options)
+        with analysis.measuring():
+            obstacle = probe.obstacle(analysis, own.get("layer"))
+            if obstacle is not None:
+                raise InputError(obstacle)
+            return function(analysis, *arguments, **own)
+
+    return guarded
+
+
+def _keywords(probe: Probe) -> list[str]:
+    return [name for name, parameter in probe.parameters.items() if parameter.kind == parameter.KEYWORD_ONLY]
+
+
+def registered() -> dict[str, Probe]:
+    """Every probe by name: the package's own, and then any that other files have added."""
+    return dict(_PROBES)
+
+
+def plots() -> dict[str, tuple[Probe, Plot]]:
+    """Every figure by name, with the probe that it draws."""
+    return {plot.name or probe.name: (probe, plot) for probe in _PROBES.values() for plot in probe.plots}

@@ -52,3 +52,24 @@ def with_axis(n, frequency, t, count=36):
 
 def dihedral(n, *clusters, **options):
     return model_from_parts(tasks.dihedral(n), np.concatenate(clusters, axis=2), **options)
+
+
+def unit(vector):
+    return np.asarray(vector, dtype=float) / np.linalg.norm(vector)
+
+
+def with_hinge(group, irrep, hinge, count=36, seed=0, hinge_b=None):
+    """Parts u(a) = pᵀρ(a)q and w(b) = qᵀρ(b)s, with random p and s. `hinge` is q, or one q for each neuron."""
+    matrices = group.irreps[irrep].matrices
+    shape = (count, matrices.shape[1])
+    outer = np.random.default_rng(seed).normal(size=(2, *shape))
+    p, s = outer / np.linalg.norm(outer, axis=2, keepdims=True)
+    q_a = np.broadcast_to(hinge, shape)
+    q_b = q_a if hinge_b is None else np.broadcast_to(hinge_b, shape)
+    u = np.einsum("ni,xij,nj->xn", p, matrices, q_a)
+    w = np.einsum("ni,xij,nj->xn", q_b, matrices, s)
+    return np.stack([u, w])
+
+
+def on(task, *clusters, **options):
+    return model_from_parts(task, np.concatenate(clusters, axis=2), **options)

@@ -95,7 +95,7 @@ class Probe:
         for need in self.needs:
             lacking = need(analysis, self.default_layer if layer is None else layer)
             if lacking is not None:
-                return f"{self.function.__name__} needs {lacking}."
+                return f"{self.name.replace('-', '_')} needs {lacking}."
         return None
 
     def layers(self, analysis: Analysis) -> list[int]:
@@ -120,18 +120,20 @@ _PROBES: dict[str, Probe] = {}
 
 def register(
     *,
+    name: str | None = None,
     needs: Sequence[Need] = (lacks.neurons,),
     per_layer: bool = True,
     surveyed: bool | Callable[[Analysis], bool] = True,
     plots: Sequence[Plot] = (),
     columns: Callable[[Analysis, int], Columns] | None = None,
 ) -> Callable[[Callable[Arguments, Found]], Callable[Arguments, Found]]:
-    """Declare a function as a probe, named after it with hyphens for underscores.
+    """Declare a function as a probe.
 
     The function's first argument is a source, and it returns a `Result`. It is called with an `Analysis` that
     already has the caller's `Options`, once its needs are met, and has the model to itself while it runs.
 
     Args:
+        name: Its name on the command line. By default the function's, with hyphens for underscores.
         needs: When it applies; see `probes.needs`. Otherwise calling it raises `InputError`.
         per_layer: Whether `survey` and sweeps run it for each layer, and not once with its defaults.
         surveyed: Whether `survey`, and so the report, includes it; or a function that decides for each model.
@@ -146,12 +148,12 @@ def register(
     """
 
     def decorate(function: Callable[Arguments, Found]) -> Callable[Arguments, Found]:
-        name = function.__name__.replace("_", "-")
-        if name in _PROBES and _PROBES[name].function.__module__ != function.__module__:
-            raise InputError(f"There is a probe called {name!r} already; give yours another name.")
-        guarded = _guard(name, function)
-        _PROBES[name] = Probe(
-            name=name,
+        key = name or function.__name__.replace("_", "-")
+        if key in _PROBES and _PROBES[key].function.__module__ != function.__module__:
+            raise InputError(f"There is a probe called {key!r} already; give yours another name.")
+        guarded = _guard(key, function)
+        _PROBES[key] = Probe(
+            name=key,
             function=guarded,
             needs=tuple(needs),
             per_layer=per_layer,

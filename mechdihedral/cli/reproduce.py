@@ -7,6 +7,8 @@ from typer import Argument, Option
 
 import mechdihedral as md
 from mechdihedral.cli.options import Device, Json, Scheduler, Workers, output, show
+from mechdihedral.cli.settings import Patience, Settings, read_value, split_settings
+from mechdihedral.errors import require_choice
 
 
 def reproduce(
@@ -22,16 +24,31 @@ def reproduce(
     recipe: Annotated[str, Option(help="fast or paper.")] = "fast",
     max_n: Annotated[int | None, Option(min=2, help="The largest D_n for figure6's MLPs. Default: 64.")] = None,
     transformer_max_n: Annotated[int | None, Option(min=2, help="The same for its transformers. Default: 32.")] = None,
+    settings: Settings = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
+    patience: Patience = 300,
     device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
     """Redo the paper's figures and tables, with its values beside ours."""
+    options = {name: read_value(text) for name, text in split_settings(settings)}
+    for name in options:
+        require_choice("option", name, md.training.planning.OPTIONS)
     results = md.reproduce(
-        names, out, seeds=seeds, transformer_seeds=transformer_seeds, recipe=recipe, max_n=max_n,
-        transformer_max_n=transformer_max_n, scheduler=scheduler, workers=workers, device=device,
-    )  # fmt: skip
+        names,
+        out,
+        recipe=recipe,
+        seeds=seeds,
+        transformer_seeds=transformer_seeds,
+        max_n=max_n,
+        transformer_max_n=transformer_max_n,
+        device=device,
+        scheduler=scheduler,
+        workers=workers,
+        patience=patience,
+        **options,
+    )
     show(results, as_json)
     if not as_json:
         print(f"\nFigures and tables are in {out}")

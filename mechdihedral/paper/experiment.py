@@ -1,57 +1,118 @@
 """What an experiment is: the runs that it needs, and what it makes of them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 
 import pandas as pd
 
-from mechdihedral.paper.statistics import Comparison, Sample
-from mechdihedral.sweeps.grid import Setting, setting
+from mechdihedral.errors import InputError
+from mechdihedral.paper.sample import Comparison, Sample
+from mechdihedral.results import Row
+from mechdihedral.sweeps.seeds import MAX_RUNS
+from mechdihedral.sweeps.setting import Setting, setting
 from mechdihedral.viz.canvas import Figure
 
-Samples = dict[Any, Sample]
-Needs = dict[Any, tuple[Setting, int]]  # label -> setting, and how many seeds of it
+MLP = "MLP"
+TRANSFORMER = "transformer"
+
+# The reduced sizes, which let every experiment run on a laptop.
+MLP_SEEDS = 100
+TRANSFORMER_SEEDS = 12
+MAX_N = 64
+TRANSFORMER_MAX_N = 32
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
+class Need:
+    """The seeds 0 to `seeds` − 1 of one setting, and what the experiment calls them."""
+
+    label: str
+    setting: Setting
+    seeds: int
+
+
+@dataclass(frozen=True, kw_only=True)
 class Scope:
-    """The user's choices. Each experiment's own sizes are the reduced ones."""
+    """The user's choices, as `reproduce` describes them."""
 
     recipe: str = "fast"
     seeds: int | None = None
     transformer_seeds: int | None = None
-    max_n: int = 64
-    transformer_max_n: int = 32
+    max_n: int = MAX_N
+    transformer_max_n: int = TRANSFORMER_MAX_N
     device: str = "cpu"
+    options: Row = field(default_factory=dict)
 
-    def need(self, seeds: int, group: str = "D18", arch: str = "mlp", **options: Any) -> tuple[Setting, int]:
-        chosen = (arch == "transformer" and self.transformer_seeds) or self.seeds or seeds
-        options.setdefault("recipe", self.recipe)
-        return setting(group, arch, device=self.device, **options), chosen
+    def __post_init__(self) -> None:
+        for name, least in (("seeds", 1), ("transformer_seeds", 1), ("max_n", 2), ("transformer_max_n", 2)):
+            value = getattr(self, name)
+            if value is not None and not (isinstance(value, int) and least <= value <= MAX_RUNS):
+                raise InputError(f"{name} must be from {least} to {MAX_RUNS}, not {value!r}.")
 
-    def both(self, group: str = "D18", seeds: tuple[int, int] = (100, 12), **options: Any) -> Needs:
-        """The one-layer MLP and transformer."""
-        return {
-            "MLP": self.need(seeds[0], group, **options),
-            "transformer": self.need(seeds[1], group, "transformer", **options),
-        }
+    def need(self, label: str, seeds: int, group: str = "D18", arch: str = "mlp", **options: object) -> Need:
+        """Runs with the experiment's own options. `seeds` is their reduced number, which the user's replaces."""
+        chosen = self.seeds or seeds
+        if arch == "transformer":
+            chosen = self.transformer_seeds or chosen
+        merged = {"recipe": self.recipe, **self.options, "arch": arch, **options}
+        return Need(label, setting(group, merged, self.device), chosen)
+
+    def mlp(self, group: str = "D18", seeds: int = MLP_SEEDS, label: str = MLP) -> Need:
+        """The one-layer MLP."""
+        return self.need(label, seeds, group)
+
+    def transformer(self, group: str = "D18", seeds: int = TRANSFORMER_SEEDS, label: str = TRANSFORMER) -> Need:
+        """The one-layer transformer."""
+        return self.need(label, seeds, group, "transformer")
+
+    def both(self) -> list[Need]:
+        """The one-layer MLP and transformer on D18."""
+        return [self.mlp(), self.transformer()]
 
 
 @dataclass(frozen=True, eq=False)
-class Outcome:
+class Findings:
+    """What an experiment makes of its runs.
+
+    Attributes:
+        comparisons: Our figures beside the paper's.
+        data: The numbers behind them.
+        figure: Its picture. Without one, the comparisons are drawn.
+    """
+
     comparisons: list[Comparison]
     data: pd.DataFrame
-    figure: Figure | None = None  # without one, the comparisons are drawn
+    figure: Figure | None = None
 
 
 @dataclass(frozen=True)
 class Experiment:
+    """One figure or table.
+
+    Attributes:
+        title: Its place in the paper, and what it shows.
+        needs: The runs that it needs under the user's choices.
+        analyse: Its findings, from a sample for each need and the title.
+    """
+
     title: str
-    needs: Callable[[Scope], Needs]
-    analyse: Callable[[Samples, str], Outcome]
+    needs: Callable[[Scope], list[Need]]
+    analyse: Callable[[list[Sample], str], Findings]
 
 
-def stacked(frames: dict[Any, pd.DataFrame]) -> pd.DataFrame:
-    """The samples' tables as one, with their labels in a column."""
-    return pd.concat([frame.assign(model=str(label)) for label, frame in frames.items()], ignore_index=True)
+def by_label(samples: Iterable[Sample]) -> dict[str, list[Sample]]:
+    """The samples that share each label, for experiments that vary a setting under one name."""
+    grouped: dict[str, list[Sample]] = {}
+    for sample in samples:
+        grouped.setdefault(sample.label, []).append(sample)
+    return grouped
+
+
+def stacked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """Several tables as one, with their labels in the column `model`."""
+    return pd.concat([table.assign(model=label) for label, table in tables.items()], ignore_index=True)
+
+
+def all_clusters(samples: Iterable[Sample]) -> pd.DataFrame:
+    """The samples' clusters as one table."""
+    return stacked({sample.label: sample.clusters.reset_index() for sample in samples})

@@ -1,143 +1,120 @@
-"""Which graphs and generators are learned, and how often: Figures 4, 5, 18, 19 and 43, and our own two studies."""
+"""Which graphs are learned, and how often: Figures 4, 18 and 19, and two studies of our own."""
 
-from functools import partial
-
-import numpy as np
 import pandas as pd
 
-from mechdihedral import groups
-from mechdihedral.paper.experiment import Experiment, Needs, Outcome, Samples, Scope, stacked
-from mechdihedral.paper.statistics import Comparison, Sample, column
-from mechdihedral.probes.graphs.phases import CONCENTRATED
+from mechdihedral.paper import reported
+from mechdihedral.paper.experiment import MLP, TRANSFORMER, Experiment, Findings, Need, Scope, stacked
+from mechdihedral.paper.fits import substitution, two_layers
+from mechdihedral.paper.generators import concentrated
+from mechdihedral.paper.sample import COUNT, PLANAR, Comparison, Sample, column
+from mechdihedral.paper.statistics import mean_over_runs, rate_over_runs
 from mechdihedral.viz import aggregates
 
 OTHER_GROUPS = ("S4", "A5", "S5", "Dic6")
+SUBGROUP_QUANTITIES = {
+    "subgroup_neurons": "neurons constant, up to sign, on a subgroup's cosets",
+    "subgroup_order": "that subgroup's order",
+    "subgroup_score": "its score",
+    "subgroup_null": "its null",
+}
+SIGN_COSETS = 2  # a one-dimensional irrep has this many, and no graph to speak of
 
 
-def _rates(sample: Sample, layer: int = 0) -> pd.DataFrame:
-    group, rows = groups.by_name(sample.all["group"].iloc[0]), []
+def _rates(sample: Sample, layer: int) -> pd.DataFrame:
+    """For each irrep but the trivial one, how often it is learned and with how many neurons."""
+    group = sample.setting.task.group
+    rows = []
     for name in list(group.irreps)[1:]:
-        rate, neurons = (
-            sample.rate(name, None, sample.learned(name, layer)),
-            column(sample.layer(layer, name), "neurons"),
-        )
-        rows.append(
-            {"irrep": name, "layer": layer, "cosets": group.classes(name).max() + 1, "order": group.order}
-            | {"rate": rate.ours, "low": rate.low, "high": rate.high, "neurons": neurons.mean(), "seeds": rate.seeds}
-        )
+        rate = rate_over_runs(sample.learned(name, layer))
+        clusters = sample.layer(layer)
+        neurons = column(clusters, "neurons")[clusters["irrep"] == name]
+        row = {"irrep": name, "layer": layer, "cosets": group.classes(name).max() + 1, "order": group.order}
+        row |= {"rate": rate.value, "low": rate.low, "high": rate.high}
+        row |= {"neurons": neurons.mean(), "seeds": rate.runs}
+        rows.append(row)
     return pd.DataFrame(rows).astype({"rate": float, "low": float, "high": float})
 
 
-def _learned(samples: Samples, title: str, layers: int = 1) -> Outcome:
-    panels, rows = {}, []
-    for label, sample in samples.items():
+def _learned(samples: list[Sample], title: str) -> Findings:
+    panels = {}
+    comparisons = []
+    for sample in samples:
+        layers = sample.setting.architecture.n_layers
         for layer in range(layers):
-            name = label + f", layer {layer}" * (layers > 1)
-            rates = panels[name] = _rates(sample, layer)
-            counts = sample.layer(layer).groupby("key").size().reindex(sample.runs["key"], fill_value=0)
-            rows.append(sample.mean(f"{name}: clusters in a run", None, counts.rename("n").reset_index(), "n"))
-            if rates["order"].iloc[0] == 36 and layers == 1:
-                paper = 0.877 if label in ("MLP", "fast", "paper") else None
-                rows.append(sample.rate(f"{name}: runs that learn 2D_6", paper, sample.learned("2D_6")))
-                for kind, chosen in (("smaller", rates["cosets"] < 36), ("full-size", rates["cosets"] == 36)):
-                    names = rates["irrep"][chosen & (rates["cosets"] > 2)]
-                    outcomes = pd.concat([sample.learned(each) for each in names])
-                    claim = "preferred" if kind == "smaller" else None
-                    rows.append(sample.rate(f"{name}: rate of a given {kind} 2-D graph", claim, outcomes))
-    return Outcome(rows, stacked(panels), aggregates.rates(title, panels))
+            name = sample.label if layers == 1 else f"{sample.label}, layer {layer}"
+            panels[name] = _rates(sample, layer)
+            counts = sample.layer(layer).groupby(level=0).size().reindex(sample.runs.index, fill_value=0)
+            comparisons.append(sample.compare(f"{name}: clusters in a run", None, mean_over_runs(counts, COUNT)))
+            if sample.setting.task.name == "D18" and layers == 1:
+                comparisons += _preferences(sample, panels[name])
+    return Findings(comparisons, stacked(panels), aggregates.rates(title, panels))
 
 
-def _generators(samples: Samples, title: str) -> Outcome:
-    (sample,), group = samples.values(), groups.Dihedral(18)
-    counts, rows = {}, []
-    for name, irrep in group.irreps.items():
-        if irrep.frequency:
-            found = column(sample.layer(0, name), "reflection").dropna().astype(int)
-            counts[name] = np.bincount(found, minlength=group.modulus(irrep.frequency))
-            label = f"{name}: p of uniformity over {len(found)} generators"
-            rows.append(sample.state(label, "about uniform", _uniformity(counts[name])))
-    planar = sample.layer(0, "2D_.*")
-    for status in ("full", "tie"):
-        rows.append(
-            sample.rate(f"2-D clusters with status {status}", None, planar.get("status", planar["irrep"]) == status)
-        )
-    data = pd.DataFrame([{"irrep": name, "k": k, "count": n} for name in counts for k, n in enumerate(counts[name])])
-    return Outcome(rows, data, aggregates.histograms(f"{title} ({len(sample.runs)} seeds)", counts))
-
-
-def _uniformity(counts: np.ndarray) -> float | None:
-    """Pearson's test against simulated draws, since the counts may be small."""
-    if not counts.any():
-        return None
-    draws = np.random.default_rng(0).multinomial(counts.sum(), np.full(len(counts), 1 / len(counts)), 9999)
-    return float((1 + np.sum(np.square(draws).sum(axis=1) >= np.square(counts).sum())) / 10000)
-
-
-def _quality(label: str, sample: Sample) -> list[Comparison]:
+def _preferences(sample: Sample, rates: pd.DataFrame) -> list[Comparison]:
+    """Figure 4's claim that graphs with fewer vertices than the group are learned more often."""
+    paper = reported.MLPS_WITH_2D_6 if sample.setting.architecture.kind == "mlp" else None
+    planar = rates[rates["cosets"] > SIGN_COSETS]
+    is_smaller = planar["cosets"] < planar["order"]
+    smaller = pd.concat([sample.learned(name) for name in planar["irrep"][is_smaller]])
+    full_size = pd.concat([sample.learned(name) for name in planar["irrep"][~is_smaller]])
     return [
-        sample.rate(f"{label}: runs that reach 100%", None, sample.all["key"].isin(sample.runs["key"])),
-        sample.mean(f"{label}: one-irrep R²", None, sample.layer(), "r2"),
-        sample.mean(f"{label}: live neurons", None, sample.runs, "live_neurons"),
-        sample.substitution(label, None),
+        sample.rate(f"{sample.label}: runs that learn 2D_6", paper, sample.learned("2D_6")),
+        sample.rate(f"{sample.label}: rate of a given smaller 2-D graph", "preferred", smaller),
+        sample.rate(f"{sample.label}: rate of a given full-size 2-D graph", None, full_size),
     ]
 
 
-def _recipes(samples: Samples, title: str) -> Outcome:
-    outcome = _learned(samples, title)
-    for label, sample in samples.items():
-        passes = column(sample.layer(0, "2D_.*"), "concentration") >= CONCENTRATED
-        outcome.comparisons.extend([*_quality(label, sample), sample.rate(f"{label}: concentrated", 0.9981, passes)])
-    return outcome
+def _quality(sample: Sample) -> list[Comparison]:
+    return [
+        sample.solving(f"{sample.label}: runs that reach 100%"),
+        sample.mean(f"{sample.label}: one-irrep R²", None, sample.layer(), "r2"),
+        sample.mean(f"{sample.label}: live neurons", None, sample.runs, "live_neurons"),
+        substitution(sample, None),
+    ]
 
 
-def _other_groups(samples: Samples, title: str) -> Outcome:
-    outcome = _learned(samples, title)
-    for label, sample in samples.items():
-        wide = sample.layer()[column(sample.layer(), "cosets") > 2]
+def _recipes(samples: list[Sample], title: str) -> Findings:
+    findings = _learned(samples, title)
+    for sample in samples:
+        passes = concentrated(sample.layer(0, PLANAR))
+        findings.comparisons.extend(_quality(sample))
+        findings.comparisons.append(sample.rate(f"{sample.label}: concentrated", reported.CONCENTRATED, passes))
+    return findings
+
+
+def _other_groups(samples: list[Sample], title: str) -> Findings:
+    findings = _learned(samples, title)
+    for sample in samples:
+        clusters = sample.layer()
+        wide = clusters[column(clusters, "cosets") > SIGN_COSETS]
+        # A cluster for which no subgroup was found has no such neurons, and must count against the claim.
         wide = wide.assign(subgroup_neurons=column(wide, "subgroup_neurons").fillna(0))
-        outcome.comparisons.extend(_quality(label, sample))
-        for name, text in (
-            ("subgroup_neurons", "neurons constant, up to sign, on a subgroup's cosets"),
-            ("subgroup_order", "that subgroup's order"),
-            ("subgroup_score", "its score"),
-            ("subgroup_null", "its null"),
-        ):
-            outcome.comparisons.append(sample.mean(f"{label}: {text}", None, wide, name))
-    return outcome
+        findings.comparisons.extend(_quality(sample))
+        for name, quantity in SUBGROUP_QUANTITIES.items():
+            findings.comparisons.append(sample.mean(f"{sample.label}: {quantity}", None, wide, name))
+    return findings
 
 
-def two_layers(scope: Scope) -> Needs:
-    """The authors' two-layer transformer, with and without a schedule, and one of two blocks."""
-    deep = partial(scope.need, 3, "D18", "transformer")
-    scheduled = {"schedule": "cosine"} if scope.recipe == "paper" else {}
-    return {
-        "MLP": scope.need(12, layers=2),
-        "transformer": deep(mlp_layers=2, **scheduled),
-        "transformer, no schedule": deep(mlp_layers=2, schedule="constant", rounds=1),
-        "transformer, two blocks": deep(layers=2, **scheduled),
-    }
+def _odd_n(scope: Scope) -> list[Need]:
+    return [scope.mlp("D19", seeds=40), scope.transformer("D19", seeds=6)]
+
+
+def _plain_two_layers(scope: Scope) -> list[Need]:
+    return [need for need in two_layers(scope) if need.label in (MLP, TRANSFORMER)]
+
+
+def _both_recipes(scope: Scope) -> list[Need]:
+    return [scope.need("fast", seeds=100, recipe="fast"), scope.need("paper", seeds=3, recipe="paper")]
+
+
+def _each_group(scope: Scope) -> list[Need]:
+    return [scope.mlp(name, seeds=6, label=name) for name in OTHER_GROUPS]
 
 
 EXPERIMENTS = {
-    "figure4": Experiment("Cayley graphs learned on D18", Scope.both, _learned),
-    "figure5": Experiment("Reflection generators of MLPs", lambda scope: {"MLP": scope.both()["MLP"]}, _generators),
-    "figure18": Experiment("Cayley graphs learned on D19", lambda scope: scope.both("D19", (40, 6)), _learned),
-    "figure19": Experiment(
-        "Cayley graphs learned by two-layer models on D18",
-        lambda scope: {label: two_layers(scope)[label] for label in ("MLP", "transformer")},
-        partial(_learned, layers=2),
-    ),
-    "figure43": Experiment(
-        "Reflection generators of transformers", lambda scope: {"transformer": scope.both()["transformer"]}, _generators
-    ),
-    "recipes": Experiment(
-        "The fast recipe against the paper's, MLPs on D18",
-        lambda scope: {"fast": scope.need(100, recipe="fast"), "paper": scope.need(3, recipe="paper")},
-        _recipes,
-    ),
-    "groups": Experiment(
-        "Beyond dihedral groups, MLPs",
-        lambda scope: {name: scope.need(6, name) for name in OTHER_GROUPS},
-        _other_groups,
-    ),
+    "figure4": Experiment("Figure 4: Cayley graphs learned on D18", Scope.both, _learned),
+    "figure18": Experiment("Figure 18: Cayley graphs learned on D19", _odd_n, _learned),
+    "figure19": Experiment("Figure 19: Cayley graphs learned by two-layer models on D18", _plain_two_layers, _learned),
+    "recipes": Experiment("The fast recipe against the paper's, MLPs on D18", _both_recipes, _recipes),
+    "groups": Experiment("Beyond dihedral groups, MLPs", _each_group, _other_groups),
 }

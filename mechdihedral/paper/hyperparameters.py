@@ -2,69 +2,76 @@
 
 from functools import partial
 from itertools import product
-from typing import Any
 
 import pandas as pd
 
-from mechdihedral.paper.experiment import Experiment, Needs, Outcome, Samples, Scope
-from mechdihedral.paper.statistics import Comparison, column
+from mechdihedral.paper.experiment import Experiment, Findings, Need, Scope, by_label
+from mechdihedral.paper.sample import Sample, column
+from mechdihedral.results import Row
 from mechdihedral.viz import aggregates
 
 # Multiples of the recipe's own values. The paper's text does not list its grid.
 RATES = (1 / 3, 1, 3)
 PENALTIES = (0.1, 1, 10)
 MEASURES = {"r2": "R²", "coset_score": "s_cluster", "disjointness": "disjointness"}
+CLAIM = "all but the edge"
 
-Models = dict[str, dict[str, Any]]
+Models = dict[str, Row]  # label -> options
 
 
-def _needs(models: Models, scope: Scope) -> Needs:
-    needs = {}
+def _needs(models: Models, scope: Scope) -> list[Need]:
+    needs = []
     for label, options in models.items():
-        recipe = scope.need(1, **options)[0].recipe
+        need = partial(scope.need, label, seeds=1, **options)
+        recipe = need().setting.recipe
         for rate, penalty in product(RATES, PENALTIES):
-            cell: Any = {"learning_rate": recipe.learning_rate * rate, "penalty": recipe.penalty * penalty}
-            needs[label, *cell.values()] = scope.need(1, **options, **cell, rounds=1)
+            # One round, since more would change the penalty and hide the cells that fail.
+            needs.append(need(learning_rate=recipe.learning_rate * rate, penalty=recipe.penalty * penalty, rounds=1))
     return needs
 
 
-def _analyse(samples: Samples, title: str) -> Outcome:
-    cells = [
-        {"model": label, "learning_rate": rate, "penalty": penalty, "seeds": len(sample.all)}
-        | {"solved": len(sample.runs), "substituted": (column(sample.runs, "fits_accuracy") == 1).sum()}
-        | {name: column(sample.layer(), name).mean() for name in MEASURES}
-        for (label, rate, penalty), sample in samples.items()
-    ]
-    data, rows, any_sample = pd.DataFrame(cells), [], next(iter(samples.values()))
-    for label, part in data.groupby("model", sort=False):
-        runs, solved, kept = (int(part[name].sum()) for name in ("seeds", "solved", "substituted"))
-        for text, hits, trials in (
-            ("reach 100%", solved, runs),
-            ("of those, keep it under substitution", kept, solved),
-        ):
-            rate = any_sample.rate("", None, pd.Series([True] * hits + [False] * (trials - hits)))
-            sizes = (solved, runs - solved, any_sample.recipe)
-            rows.append(Comparison(f"{label}: {text}", "all but the edge", rate.ours, rate.low, rate.high, *sizes))
-    return Outcome(rows, data, aggregates.heatmaps(title, data, MEASURES))
+def _cell(sample: Sample) -> Row:
+    """One model at one learning rate and penalty."""
+    cell: Row = {
+        "model": sample.label,
+        "learning_rate": sample.setting.recipe.learning_rate,
+        "penalty": sample.setting.recipe.penalty,
+        "seeds": len(sample.every_run),
+        "solved": len(sample.runs),
+        "substituted": sample.survives_substitution.sum(),
+    }
+    return cell | {name: column(sample.layer(), name).mean() for name in MEASURES}
+
+
+def _analyse(samples: list[Sample], title: str) -> Findings:
+    comparisons = []
+    for label, cells in by_label(samples).items():
+        grid = Sample.pooled(cells)
+        comparisons.append(grid.solving(f"{label}: reach 100%", CLAIM))
+        comparisons.append(grid.substitution(f"{label}: of those, keep it under substitution", CLAIM))
+    data = pd.DataFrame([_cell(sample) for sample in samples])
+    return Findings(comparisons, data, aggregates.heatmaps(title, data, MEASURES))
 
 
 def _depths(*depths: int) -> Models:
-    mlps = {f"{depth}-layer MLP": {"arch": "mlp", "layers": depth} for depth in depths}
+    mlps: Models = {f"{depth}-layer MLP": {"layers": depth} for depth in depths}
     return mlps | {f"{depth}-layer transformer": {"arch": "transformer", "mlp_layers": depth} for depth in depths}
 
 
-FIGURES: dict[str, tuple[str, Models]] = {
-    "figure9": ("one and two layers", _depths(1, 2)),
-    "figure10": ("three and four layers", _depths(3, 4)),
-    "figure11": ("MLP widths", {f"width {width}": {"width": width} for width in (64, 256, 1024)}),
-    "figure12": ("transformer widths", {f"d_model {d}": {"arch": "transformer", "d_model": d} for d in (32, 64, 256)}),
-    "figure13": (
-        "the quadratic activation",
-        {a: {"arch": a, "activation": "quadratic"} for a in ("mlp", "transformer")},
-    ),
-    "figure14": ("the RNN", {"RNN": {"arch": "rnn"}}),
-}
+def _figure(number: int, subject: str, models: Models) -> Experiment:
+    title = f"Figure {number}: learning rate and penalty on D18, for {subject}"
+    return Experiment(title, partial(_needs, models), _analyse)
+
+
+MLP_WIDTHS: Models = {f"width {width}": {"width": width} for width in (64, 256, 1024)}
+TRANSFORMER_WIDTHS: Models = {f"d_model {size}": {"arch": "transformer", "d_model": size} for size in (32, 64, 256)}
+QUADRATIC: Models = {arch: {"arch": arch, "activation": "quadratic"} for arch in ("mlp", "transformer")}
+
 EXPERIMENTS = {
-    name: Experiment(f"Learning rate and penalty on D18: {title}", partial(_needs, models), _analyse)
-    for name, (title, models) in FIGURES.items()
+    "figure9": _figure(9, "one and two layers", _depths(1, 2)),
+    "figure10": _figure(10, "three and four layers", _depths(3, 4)),
+    "figure11": _figure(11, "MLP widths", MLP_WIDTHS),
+    "figure12": _figure(12, "transformer widths", TRANSFORMER_WIDTHS),
+    "figure13": _figure(13, "the quadratic activation", QUADRATIC),
+    "figure14": _figure(14, "the RNN", {"RNN": {"arch": "rnn"}}),
 }

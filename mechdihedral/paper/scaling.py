@@ -1,81 +1,125 @@
 """Figure 6: how the number of representations grows with n."""
 
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
+from scipy import optimize
 
-from mechdihedral.paper.experiment import Experiment, Needs, Outcome, Samples, Scope
-from mechdihedral.paper.statistics import Comparison
+from mechdihedral.paper.experiment import Experiment, Findings, Need, Scope, by_label
+from mechdihedral.paper.sample import Comparison, Sample
+from mechdihedral.paper.statistics import QUANTILE, Estimate
 from mechdihedral.probes.core.analysis import MIN_SHARE
 from mechdihedral.viz import aggregates
 
-THRESHOLDS = (0.0, MIN_SHARE, 0.02, 0.05)
+THRESHOLDS = (0.0, MIN_SHARE, 0.02, 0.05)  # the least share of the logits for a cluster to count
 RESAMPLES = 1000
+LEAST_SIZES = 3  # either law has two parameters, so it fits any two sizes
+SLOW_N = 512  # a run from here on takes minutes, so it gets one seed
+EXPONENTS = (-1, 2)  # from falling as 1/n to growing faster than the number of irreps
+LEAST_ERROR = 1e-9  # two laws that both fit exactly should tie, whatever the rounding
 
-
-def _needs(scope: Scope) -> Needs:
-    largest = {"mlp": scope.max_n, "transformer": scope.transformer_max_n}
-    needs = {
-        ("MLP" if arch == "mlp" else arch, 2**k): scope.need(3 if arch == "mlp" else 2, f"D{2**k}", arch)
-        for arch in largest
-        for k in range(1, largest[arch].bit_length())
-    }
-    # A run from D512 on takes minutes, so those sizes get one seed.
-    return {label: (setting, seeds if label[1] < 512 else 1) for label, (setting, seeds) in needs.items()}
+# Each fitted number, what it is called, and what the paper says of it.
+QUANTITIES = {
+    "slope": ("clusters gained when n doubles", "constant"),
+    "exponent": ("exponent of a power law", None),
+    "evidence": ("AIC in favour of the logarithm", "logarithmic"),
+}
 
 
 def fit_laws(n: Float[np.ndarray, " run"], count: Float[np.ndarray, " run"]) -> dict[str, float]:
-    """Least squares for a + b·log₂n and for c·n^p. Both have two parameters, so `evidence`, the power law's AIC
-    less the logarithm's, is positive where the logarithm fits better.
+    """Least squares for intercept + slope·log₂n, and for scale·n^exponent.
+
+    Args:
+        n: Each run's n.
+        count: Its number of clusters.
+
+    Returns:
+        The four parameters by name, and `evidence`: the power law's AIC less the logarithm's. Both laws have two
+        parameters, so it is positive where the logarithm fits better.
     """
     slope, intercept = np.polyfit(np.log2(n), count, 1)
-    exponents = np.linspace(-1, 2, 601)
-    powers = n ** exponents[:, None]
-    scales = powers @ count / np.square(powers).sum(axis=1)
-    errors = np.square(scales[:, None] * powers - count).sum(axis=1)
-    best, logarithmic = errors.argmin(), np.square(intercept + slope * np.log2(n) - count).sum()
-    evidence = len(n) * np.log((errors[best] + 1e-12) / (logarithmic + 1e-12))
+    logarithm_error = np.square(intercept + slope * np.log2(n) - count).sum()
+
+    def best_scale(exponent: float) -> float:
+        powers = n**exponent
+        return powers @ count / (powers @ powers)
+
+    def power_error(exponent: float) -> float:
+        return np.square(best_scale(exponent) * n**exponent - count).sum()
+
+    # The scale is linear, which leaves a bounded search in one variable that cannot fail on a resample.
+    power = optimize.minimize_scalar(power_error, bounds=EXPONENTS, method="bounded")
+    error_ratio = max(power.fun, LEAST_ERROR) / max(logarithm_error, LEAST_ERROR)
     return {
         "slope": slope,
         "intercept": intercept,
-        "exponent": exponents[best],
-        "scale": scales[best],
-        "evidence": evidence,
+        "exponent": power.x,
+        "scale": best_scale(power.x),
+        "evidence": len(n) * np.log(error_ratio),
     }
 
 
-def _analyse(samples: Samples, title: str) -> Outcome:
-    columns = ["model", "n", "seed", "threshold", "count"]
-    counts: list[Any] = [
-        (model, n, run["seed"], threshold, sum(share >= threshold for share in run["shares"]))
-        for (model, n), sample in samples.items()
-        for run in sample.runs.to_dict("records")
-        for threshold in THRESHOLDS
-    ]
-    data, rows, curves = pd.DataFrame(counts, columns=columns), [], {}
-    for (model, threshold), part in data.groupby(["model", "threshold"], sort=False):
-        if part["n"].nunique() < 3:
+def _needs(scope: Scope) -> list[Need]:
+    mlps = [scope.mlp(f"D{n}", seeds=3) for n in _powers_of_two(scope.max_n)]
+    transformers = [scope.transformer(f"D{n}", seeds=2) for n in _powers_of_two(scope.transformer_max_n)]
+    return [need if _n(need) < SLOW_N else replace(need, seeds=1) for need in mlps + transformers]
+
+
+def _powers_of_two(largest: int) -> list[int]:
+    return [2**power for power in range(1, largest.bit_length())]
+
+
+def _n(runs: Need | Sample) -> int:
+    return runs.setting.task.order // 2
+
+
+def _counts(samples: list[Sample]) -> pd.DataFrame:
+    """The number of clusters in each solved run, at each threshold."""
+    rows = []
+    for sample in samples:
+        for run in sample.runs.to_dict("records"):
+            for threshold in THRESHOLDS:
+                count = sum(share >= threshold for share in run["shares"])
+                rows.append((sample.label, _n(sample), run["seed"], threshold, count))
+    return pd.DataFrame(rows, columns=["model", "n", "seed", "threshold", "count"])
+
+
+def _bootstrap(n: Float[np.ndarray, " run"], count: Float[np.ndarray, " run"]) -> pd.DataFrame:
+    """The fits to resamples of the runs."""
+    resamples = np.random.default_rng(0).integers(len(n), size=(RESAMPLES, len(n)))
+    usable = [chosen for chosen in resamples if len(set(n[chosen])) >= LEAST_SIZES]
+    return pd.DataFrame([fit_laws(n[chosen], count[chosen]) for chosen in usable])
+
+
+def _law_comparisons(sample: Sample, threshold: float, fit: dict[str, float], spread: pd.DataFrame) -> list[Comparison]:
+    comparisons = []
+    for name, (quantity, paper) in QUANTITIES.items():
+        estimate = Estimate(fit[name], runs=len(sample.runs))
+        if len(sample.runs) > LEAST_SIZES:  # otherwise every usable resample is the sample itself
+            estimate = estimate._replace(low=spread[name].quantile(1 - QUANTILE), high=spread[name].quantile(QUANTILE))
+        comparisons.append(sample.compare(f"{sample.label}, share ≥ {threshold:g}: {quantity}", paper, estimate))
+    return comparisons
+
+
+def _analyse(samples: list[Sample], title: str) -> Findings:
+    data = _counts(samples)
+    pooled = {label: Sample.pooled(sizes) for label, sizes in by_label(samples).items()}
+    comparisons = []
+    curves = {}
+    for (label, threshold), rows in data.groupby(["model", "threshold"], sort=False):
+        if rows["n"].nunique() < LEAST_SIZES:
             continue
-        n, count, random = part["n"].to_numpy(float), part["count"].to_numpy(float), np.random.default_rng(0)
-        fit, own = fit_laws(n, count), [sample for label, sample in samples.items() if label[0] == model]
-        draws = [pick for pick in random.integers(len(n), size=(RESAMPLES, len(n))) if len(set(n[pick])) > 2]
-        resampled = pd.DataFrame([fit_laws(n[pick], count[pick]) for pick in draws])
-        sizes = (len(n), sum(len(sample.all) for sample in own) - len(n), own[0].recipe)
-        for name, text, paper in (
-            ("slope", "clusters gained when n doubles", "constant"),
-            ("exponent", "exponent of a power law", None),
-            ("evidence", "AIC in favour of the logarithm", "logarithmic"),
-        ):
-            low, high = resampled[name].quantile([0.025, 0.975])
-            rows.append(Comparison(f"{model}, share ≥ {threshold:g}: {text}", paper, fit[name], low, high, *sizes))
+        n = rows["n"].to_numpy(float)
+        count = rows["count"].to_numpy(float)
+        fit = fit_laws(n, count)
+        comparisons += _law_comparisons(pooled[label], threshold, fit, _bootstrap(n, count))
         if threshold == MIN_SHARE:
-            curves[model] = fit
-    rows += [
-        sample.mean(f"{model}, D{n}: clusters", None, sample.runs, "clusters") for (model, n), sample in samples.items()
-    ]
-    return Outcome(rows, data, aggregates.scaling(title, data, curves, MIN_SHARE))
+            curves[label] = fit
+    for sample in samples:
+        comparisons.append(sample.mean(f"{sample.label}, D{_n(sample)}: clusters", None, sample.runs, "clusters"))
+    return Findings(comparisons, data, aggregates.scaling(title, data, curves, MIN_SHARE))
 
 
-EXPERIMENTS = {"figure6": Experiment("Representations against the size of the group", _needs, _analyse)}
+EXPERIMENTS = {"figure6": Experiment("Figure 6: representations against the size of the group", _needs, _analyse)}

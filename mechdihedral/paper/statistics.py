@@ -1,69 +1,84 @@
-"""Our figure beside the paper's, with a confidence interval."""
+"""95% intervals for means and rates, with runs as the independent units."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import stats
 
-from mechdihedral.sweeps.store import Sweep
+QUANTILE = 0.975  # the upper end of a two-sided 95% interval
+NORMAL_REACH = float(stats.norm.ppf(QUANTILE))
 
 
-@dataclass(frozen=True)
-class Comparison:
-    quantity: str
-    paper: float | str | None
-    ours: float | None
-    low: float | None  # of the 95% interval
-    high: float | None
-    seeds: int  # that the figure rests on
-    left_out: int  # seeds that did not reach 100%
-    recipe: str
+class Estimate(NamedTuple):
+    """A figure, its 95% interval where it has one, and the number of runs that it rests on."""
+
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+    runs: int = 0
 
 
-class Sample:
-    """One setting's runs. Those short of 100% are counted and left out, except on a random table."""
+def mean_over_runs(values: pd.Series, within: tuple[float, float]) -> Estimate:
+    """The mean of each run's mean, with Student's interval.
 
-    def __init__(self, sweep: Sweep) -> None:
-        self.all, clusters = sweep.runs, sweep.clusters
-        usable = ["ok", "unconverged", *["unsolved"] * self.all["group"].iloc[0].startswith("random")]
-        self.runs = self.all[self.all["status"].isin(usable)]
-        self.clusters = clusters[clusters["key"].isin(self.runs["key"])]
-        self.recipe = self.all["recipe"].iloc[0]
-
-    def layer(self, layer: int = 0, irrep: str = "") -> pd.DataFrame:
-        """The clusters of a layer whose irrep matches a regular expression."""
-        chosen = self.clusters[self.clusters["layer"] == layer]
-        return chosen[chosen["irrep"].str.fullmatch(irrep or ".*")] if len(chosen) else chosen
-
-    def learned(self, irrep: str, layer: int = 0) -> pd.Series:
-        """For each run, whether it has that cluster."""
-        return self.runs["key"].isin(self.layer(layer, irrep)["key"])
-
-    def state(self, quantity: str, paper: Any, ours: Any, low: Any = None, high: Any = None) -> Comparison:
-        return Comparison(quantity, paper, ours, low, high, len(self.runs), len(self.all) - len(self.runs), self.recipe)
-
-    def mean(self, quantity: str, paper: Any, frame: pd.DataFrame, name: str) -> Comparison:
-        """Over the seeds, of each seed's mean; with Student's interval."""
-        values = column(frame, name).groupby(frame["key"]).mean().dropna()
-        if len(values) < 2:
-            return self.state(quantity, paper, values.mean() if len(values) else None)
-        reach = stats.t.ppf(0.975, len(values) - 1) * values.sem()
-        return self.state(quantity, paper, values.mean(), values.mean() - reach, values.mean() + reach)
-
-    def rate(self, quantity: str, paper: Any, outcomes: pd.Series) -> Comparison:
-        """The share of true outcomes among those that apply; with Wilson's interval."""
-        known = outcomes.dropna().astype(bool)
-        if not len(known):
-            return self.state(quantity, paper, None)
-        interval = stats.binomtest(int(known.sum()), len(known)).proportion_ci(method="wilson")
-        return self.state(quantity, paper, known.mean(), *interval)
-
-    def substitution(self, label: str, paper: Any = 1.0) -> Comparison:
-        return self.rate(f"{label}: runs at 100% after substitution", paper, column(self.runs, "fits_accuracy") == 1)
+    Args:
+        values: Numbers, indexed by their run. Missing ones are skipped.
+        within: The least and greatest value that the quantity can take. The interval is cut there.
+    """
+    means = values.dropna().groupby(level=0).mean()
+    if means.empty:
+        return Estimate(None)
+    mean = float(means.mean())
+    if len(means) == 1:
+        return Estimate(mean, runs=1)
+    reach = stats.t.ppf(QUANTILE, len(means) - 1) * means.sem()
+    low, high = np.clip([mean - reach, mean + reach], *within)
+    return Estimate(mean, float(low), float(high), len(means))
 
 
-def column(frame: pd.DataFrame, name: str) -> pd.Series:
-    """As numbers; all missing if no run produced it."""
-    return frame[name].astype(float) if name in frame else pd.Series(np.nan, index=frame.index)
+def rate_over_runs(outcomes: pd.Series) -> Estimate:
+    """The share of true outcomes, with Wilson's interval.
+
+    One run's outcomes, such as those of its clusters, tend to go together. So the interval is that of an effective
+    number of independent trials. With one outcome a run, that is the number of runs.
+
+    Args:
+        outcomes: True or false, indexed by their run. Missing ones are skipped.
+    """
+    by_run = outcomes.dropna().astype(bool).groupby(level=0)
+    hits = by_run.sum()
+    trials = by_run.size()
+    if trials.empty:
+        return Estimate(None)
+    rate = float(hits.sum() / trials.sum())
+    low, high = _wilson(rate, _effective_trials(hits, trials))
+    return Estimate(rate, low, high, len(trials))
+
+
+def _effective_trials(hits: pd.Series, trials: pd.Series) -> float:
+    """Korn and Graubard's effective sample size, p(1 − p) over the variance of p that the runs show.
+
+    It lies between the number of trials and what is left if each run's outcomes always agree.
+    """
+    runs = len(trials)
+    total = trials.sum()
+    rate = hits.sum() / total
+    least = total**2 / (trials**2).sum()
+    if runs == 1 or rate in (0, 1):  # nothing shows how far a run's outcomes go together
+        return least
+    variance = runs / (runs - 1) * ((hits - rate * trials) ** 2).sum() / total**2
+    independent_variance = rate * (1 - rate) / total
+    effective = rate * (1 - rate) / max(variance, independent_variance)
+    # Few runs give a rough variance, as in Student's interval.
+    roughness = (NORMAL_REACH / stats.t.ppf(QUANTILE, runs - 1)) ** 2
+    return max(effective * roughness, least)
+
+
+def _wilson(rate: float, trials: float) -> tuple[float, float]:
+    """SciPy's takes whole numbers only."""
+    weight = NORMAL_REACH**2 / trials
+    centre = (rate + weight / 2) / (1 + weight)
+    reach = np.sqrt(weight * rate * (1 - rate) + weight**2 / 4) / (1 + weight)
+    # Rounding must not put an end outside 0 to 1, or on the wrong side of the rate.
+    return float(np.clip(centre - reach, 0, rate)), float(np.clip(centre + reach, rate, 1))

@@ -1,128 +1,223 @@
 """Figures over many runs, from the experiments' tables."""
 
-from typing import Any
+import math
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float, Int
+from matplotlib.axes import Axes
+from matplotlib.image import AxesImage
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
 from mechdihedral.viz.canvas import BLUE, GREY, SKY, VERMILLION, Figure, canvas, series_style
 
+# Sizes are in inches.
+LEAST_WIDTH = 6  # room for a title
+TITLE_HEIGHT = 0.7
+HEADROOM = 1.1  # an axis ends this far above its greatest value
 
-def _panels(title: str, count: int, columns: int, size: tuple[float, float], **options: Any) -> tuple[Figure, Any]:
-    rows, columns = -(-count // columns), min(count, columns)
-    total = (max(size[0] * columns, 6), size[1] * rows + 0.7)
-    drawn, axes = canvas(title, (), total, rows, columns, squeeze=False, **options)
-    return drawn, axes.ravel()
+LOWEST_SCORE = 0.5  # the bottom of a heat map's colours; a model with structure scores far above it
+DARK_BELOW = 0.8  # the scores whose colour needs white text
+HEATMAP_KEY = "✓ 100% after substitution     ○ 100% before it only     × a seed fell short of 100%"
+
+MOST_COMPARISONS = 48  # rows that fit a page
 
 
-def rates(title: str, panels: dict[str, pd.DataFrame]) -> Figure:
-    """How often each irrep is learned (bars, with 95% intervals), and with how many neurons (points)."""
-    drawn, axes = _panels(title, len(panels), 2, (5.2, 3), sharey=True)
-    for panel, (label, table) in zip(axes, panels.items(), strict=False):
-        errors = np.abs([table["rate"] - table["low"], table["high"] - table["rate"]])
+def rates(title: str, panels: Mapping[str, pd.DataFrame]) -> Figure:
+    """How often each irrep is learned (bars, with 95% intervals), and with how many neurons (points).
+
+    Args:
+        title: The figure's title.
+        panels: For each model, a row for each irrep, with the columns irrep, cosets, order, rate, low, high, neurons
+            and seeds.
+    """
+    drawn, axes = _panels(title, len(panels), columns=2, size=(5.2, 3), share_y=True)
+    for panel, (label, table) in zip(axes, panels.items(), strict=True):
         colours = np.where(table["cosets"] < table["order"], BLUE, SKY)
-        panel.bar(table["irrep"], table["rate"], yerr=errors, color=colours, error_kw={"linewidth": 0.8})
-        panel.set(ylabel="share of runs", ylim=(0, 1.03))
+        panel.bar(table["irrep"], table["rate"], yerr=_errors(table, "rate"), color=colours, error_kw={"lw": 0.8})
+        panel.set(ylabel="share of solved runs", ylim=(0, 1.03))
         panel.set_title(f"{label} ({table['seeds'].iloc[0]} seeds)", fontsize=10)
         panel.tick_params(axis="x", rotation=60)
-        counts = panel.twinx()
-        (points,) = counts.plot(
-            table["irrep"], table["neurons"], "D", color=VERMILLION, markersize=4, mec="white", mew=0.5
-        )
-        counts.set_ylabel("mean neurons", color=VERMILLION)
-        counts.set_ylim(0, 1.1 * np.nanmax([*table["neurons"], 1]))
-        counts.tick_params(labelsize=8)
-        counts.spines["top"].set_visible(False)
-    keys = ([Patch(color=BLUE), Patch(color=SKY), points], ["smaller graph (cosets)", "full-size graph", "neurons"])
-    drawn.figure.legend(*keys, loc="outside lower center", ncols=3, frameon=False)
+
+        neurons = panel.twinx()
+        (points,) = neurons.plot(table["irrep"], table["neurons"], "D", color=VERMILLION, markersize=4, label="neurons")
+        points.set(markeredgecolor="white", markeredgewidth=0.5)
+        neurons.set_ylabel("mean neurons", color=VERMILLION)
+        neurons.set_ylim(0, HEADROOM * np.nanmax([*table["neurons"], 1]))
+        neurons.tick_params(labelsize=8)
+        neurons.spines["top"].set_visible(False)
+    keys = [
+        Patch(color=BLUE, label="smaller graph (cosets)"),
+        Patch(color=SKY, label="full-size graph"),
+        points,
+    ]
+    drawn.figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False)
     return drawn
 
 
-def histograms(title: str, counts: dict[str, np.ndarray]) -> Figure:
-    drawn, axes = _panels(f"{title}; dashed: uniform", len(counts), 4, (2.6, 2.2))
-    for panel, (name, values) in zip(axes, counts.items(), strict=False):
+def histograms(title: str, counts: Mapping[str, Int[np.ndarray, " _"]]) -> Figure:
+    """How often each reflection is a cluster's generator.
+
+    Args:
+        title: The figure's title.
+        counts: For each irrep, the number of clusters with the generator s·r^k, by k.
+    """
+    drawn, axes = _panels(f"{title}; dashed: uniform", len(counts), columns=4, size=(2.6, 2.2))
+    for panel, (name, values) in zip(axes, counts.items(), strict=True):
         panel.bar(range(len(values)), values, color=BLUE)
         panel.axhline(values.mean(), color="black", linestyle="--", linewidth=0.8)
-        panel.set(xlabel="k of sr^k", ylabel="clusters", ylim=(0, max(values.max(), 1) * 1.1))
+        panel.set(xlabel="$k$ of $sr^k$", ylabel="clusters", ylim=(0, HEADROOM * max(values.max(), 1)))
         panel.set_title(name, fontsize=10)
         for axis in (panel.xaxis, panel.yaxis):
             axis.set_major_locator(MaxNLocator(6, integer=True))
     return drawn
 
 
-def distributions(title: str, panels: dict[str, dict[str, pd.Series]]) -> Figure:
-    drawn, axes = _panels(f"{title} (boxes over clusters)", len(panels), 4, (2.7, 2.4), sharey=True)
-    for panel, (name, samples) in zip(axes, panels.items(), strict=False):
-        style = {"medianprops": {"color": VERMILLION}, "flierprops": {"markersize": 2}}
-        panel.boxplot([values.to_numpy() for values in samples.values()], orientation="horizontal", **style)
-        panel.set_xlabel(name)
-    axes[0].set_yticks(range(1, len(samples) + 1), list(samples))
+def distributions(title: str, panels: Mapping[str, Mapping[str, pd.Series]]) -> Figure:
+    """Box plots over clusters.
+
+    Args:
+        title: The figure's title.
+        panels: For each quantity, the values of each model's clusters.
+    """
+    drawn, axes = _panels(f"{title} (boxes over clusters)", len(panels), columns=4, size=(2.7, 2.4), share_y=True)
+    for panel, (quantity, by_model) in zip(axes, panels.items(), strict=True):
+        panel.boxplot(
+            [values.to_numpy() for values in by_model.values()],
+            orientation="horizontal",
+            medianprops={"color": VERMILLION},
+            flierprops={"markersize": 2},
+        )
+        panel.set_yticks(range(1, len(by_model) + 1), list(by_model))
+        panel.set_xlabel(quantity)
     return drawn
 
 
-def scaling(title: str, data: pd.DataFrame, curves: dict[str, dict[str, float]], threshold: float) -> Figure:
-    """For each model, the runs and both fits at `threshold`, and the mean count at the other thresholds."""
-    drawn, axes = _panels(title, max(data["model"].nunique(), 1), 2, (5, 3.6), sharey=True)
-    for panel, (model, part) in zip(axes, data.groupby("model", sort=False), strict=False):
-        for index, (cut, rows) in enumerate(part.groupby("threshold")):
-            means = rows.groupby("n")["count"].mean()
+def scaling(title: str, data: pd.DataFrame, curves: Mapping[str, Mapping[str, float]], threshold: float) -> Figure:
+    """The number of clusters against n, with a logarithm and a power law fitted to it.
+
+    Args:
+        title: The figure's title.
+        data: A row for each run and threshold, with the columns model, n, threshold and count.
+        curves: For each model that has them, the laws' intercept, slope, scale and exponent.
+        threshold: The least share at which the runs are drawn and were fitted. The others show as means.
+    """
+    panel_count = max(data["model"].nunique(), 1)
+    drawn, axes = _panels(title, panel_count, columns=2, size=(5, 3.6), share_y=True)
+    for panel, (model, rows) in zip(axes, data.groupby("model", sort=False), strict=False):
+        for index, (cut, at_cut) in enumerate(rows.groupby("threshold")):
+            means = at_cut.groupby("n")["count"].mean()
             panel.plot(means.index, means, linewidth=0.6, label=f"mean, share ≥ {cut:g}", **series_style(index))
-        runs, n = part[part["threshold"] == threshold], np.geomspace(part["n"].min(), part["n"].max())
+        runs = rows[rows["threshold"] == threshold]
         panel.plot(runs["n"], runs["count"], "_", color=GREY, markersize=10, label=f"runs, share ≥ {threshold:g}")
-        if fit := curves.get(str(model)):
-            panel.plot(n, fit["intercept"] + fit["slope"] * np.log2(n), "k-", label="logarithm")
-            panel.plot(n, fit["scale"] * n ** fit["exponent"], "k:", label=f"power law, exponent {fit['exponent']:.2f}")
+
+        sizes = sorted(set(rows["n"]))
+        if model in curves:
+            _draw_laws(panel, curves[model], np.geomspace(sizes[0], sizes[-1]))
         panel.set_xscale("log", base=2)
-        panel.set_xticks(sorted(set(part["n"])), map(str, sorted(set(part["n"]))))
-        panel.set(xlabel="n", ylabel="representations", title=str(model))
+        panel.set_xticks(sizes, [str(n) for n in sizes])
+        panel.set(xlabel="n", ylabel="representations", title=model)
         panel.legend(frameon=False, fontsize=7)
     return drawn
 
 
-def heatmaps(title: str, data: pd.DataFrame, measures: dict[str, str]) -> Figure:
+def heatmaps(title: str, data: pd.DataFrame, measures: Mapping[str, str]) -> Figure:
+    """Scores over learning rates and penalties: a column of maps for each model, and a row for each measure.
+
+    Args:
+        title: The figure's title.
+        data: A row for each cell, with the columns model, learning_rate, penalty, seeds, solved, substituted and the
+            measures.
+        measures: Each measure's column, and its label.
+    """
     models = list(data.groupby("model", sort=False))
-    size = (max(2.7 * len(models) + 0.8, 6), 2.2 * len(measures) + 1)
-    drawn, axes = canvas(title, (), size, len(measures), len(models), squeeze=False)
-    for panels, (name, label) in zip(axes, measures.items(), strict=True):
-        for panel, (model, part) in zip(panels, models, strict=True):
-            grid = part.pivot(index="learning_rate", columns="penalty")
-            solved, kept = ((grid[count] == grid["seeds"]).to_numpy() for count in ("solved", "substituted"))
-            values = np.where(solved, grid[name], np.nan)
-            image = panel.imshow(values, origin="lower", cmap="viridis", vmin=0.5, vmax=1, aspect="auto")
-            for (row, col), value in np.ndenumerate(values):
-                text = f"{'✓' if kept[row, col] else '○'} {value:.2f}" if solved[row, col] else "×"
-                panel.text(
-                    col, row, text, ha="center", va="center", fontsize=8, color="white" if value < 0.8 else "black"
-                )
-            panel.set_xticks(range(values.shape[1]), [f"{each:.1e}" for each in grid[name].columns])
-            panel.set_yticks(range(len(values)), [f"{each:.1e}" for each in grid.index])
-            panel.set(xlabel="penalty", ylabel="learning rate")
-            panel.set_title(str(model), fontsize=9)
-        drawn.figure.colorbar(image, ax=panels, label=f"{label}, layer 0", extend="min")
-    drawn.figure.supxlabel(
-        "✓ 100% after substitution     ○ 100% before it only     × a seed fell short of 100%", fontsize=8
-    )
+    width = max(2.7 * len(models) + 0.8, LEAST_WIDTH)
+    height = 2.2 * len(measures) + 1
+    drawn, axes = canvas(title, (), (width, height), len(measures), len(models), squeeze=False)
+    for row, (measure, label) in zip(axes, measures.items(), strict=True):
+        for panel, (model, cells) in zip(row, models, strict=True):
+            image = _draw_heatmap(panel, cells, measure)
+            panel.set_title(model, fontsize=9)
+        drawn.figure.colorbar(image, ax=row, label=f"{label}, layer 0", extend="min")
+    drawn.figure.supxlabel(HEATMAP_KEY, fontsize=8)
     return drawn
 
 
 def comparisons(title: str, table: pd.DataFrame) -> Figure:
-    """Our figures with their intervals beside the paper's. Those outside 0 to 1 are left to the table."""
-    paper = pd.to_numeric(table["paper"], errors="coerce")
-    table = table.assign(paper=paper).astype({"ours": float, "low": float, "high": float})
-    table = table[table["ours"].between(0, 1) & ~(paper > 1)].head(48)
-    drawn, axes = canvas(title, (), (8.5, 1.5 + 0.22 * len(table)))
-    places, errors = (
-        np.arange(len(table)),
-        np.abs([table["ours"] - table["low"].clip(0), table["high"].clip(None, 1) - table["ours"]]),
-    )
-    axes.errorbar(
-        table["ours"], places, xerr=np.nan_to_num(errors), fmt="o", markersize=4, label="ours, with 95% interval"
-    )
-    axes.plot(table["paper"], places, "x", color=VERMILLION, label="paper")
-    axes.set_yticks(places, table["quantity"])
-    axes.set(xlabel="value", ylim=(len(table) - 0.3, -0.7))
+    """Our figures with their intervals, beside the paper's. Those outside 0 to 1 are left to the table.
+
+    Args:
+        title: The figure's title.
+        table: A row for each figure, with the columns quantity, paper, ours, low and high.
+    """
+    numbers = {name: pd.to_numeric(table[name], errors="coerce") for name in ("paper", "ours", "low", "high")}
+    table = table.assign(**numbers)
+    on_scale = table["ours"].between(0, 1) & ~(table["paper"] > 1)
+    shown = table[on_scale].head(MOST_COMPARISONS)
+    shown = shown.assign(low=shown["low"].clip(lower=0), high=shown["high"].clip(upper=1))
+    if len(shown) < len(table):
+        title += f" ({len(shown)} of the table's {len(table)} rows)"
+
+    drawn, axes = canvas(title, (), (8.5, 1.5 + 0.22 * len(shown)))
+    places = np.arange(len(shown))
+    errors = _errors(shown, "ours")
+    axes.errorbar(shown["ours"], places, xerr=errors, fmt="o", markersize=4, label="ours, with 95% interval")
+    axes.plot(shown["paper"], places, "x", color=VERMILLION, label="paper")
+    axes.set_yticks(places, shown["quantity"])
+    axes.set(xlabel="value", ylim=(len(shown) - 0.3, -0.7))  # the first row on top
     axes.grid(axis="y", color="#eeeeee")
     drawn.figure.legend(loc="outside lower center", ncols=2, frameon=False)
     return drawn
+
+
+def _panels(
+    title: str, count: int, *, columns: int, size: tuple[float, float], share_y: bool = False
+) -> tuple[Figure, list[Axes]]:
+    """A figure of `count` panels, each of about `size`, in rows of at most `columns`."""
+    rows = math.ceil(count / columns)
+    columns = min(count, columns)
+    width = max(size[0] * columns, LEAST_WIDTH)
+    height = size[1] * rows + TITLE_HEIGHT
+    drawn, axes = canvas(title, (), (width, height), rows, columns, squeeze=False, sharey=share_y)
+    panels = list(axes.ravel())
+    for spare in panels[count:]:
+        spare.remove()
+    return drawn, panels[:count]
+
+
+def _errors(table: pd.DataFrame, name: str) -> Float[np.ndarray, "2 row"]:
+    """How far each interval reaches below and above the column `name`; 0 where there is none."""
+    reaches = np.array([table[name] - table["low"], table["high"] - table[name]], dtype=float)
+    return np.nan_to_num(reaches).clip(min=0)
+
+
+def _draw_laws(panel: Axes, fit: Mapping[str, float], n: Float[np.ndarray, " point"]) -> None:
+    logarithm = fit["intercept"] + fit["slope"] * np.log2(n)
+    power = fit["scale"] * n ** fit["exponent"]
+    panel.plot(n, logarithm, "k-", label="logarithm")
+    panel.plot(n, power, "k:", label=f"power law, exponent {fit['exponent']:.2f}")
+
+
+def _draw_heatmap(panel: Axes, cells: pd.DataFrame, measure: str) -> AxesImage:
+    grid = cells.pivot(index="learning_rate", columns="penalty")
+    all_solved = (grid["solved"] == grid["seeds"]).to_numpy()
+    all_substituted = (grid["substituted"] == grid["seeds"]).to_numpy()
+    scores = np.where(all_solved, grid[measure], np.nan)
+    image = panel.imshow(scores, origin="lower", cmap="viridis", vmin=LOWEST_SCORE, vmax=1, aspect="auto")
+    for (row, column), score in np.ndenumerate(scores):
+        mark = "✓" if all_substituted[row, column] else "○"
+        if not all_solved[row, column]:
+            text = "×"
+        elif np.isnan(score):
+            text = f"{mark} n/a"
+        else:
+            text = f"{mark} {score:.2f}"
+        colour = "white" if score < DARK_BELOW else "black"
+        panel.text(column, row, text, ha="center", va="center", fontsize=8, color=colour)
+    penalties = grid[measure].columns
+    panel.set_xticks(range(len(penalties)), [f"{penalty:.1e}" for penalty in penalties])
+    panel.set_yticks(range(len(grid.index)), [f"{rate:.1e}" for rate in grid.index])
+    panel.set(xlabel="penalty", ylabel="learning rate")
+    return image

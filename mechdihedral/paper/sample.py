@@ -1,0 +1,167 @@
+"""One setting's runs, and the figures that they give."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from mechdihedral.paper.statistics import Estimate, mean_over_runs, rate_over_runs
+from mechdihedral.sweeps.result import Sweep
+from mechdihedral.sweeps.setting import Setting
+
+Claim = float | str | None  # what the paper says, if anything
+
+SOLVED = ("ok", "unconverged")
+PLANAR = "2D_.*"  # the two-dimensional irreps of a dihedral group
+
+SHARE = (0.0, 1.0)
+SCORE = (-math.inf, 1.0)
+COUNT = (0.0, math.inf)
+# The values that each column can take, which no interval may leave.
+RANGES = {
+    **dict.fromkeys(("r2", "r2_learned", "disjointness", "trace_rho", "trace_rho_null"), SHARE),
+    **dict.fromkeys(("closure", "closure_null", "active_match", "active_match_null"), SHARE),
+    **dict.fromkeys(("subgroup_neurons", "subgroup_score", "subgroup_null"), SHARE),
+    **dict.fromkeys(("coset_score", "algorithm_explained"), SCORE),
+    **dict.fromkeys(("clusters", "live_neurons", "crossings", "crossings_null", "relative_radius"), COUNT),
+    "subgroup_order": (1.0, math.inf),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Comparison:
+    """Our figure beside the paper's. Each run is counted once, in `seeds`, `left_out` or `inapplicable`.
+
+    Attributes:
+        quantity: What is measured.
+        paper: The paper's value or claim, where it has one.
+        ours: Our value, unless no run gave one.
+        low: The lower end of its 95% interval.
+        high: The upper end.
+        seeds: The runs that the figure rests on.
+        left_out: The runs that did not reach 100%, or ended in an error.
+        inapplicable: The other runs, which have nothing to measure here, such as those without the irrep.
+        recipe: How they were trained.
+    """
+
+    quantity: str
+    paper: Claim
+    ours: float | None
+    low: float | None
+    high: float | None
+    seeds: int
+    left_out: int
+    inapplicable: int
+    recipe: str
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Sample:
+    """The runs of one kind of model. Every table here is indexed by the runs' keys.
+
+    Attributes:
+        label: What the experiment calls them.
+        setting: How they were made.
+        recipe: The recipe's name, with any options that the user changed.
+        every_run: A row for each run, however it ended.
+        every_cluster: A row for each of their clusters.
+    """
+
+    label: str
+    setting: Setting
+    recipe: str
+    every_run: pd.DataFrame
+    every_cluster: pd.DataFrame
+
+    @classmethod
+    def of(cls, label: str, setting: Setting, sweep: Sweep, recipe: str) -> "Sample":
+        """The sample that a sweep of one setting gives."""
+        return cls(
+            label=label,
+            setting=setting,
+            recipe=recipe,
+            every_run=sweep.runs.set_index("key"),
+            every_cluster=sweep.clusters.set_index("key"),
+        )
+
+    @classmethod
+    def pooled(cls, samples: Sequence["Sample"]) -> "Sample":
+        """Several samples as one, for a figure that spans their settings. It goes by the first one's name."""
+        first = samples[0]
+        return cls(
+            label=first.label,
+            setting=first.setting,
+            recipe=first.recipe,
+            every_run=pd.concat([sample.every_run for sample in samples]),
+            every_cluster=pd.concat([sample.every_cluster for sample in samples]),
+        )
+
+    @cached_property
+    def runs(self) -> pd.DataFrame:
+        """The runs that reached 100%, whatever their fits. On a random table, where none can, all that ended."""
+        usable = SOLVED if self.setting.task.is_group else (*SOLVED, "unsolved")
+        return self.every_run[self.every_run["status"].isin(usable)]
+
+    @cached_property
+    def clusters(self) -> pd.DataFrame:
+        """The clusters of `runs`."""
+        return self.every_cluster[self.every_cluster.index.isin(self.runs.index)]
+
+    def layer(self, layer: int = 0, irrep: str = ".*") -> pd.DataFrame:
+        """The clusters of a layer whose irrep matches a regular expression."""
+        chosen = self.clusters[self.clusters["layer"] == layer]
+        return chosen[chosen["irrep"].astype(str).str.fullmatch(irrep)]
+
+    def learned(self, irrep: str, layer: int = 0) -> pd.Series:
+        """For each run, whether it has a cluster of that irrep."""
+        owners = self.clusters.index[(self.clusters["layer"] == layer) & (self.clusters["irrep"] == irrep)]
+        return pd.Series(self.runs.index.isin(owners), index=self.runs.index)
+
+    def compare(self, quantity: str, paper: Claim, estimate: Estimate, eligible: int | None = None) -> Comparison:
+        """An estimate beside the paper's claim. `eligible` counts the runs that it could use; by default `runs`."""
+        if eligible is None:
+            eligible = len(self.runs)
+        return Comparison(
+            quantity=quantity,
+            paper=paper,
+            ours=estimate.value,
+            low=estimate.low,
+            high=estimate.high,
+            seeds=estimate.runs,
+            left_out=len(self.every_run) - eligible,
+            inapplicable=eligible - estimate.runs,
+            recipe=self.recipe,
+        )
+
+    def mean(self, quantity: str, paper: Claim, rows: pd.DataFrame, name: str) -> Comparison:
+        """The mean of the column `name` over some runs or clusters."""
+        return self.compare(quantity, paper, mean_over_runs(column(rows, name), RANGES[name]))
+
+    def rate(self, quantity: str, paper: Claim, outcomes: pd.Series) -> Comparison:
+        """The share of true outcomes among some runs or clusters."""
+        return self.compare(quantity, paper, rate_over_runs(outcomes))
+
+    def solving(self, quantity: str, paper: Claim = None) -> Comparison:
+        """The share of runs that reach 100%. A run that ended in an error says nothing either way."""
+        statuses = self.every_run["status"]
+        ended = statuses[statuses != "failed"]
+        return self.compare(quantity, paper, rate_over_runs(ended.isin(SOLVED)), eligible=len(ended))
+
+    def substitution(self, quantity: str, paper: Claim) -> Comparison:
+        """The share of all solved runs that stay at 100% when their neurons are replaced by their fits."""
+        return self.rate(quantity, paper, self.survives_substitution)
+
+    @property
+    def survives_substitution(self) -> pd.Series:
+        """For each solved run, whether it does. One that has no fits does not."""
+        return column(self.runs, "fits_accuracy") == 1
+
+
+def column(rows: pd.DataFrame, name: str) -> pd.Series:
+    """A column as numbers; all missing if no run produced it."""
+    if name not in rows:
+        return pd.Series(np.nan, index=rows.index)
+    return rows[name].astype(float)

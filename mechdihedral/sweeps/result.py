@@ -1,0 +1,145 @@
+"""The runs of a sweep, as tables."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from mechdihedral.notes import Note
+from mechdihedral.results import Result, Row
+from mechdihedral.sweeps.config import RUN_NAMES, differences
+from mechdihedral.sweeps.defaults import mixed_default_notes
+from mechdihedral.sweeps.provenance import CODE_COLUMNS
+from mechdihedral.sweeps.record import STATUSES, Record, Status
+
+# The columns of a run that each of its clusters repeats, beside any others in which the runs differ.
+IDENTITY = (*RUN_NAMES, "group", "length", "arch", "layers", "mlp_layers", "recipe", "goal")
+PRINTED_SETTINGS = 7  # columns; more would not fit a terminal beside the counts
+MOST_NOTES = 5  # of one kind
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Sweep(Result):
+    """The runs of a sweep. It prints how many of each setting ended how.
+
+    Attributes:
+        stored: The runs, as their files have them.
+    """
+
+    stored: tuple[Record, ...]
+
+    @classmethod
+    def of(cls, records: Iterable[Record], folder: Path, notes: Iterable[Note] = ()) -> "Sweep":
+        """Some runs of a folder, in order, with a caution wherever pooling them could mislead."""
+        ordered = sorted(records, key=_place)
+        own_notes = [
+            *at_most(mixed_default_notes(ordered)),
+            *at_most(_mixed_code_notes(ordered)),
+            *at_most(_failure_notes(ordered)),
+        ]
+        return cls(title=f"{len(ordered)} runs in {folder}", notes=(*notes, *own_notes), stored=tuple(ordered))
+
+    @property
+    def runs(self) -> pd.DataFrame:
+        """A row for each run: its configuration, status, scores and the code that made it."""
+        return self.to_frame()
+
+    @property
+    def clusters(self) -> pd.DataFrame:
+        """A row for each cluster of each layer of each run. It joins `runs` on `key`."""
+        repeated = list(dict.fromkeys([*IDENTITY, *self._varying, *CODE_COLUMNS]))
+        rows = []
+        for record in self.stored:
+            origin = origin_row(record)
+            identity = {name: origin.get(name) for name in repeated}
+            rows += [identity | cluster for cluster in record.clusters]
+        return pd.DataFrame(rows, columns=None if rows else [*repeated, "irrep", "layer"])
+
+    @property
+    def counts(self) -> dict[Status, int]:
+        """How many runs ended in each way."""
+        return _counts(self.stored)
+
+    def records(self) -> list[Row]:
+        """The rows of `runs`."""
+        return [run_row(record) for record in self.stored]
+
+    def shown(self) -> list[Row]:
+        """A row for each setting, with what sets it apart and how its runs ended."""
+        names = list(dict.fromkeys(["group", "arch", *self._varying]))
+        if len(names) > PRINTED_SETTINGS:  # the rest may be all that tells two rows apart
+            names = [*names[: PRINTED_SETTINGS - 1], "setting"]
+        rows = []
+        for records in _by_setting(self.stored).values():
+            first = run_row(records[0])
+            row = {name: first.get(name) for name in names}
+            rows.append(row | {"runs": len(records)} | _counts(records))
+        return rows
+
+    def details(self) -> Row:
+        """The counts, for JSON."""
+        return {"counts": self.counts}
+
+    @cached_property
+    def _varying(self) -> list[str]:
+        """The settings in which the runs differ."""
+        settings = [records[0].settings for records in _by_setting(self.stored).values()]
+        names = [name for each in settings for name in differences(settings[0], each)]
+        return list(dict.fromkeys(names))
+
+
+def run_row(record: Record) -> Row:
+    """A run's row in runs.csv."""
+    return record.config | record.settings | record.run
+
+
+def origin_row(record: Record) -> Row:
+    """The columns of a run that its clusters may repeat: its configuration, and the code that made it."""
+    return record.config | record.settings | {name: record.run.get(name) for name in CODE_COLUMNS}
+
+
+def at_most(notes: Sequence[Note]) -> list[Note]:
+    """The first few of some notes of one kind, and a count of the rest."""
+    hidden = len(notes) - MOST_NOTES
+    if hidden <= 0:
+        return list(notes)
+    return [*notes[:MOST_NOTES], Note(f"... and {hidden} more like that.", notes[0].kind)]
+
+
+def _place(record: Record) -> tuple[int, str, str, str, int]:
+    config = record.config
+    return config["order"], config["group"], config["arch"], config["setting"], config["seed"]
+
+
+def _counts(records: Sequence[Record]) -> dict[Status, int]:
+    statuses = [record.status for record in records]
+    return {status: statuses.count(status) for status in STATUSES}
+
+
+def _by_setting(records: Iterable[Record]) -> dict[str, list[Record]]:
+    grouped = defaultdict(list)
+    for record in records:
+        grouped[record.config["setting"]].append(record)
+    return grouped
+
+
+def _mixed_code_notes(records: Iterable[Record]) -> list[Note]:
+    notes = []
+    for key, own in _by_setting(records).items():
+        codes = sorted({_code_name(record) for record in own if record.is_finished})
+        if len(codes) > 1:
+            text = f"The runs of setting {key} come from different code: {', '.join(codes)}. Each row names its own."
+            notes.append(Note(text, "caution"))
+    return notes
+
+
+def _code_name(record: Record) -> str:
+    return " ".join(str(record.run[name]) for name in CODE_COLUMNS if record.run.get(name))
+
+
+def _failure_notes(records: Iterable[Record]) -> list[Note]:
+    errors = dict.fromkeys(str(record.run.get("error")) for record in records if not record.is_finished)
+    return [Note(f"Failed: {error}", "caution") for error in errors]

@@ -1,0 +1,85 @@
+"""One point of a sweep's grid."""
+
+import hashlib
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+
+from mechdihedral import tasks, training
+from mechdihedral.models import Architecture
+from mechdihedral.results import Row, plain
+from mechdihedral.sweeps.config import key_of
+from mechdihedral.tasks import Task
+from mechdihedral.training import Recipe
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Setting:
+    """Everything that decides a run except its seed.
+
+    Attributes:
+        task: What is learned.
+        architecture: The model, with every default filled in.
+        recipe: The training, likewise.
+        device: Where it trains.
+        given: The training options that the user gave. The rest are defaults, which a release may change.
+        stored_as: The name that a folder already has for this setting, if that is not its own key.
+    """
+
+    task: Task
+    architecture: Architecture
+    recipe: Recipe
+    device: str = "cpu"
+    given: Row
+    stored_as: str | None = None
+
+    @cached_property
+    def columns(self) -> Row:
+        """The setting as it appears in runs.csv."""
+        architecture = asdict(self.architecture)
+        recipe = asdict(self.recipe)
+        columns = {"group": self.task.name, "order": self.task.order, "length": self.task.length}
+        columns |= {"arch": architecture.pop("kind"), **architecture}
+        columns |= {"recipe": recipe.pop("name"), **recipe}
+        return plain(columns | {"device": self.device})
+
+    @cached_property
+    def table(self) -> str:
+        """The digest of the task's table, which tells apart two tables of one name."""
+        return hashlib.sha256(self.task.table.astype("<i2").tobytes()).hexdigest()
+
+    @cached_property
+    def key(self) -> str:
+        """The name of this setting in a folder."""
+        return self.stored_as or key_of(self.table, self.columns)
+
+    @cached_property
+    def asked(self) -> Row:
+        """The options that the user gave, as they are stored."""
+        return {name: self.columns.get(name, value) for name, value in self.given.items()}
+
+    def run_key(self, seed: int) -> str:
+        """The name of one seed's run."""
+        return f"{self.key}-{seed}"
+
+
+def setting(group: object, options: Row | None = None, device: str = "cpu") -> Setting:
+    """The setting that `train` would use.
+
+    Args:
+        group: A task, a group, a name or a table.
+        options: Any of `arch`, `recipe`, `length` and the training options. None keeps a default.
+        device: Where it trains.
+
+    Raises:
+        InputError: An option or its value is not valid.
+    """
+    given = {name: value for name, value in (options or {}).items() if value is not None}
+    arch = given.pop("arch", "mlp")
+    recipe = given.pop("recipe", "fast")
+    task = tasks.resolve(group)
+    if "length" in given:
+        task = replace(task, length=given.pop("length"))
+    architecture, planned = training.plan(task, arch, recipe, **given)
+    if isinstance(recipe, Recipe):  # a whole recipe leaves nothing to a default
+        given = {name: value for name, value in vars(planned).items() if name != "name"}
+    return Setting(task=task, architecture=architecture, recipe=planned, device=device, given=given)

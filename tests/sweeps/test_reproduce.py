@@ -1,0 +1,105 @@
+"""The paper's experiments, from their runs to their files."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import mechdihedral as md
+from mechdihedral import InputError
+from mechdihedral.paper import scaling
+from mechdihedral.paper.experiment import Scope
+from mechdihedral.paper.reproduce import EXPERIMENTS, analyse
+from mechdihedral.sweeps import worker
+from mechdihedral.sweeps.jobs import Job
+from mechdihedral.sweeps.record import Record, failure
+from mechdihedral.sweeps.setting import setting
+from mechdihedral.sweeps.store import Store
+
+DATA = Path(__file__).parent.parent / "data"
+FILES = ("figure5.csv", "figure5-data.csv", "figure5.png")
+
+
+@pytest.fixture(scope="module")
+def outcomes():
+    """Three real MLPs on D18."""
+    return worker.execute(Job(setting=setting("D18"), seeds=(0, 1, 2)))
+
+
+@pytest.fixture
+def trained(outcomes, monkeypatch):
+    """Gives those MLPs' outcomes for every setting, and lists the seeds asked for."""
+    seeds = []
+
+    def execute(job):
+        seeds.extend(job.seeds)
+        return [outcomes[seed] for seed in job.seeds]
+
+    monkeypatch.setattr(worker, "execute", execute)
+    return seeds
+
+
+def test_experiments_share_runs_and_put_the_paper_beside_ours(client, trained, tmp_path):
+    options = {"scheduler": client, "seeds": 3, "transformer_seeds": 1}
+    md.reproduce("Table 1", tmp_path, **options)
+    results = md.reproduce(["figure4", "table1"], tmp_path, **options)
+    assert sorted(trained) == [0, 0, 1, 2]
+    score = results["table1"].rows[0]
+    assert (score.paper, score.recipe) == (0.993, "fast")
+    assert 0.98 < score.ours <= score.high <= 1
+    assert pd.read_csv(tmp_path / "table1.csv")["ours"][0] == pytest.approx(score.ours)
+    assert all((tmp_path / f"{name}{end}").exists() for name in results for end in (".png", ".csv", "-data.csv"))
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_file_of_the_users_is_refused_before_any_work(client, trained, tmp_path, contents, name):
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match=f"{name} was not written by mechdihedral"):
+        md.reproduce("figure5", tmp_path, scheduler=client)
+    assert contents(tmp_path) == {name: b"mine"}
+    assert not trained
+
+
+def test_a_folder_of_release_0_1_extends_and_its_runs_are_not_pooled(client, trained, tmp_path, contents, capsys):
+    folder = shutil.copytree(DATA / "format1-reproduction", tmp_path / "reproduction")
+    before = contents(folder, "figure5*")
+    (result,) = md.reproduce("figure5", folder, seeds=1, scheduler=client, progress=False).values()
+    assert "holds 1 of these seeds" in capsys.readouterr().err
+    assert trained == [0]
+    assert {row.seeds + row.left_out + row.inapplicable for row in result.rows} == {1}
+    assert sorted(contents(folder, "earlier/*").values()) == sorted(before.values())
+
+
+def test_runs_selected_by_their_fits_say_so(cli, client, trained, tmp_path):
+    flags = ("--seeds", 1, "--set", "goal=fits", "--scheduler", client.scheduler.address)
+    _, out, _ = cli("reproduce", "table4", "-o", tmp_path, *flags)
+    assert "good fits are not evidence" in out
+    assert set(pd.read_csv(tmp_path / "table4.csv")["recipe"]) == {"fast goal=fits"}
+
+
+def test_too_many_runs_are_refused(tmp_path):
+    with pytest.raises(InputError, match="limit of 100,000"):
+        md.reproduce("figure9", tmp_path, seeds=100_000)
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", EXPERIMENTS)
+@pytest.mark.parametrize("status", ["ok", "failed"])
+def test_every_experiment_accounts_for_its_runs_even_if_all_fail(name, status, outcomes, tmp_path, monkeypatch):
+    monkeypatch.setattr(scaling, "RESAMPLES", 20)
+    experiment = EXPERIMENTS[name]
+    scope = Scope(seeds=1)
+    assert len(experiment.needs(replace(scope, recipe="paper"))) == len(experiment.needs(scope))
+    needs = experiment.needs(scope)
+    store = Store(tmp_path)
+    for need in needs:
+        record = Record.of(need.setting, 0, outcomes[0] if status == "ok" else failure("none"))
+        store.records[record.key] = record
+    result, _ = analyse(experiment, needs, store, scope)
+    assert any(row.ours is not None for row in result.rows) == (status == "ok")
+    for row in result.rows:
+        assert bool(row.left_out) == (status == "failed")
+        assert (row.ours is None) == (row.seeds == 0)
+        assert row.inapplicable >= 0

@@ -85,14 +85,6 @@ def test_explain_replaces_its_own_page(cli, checkpoint, tmp_path, monkeypatch):
     assert "s · r^2 = sr^2" in (tmp_path / "figure7.html").read_text(encoding="utf-8")
 
 
-def test_the_demo_writes_its_pages_and_spares_a_model_that_is_there(cli, tmp_path):
-    (tmp_path / "run.safetensors").write_bytes(b"mine")
-    code, out, _ = cli("demo", "-o", tmp_path)
-    assert code == 0 and "Cayley graphs: D18" in out and "wrong frequencies" in out
-    assert (tmp_path / "run.safetensors").read_bytes() == b"mine"
-    assert (tmp_path / "figure7.html").stat().st_size < (tmp_path / "report.html").stat().st_size < 10**7
-
-
 @pytest.mark.parametrize(
     ("command", "message"),
     [

@@ -33,16 +33,16 @@ class Opening:
     min_share: Annotated[float | None, Option(help="The least share of a cluster. Default: 0.005.")] = None
     force: Annotated[bool, Option("--force", help="Analyse a model even if it shows no structure.")] = False
 
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The keywords for `checkpoints.read` that the user gave."""
+        settings = {"config": self.config, "activation": self.activation, "min_accuracy": self.min_accuracy}
+        return {name: value for name, value in settings.items() if value is not None}
+
     def read(self, file: Path) -> "Stored":
         """The file's contents, short of building the model."""
         md.models.find_device(self.device)
-        settings: dict[str, Any] = {
-            "config": self.config,
-            "activation": self.activation,
-            "min_accuracy": self.min_accuracy,
-        }
-        given = {name: value for name, value in settings.items() if value is not None}
-        return md.checkpoints.read(file, self.group, **given)
+        return md.checkpoints.read(file, self.group, **self.settings)
 
     @property
     def options(self) -> "Options":

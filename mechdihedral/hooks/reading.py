@@ -130,7 +130,7 @@ class Reader:
         in_half = any(self._cached(name).element_size() < 4 for name in hooks)
         tolerance = SAME_HALF if in_half else SAME_FLOAT32
         for rows, cached in self.chunks(hooks):
-            fresh = self._run(hooks, self.task.tokens[rows], position=-1)
+            fresh = self.on_inputs(hooks, self.task.tokens[rows], position=-1)
             for old, new in zip(cached, fresh, strict=True):
                 if not (old - new.to(old)).abs().max() <= tolerance * old.abs().max():
                     return False
@@ -157,16 +157,16 @@ class Reader:
             raise InputError(f"The cache covers {covered} of {self.task.size} {inputs}; {RERUN}.")
         return places
 
-    def read(self, hooks: list[str], rows: slice | Tensor, position: int = -1) -> list[Float[Tensor, "row ..."]]:
+    def read(self, hooks: list[str], rows: slice | Tensor, position: int | None = -1) -> list[Float[Tensor, "row ..."]]:
         """Some hooks' values on some rows of the table.
 
         Args:
             hooks: Their names.
             rows: A slice or indices of `task.tokens`.
-            position: The token position to keep.
+            position: The token position to keep. None keeps them all, on axis 1.
 
         Returns:
-            A tensor for each hook, without the position axis.
+            A tensor for each hook, without the position axis. A masked attention score reads 0.
 
         Raises:
             NotFinite: If a value is NaN or infinite.
@@ -189,15 +189,18 @@ class Reader:
                 "make a new one, or pass the model itself."
             )
 
-    def _stream(self, hooks: list[str], rows: slice | Tensor, position: int) -> list[Tensor]:
+    def _stream(self, hooks: list[str], rows: slice | Tensor, position: int | None) -> list[Tensor]:
         with exclusive(self.model):
             self._require_same_hooks()
-            pieces = [self._run(hooks, tokens, position) for tokens in self.task.tokens[rows].split(2 * CHUNK_ROWS)]
+            pieces = [
+                self.on_inputs(hooks, tokens, position) for tokens in self.task.tokens[rows].split(2 * CHUNK_ROWS)
+            ]
         if len(pieces) == 1:
             return pieces[0]
         return [torch.cat(values) for values in zip(*pieces, strict=True)]
 
-    def _run(self, hooks: list[str], tokens: Tensor, position: int) -> list[Tensor]:
+    def on_inputs(self, hooks: list[str], tokens: Tensor, position: int | None = -1) -> list[Tensor]:
+        """Run the model, under whatever hooks it has now, on any inputs. The result is as for `read`."""
         seen: dict[str, Tensor] = {}
 
         def keep(name: str) -> Callable[..., None]:
@@ -213,7 +216,9 @@ class Reader:
             self.model.answer(tokens)
         return [seen[name] for name in hooks]
 
-    def chunks(self, hooks: list[str], position: int = -1) -> Iterator[tuple[slice, list[Tensor]]]:
+    _run = on_inputs
+
+    def chunks(self, hooks: list[str], position: int | None = -1) -> Iterator[tuple[slice, list[Tensor]]]:
         """`read` over the whole table, a few values of the first factor at a time. Yields the rows and the values."""
         block = self.task.size // self.task.order
         step = max(CHUNK_ROWS // block, 1) * block
@@ -222,8 +227,12 @@ class Reader:
             yield rows, self.read(hooks, rows, position)
 
 
-def _at(hook: str, value: Float[Tensor, "row ..."], position: int) -> Float[Tensor, "row ..."]:
+def _at(hook: str, value: Float[Tensor, "row ..."], position: int | None) -> Float[Tensor, "row ..."]:
     axis = names.position_axis(hook)
+    if hook.endswith("hook_attn_scores"):  # the causal mask is no sign of divergence
+        value = value.masked_fill(value.isneginf(), 0)
+    if position is None:
+        return value.movedim(axis, 1)
     positions = value.shape[axis]
     if not -positions <= position < positions:
         raise InputError(f"There is no position {position}: this model's hooks have 0 to {positions - 1}.")

@@ -28,6 +28,7 @@ class Plot:
         of: What it shows: the whole "result", one "cluster" of it, or one "neuron", whose index the probe is given.
         after: Other probes, whose results come before this one's among `draw`'s arguments.
         formats: The endings of the files that it can be saved as.
+        pairs_only: Whether it can be drawn only for products of two, so that the report leaves it out for others.
     """
 
     draw: str | Callable[..., Any]
@@ -35,6 +36,7 @@ class Plot:
     of: Literal["result", "cluster", "neuron"] = "result"
     after: tuple[str, ...] = ()
     formats: tuple[str, ...] = (".png", ".svg", ".pdf")
+    pairs_only: bool = False
 
     @property
     def function(self) -> Callable[..., Any]:

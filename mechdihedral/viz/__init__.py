@@ -1,15 +1,31 @@
 """Figures and pages. Each function takes a probe's result; what it returns shows in a notebook and has `.save`."""
 
-from mechdihedral.viz.abstract import abstract_cayley
-from mechdihedral.viz.canvas import Figure
-from mechdihedral.viz.charts import ablation, training, trajectory
-from mechdihedral.viz.embedded import View, cayley
-from mechdihedral.viz.logits import decomposition
-from mechdihedral.viz.neurons import attention, neuron, phases
+from mechdihedral.viz.ablation import ablation
+from mechdihedral.viz.abstract_cayley import abstract_cayley
+from mechdihedral.viz.attention import attention
+from mechdihedral.viz.canvas import Figure, canvas
+from mechdihedral.viz.cayley import View, cayley
+from mechdihedral.viz.decomposition import decomposition
+from mechdihedral.viz.neuron import neuron
 from mechdihedral.viz.page import Page
-from mechdihedral.viz.reporting import report
+from mechdihedral.viz.phases import phases
+from mechdihedral.viz.report import report
+from mechdihedral.viz.training import training
+from mechdihedral.viz.trajectory import trajectory
 
 __all__ = [
-    "Figure", "Page", "View", "ablation", "abstract_cayley", "attention", "cayley", "decomposition", "neuron",
-    "phases", "report", "training", "trajectory",
-]  # fmt: skip
+    "Figure",
+    "Page",
+    "View",
+    "ablation",
+    "abstract_cayley",
+    "attention",
+    "canvas",
+    "cayley",
+    "decomposition",
+    "neuron",
+    "phases",
+    "report",
+    "training",
+    "trajectory",
+]

@@ -16,12 +16,19 @@ from mechdihedral.errors import InputError
 from mechdihedral.notes import cautions
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
-BLUE, VERMILLION, GREEN, ORANGE, PURPLE, SKY, GREY = (
-    "#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#777777",
-)  # fmt: skip
+BLUE = "#0072B2"
+VERMILLION = "#D55E00"
+GREEN = "#009E73"
+ORANGE = "#E69F00"
+PURPLE = "#CC79A7"
+SKY = "#56B4E9"
+GREY = "#777777"
 PALETTE = (BLUE, VERMILLION, GREEN, ORANGE, PURPLE, SKY, "#000000")
 MARKERS = "osD^vPX*<>"
+
 PRINT_FORMATS = ("png", "svg", "pdf")
+TITLE_CHARACTERS_PER_INCH = 11  # at the title's size
+LEAST_LOSS = 1e-8  # float32 rounds smaller losses to zero, which a log axis cannot show
 
 
 def literal(text: str) -> str:
@@ -30,6 +37,11 @@ def literal(text: str) -> str:
 
 
 def suffix_of(path: files.PathLike, formats: tuple[str, ...]) -> str:
+    """A file's format, by the end of its name.
+
+    Raises:
+        InputError: If it is not one of `formats`.
+    """
     suffix = Path(path).suffix.lower().removeprefix(".")
     if suffix not in formats:
         raise InputError(f"Cannot save as {Path(path).name!r}; end the name with .{' or .'.join(formats)}.")
@@ -38,20 +50,26 @@ def suffix_of(path: files.PathLike, formats: tuple[str, ...]) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Figure:
-    """Shows itself in a notebook. `.figure` is the matplotlib figure, for further changes."""
+    """A still picture, which shows itself in a notebook.
+
+    Attributes:
+        figure: The matplotlib figure, for further changes.
+    """
 
     figure: matplotlib.figure.Figure
 
-    def render(self, format: str, dpi: int = 200, **options: Any) -> bytes:
+    def render(self, format: str, dpi: int = 200, **options: object) -> bytes:
+        """The picture's bytes in one of matplotlib's formats. `options` are those of its `savefig`."""
         buffer = io.BytesIO()
-        self.figure.savefig(buffer, format=format, dpi=dpi, **options)
+        self.figure.savefig(buffer, format=format, dpi=dpi, **options)  # type: ignore[arg-type]
         return buffer.getvalue()
 
     def save(self, path: files.PathLike) -> Path:
-        """As PNG, SVG or PDF, by the file's name."""
+        """Write it as PNG, SVG or PDF, by the file's name, and give the path."""
         return files.write(path, self.render(suffix_of(path, PRINT_FORMATS)))
 
     def data_url(self) -> str:
+        """The picture as the `src` of an image in a page. WebP keeps the page small."""
         image = self.render("webp", dpi=110, pil_kwargs={"quality": 82, "method": 2})
         return f"data:image/webp;base64,{base64.b64encode(image).decode()}"
 
@@ -60,18 +78,34 @@ class Figure:
 
 
 def canvas(
-    title: str, notes: Iterable[str], size: tuple[float, float], *grid: int, **options: Any
+    title: str,
+    notes: Iterable[str],
+    size: tuple[float, float],
+    *grid: int,
+    **options: Any,  # noqa: ANN401
 ) -> tuple[Figure, Any]:
-    """A titled figure, with its cautions, and its axes."""
+    """Begin a figure in the package's style.
+
+    Args:
+        title: Written above it.
+        notes: A result's notes. The cautions among them are written under the title.
+        size: Its width and height, in inches.
+        *grid: The rows and columns of panels, if there are several.
+        **options: For matplotlib's `subplots`.
+
+    Returns:
+        The figure, and its axes as `subplots` gives them: one, or an array.
+    """
     figure = matplotlib.figure.Figure(figsize=size, layout="constrained")
-    lines = [line for text in (title, *cautions(notes)) for line in textwrap.wrap(text, int(size[0] * 11))]
+    line_length = int(size[0] * TITLE_CHARACTERS_PER_INCH)
+    lines = [line for text in (title, *cautions(notes)) for line in textwrap.wrap(text, line_length)]
     figure.suptitle(literal("\n".join(lines)), fontsize=11)
     axes = figure.subplots(*grid, **options)
-    for each in np.ravel(axes):
-        each.tick_params(labelsize=8)
-        each.set_prop_cycle(color=PALETTE)
-        if each.name != "3d":
-            each.spines[["top", "right"]].set_visible(False)
+    for panel in np.ravel(axes):
+        panel.tick_params(labelsize=8)
+        panel.set_prop_cycle(color=PALETTE)
+        if panel.name != "3d":
+            panel.spines[["top", "right"]].set_visible(False)
     return Figure(figure), axes
 
 

@@ -5,33 +5,38 @@ import gzip
 from dataclasses import dataclass
 from functools import cache
 from html import escape
-from importlib.util import find_spec
+from importlib.metadata import distribution
 from pathlib import Path
-from typing import Any
 
 import jinja2
 
 from mechdihedral import files
 from mechdihedral.viz.canvas import suffix_of
 
-BUNDLES = {"circuitsvis": "dist/cdn/iife.js", "plotly": "package_data/plotly.min.js"}
+BUNDLES = {"circuitsvis": "circuitsvis/dist/cdn/iife.js", "plotly": "plotly/package_data/plotly.min.js"}
+COMPRESSION = 4  # of 9: higher levels are slower, and save little
 
 
 @cache
 def _bundle(package: str) -> str:
     """A library's script. circuitsvis's own ways to show itself contact the network or repeat the script."""
-    spec: Any = find_spec(package)
-    script = (Path(spec.origin).parent / BUNDLES[package]).read_text(encoding="utf-8")
-    return script.split("\n//# sourceMappingURL")[0].replace("</script", r"<\/script").replace("<!--", r"\x3C!--")
+    path = Path(str(distribution(package).locate_file(BUNDLES[package])))
+    script, _, _ = path.read_text(encoding="utf-8").partition("\n//# sourceMappingURL")
+    # Either of these would end the element that holds the script.
+    return script.replace("</script", r"<\/script").replace("<!--", r"\x3C!--")
 
 
 def _packed(text: str) -> str:
     """For `unpack` in dom.js: a third of the size."""
-    return base64.b64encode(gzip.compress(text.encode(), 4, mtime=0)).decode()
+    compressed = gzip.compress(text.encode(), COMPRESSION, mtime=0)
+    return base64.b64encode(compressed).decode()
 
 
 _TEMPLATES = jinja2.Environment(
-    loader=jinja2.PackageLoader("mechdihedral.viz"), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
+    loader=jinja2.PackageLoader("mechdihedral.viz"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
 )
 _TEMPLATES.globals["bundle"] = _bundle
 _TEMPLATES.filters["packed"] = _packed
@@ -40,12 +45,18 @@ _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Page:
-    """Shows itself in a notebook, and makes no network request."""
+    """One HTML file, which shows itself in a notebook and makes no network request.
+
+    Attributes:
+        html: The whole page.
+        height: That of its frame in a notebook, in pixels, until the page has measured itself.
+    """
 
     html: str
-    height: int = 600  # of its frame in a notebook, in pixels, until the page has measured itself
+    height: int = 600
 
     def save(self, path: files.PathLike) -> Path:
+        """Write it to a file whose name ends in .html, and give the path."""
         suffix_of(path, ("html", "htm"))
         return files.write(path, self.html)
 
@@ -54,5 +65,6 @@ class Page:
         return f'<iframe style="{style}" srcdoc="{escape(self.html)}"></iframe>'
 
 
-def render(template: str, height: int, **values: Any) -> Page:
+def render(template: str, height: int, **values: object) -> Page:
+    """Fill one of the files in templates/ with values. Text among them is escaped."""
     return Page(_TEMPLATES.get_template(template).render(**values), height)

@@ -1,0 +1,126 @@
+"""Figure 2: one neuron in full."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Int
+from matplotlib.axes import Axes
+from matplotlib.image import AxesImage
+from matplotlib.ticker import MaxNLocator
+
+from mechdihedral.groups import Dihedral, PolygonGroup
+from mechdihedral.probes import Neuron
+from mechdihedral.viz.canvas import BLUE, VERMILLION, Figure, canvas, literal
+from mechdihedral.viz.grids import draw_grid
+
+MAX_BLOCKS = 12  # irreps on an axis of the spectrum
+LARGE_MARKERS_UP_TO = 64  # elements
+CURVE_POINTS = 20  # for each element, and never fewer than `LEAST_CURVE_POINTS`
+LEAST_CURVE_POINTS = 600
+OVERHANG = 0.6  # of a step, by which the curve runs past the last point
+
+
+class Style(NamedTuple):
+    """How one half of the group is drawn."""
+
+    label: str
+    colour: str
+    marker: str
+    dash: str
+
+
+HALVES = (Style("rotations", BLUE, "o", "-"), Style("reflections", VERMILLION, "s", "--"))
+WHOLE = (Style("measured", BLUE, "o", "-"),)
+
+
+@dataclass(frozen=True, eq=False)
+class Ordering:
+    """The elements along a horizontal axis.
+
+    Attributes:
+        places: Each element's position.
+        label: The axis's.
+        period: That of the fit along this axis, where the fit is a sinusoid.
+    """
+
+    places: Int[np.ndarray, " element"]
+    label: str
+    period: float | None = None
+
+
+def _orderings(result: Neuron, factor: int) -> tuple[Ordering, Ordering]:
+    """By index, and then in the order that makes the neuron simplest."""
+    group = result.group
+    name = "ab"[factor]
+    indices = np.arange(group.order)
+    frequency = group.irreps[result.irrep].frequency
+    if isinstance(group, PolygonGroup) and frequency:
+        step = literal(group.names[group.step(frequency)])
+        return (
+            Ordering(indices, f"index of {name}", period=group.n / frequency),
+            Ordering(group.remap(frequency), f"{name} remapped, in steps of {step}", period=group.modulus(frequency)),
+        )
+    by_index = Ordering(indices, f"index of {name}")
+    cosets = group.classes(result.irrep)
+    if cosets.max() + 1 < group.order:
+        return by_index, Ordering(cosets, f"coset of {name}")
+    ranks = np.argsort(np.argsort(result.fit[factor]))
+    return by_index, Ordering(ranks, f"{name}, sorted by the fit")
+
+
+def _draw_part(panel: Axes, result: Neuron, factor: int, ordering: Ordering) -> None:
+    group = result.group
+    halves = group.half if isinstance(group, Dihedral) else np.zeros(group.order, dtype=int)
+    size = 4 if group.order <= LARGE_MARKERS_UP_TO else 1.5
+    for half, style in enumerate(HALVES if halves.any() else WHOLE):
+        members = np.flatnonzero(halves == half)
+        members = members[np.argsort(ordering.places[members], kind="stable")]
+        x = ordering.places[members]
+        panel.plot(
+            x, result.parts[factor, members], style.marker, color=style.colour, markersize=size, label=style.label
+        )
+        fit = result.fit[factor, members]
+        if ordering.period is not None:  # draw the curve that the fit samples
+            x = np.linspace(x[0], x[-1] + OVERHANG, max(LEAST_CURVE_POINTS, CURVE_POINTS * len(x)))
+            turns = (x - x[0]) / ordering.period
+            fit = (result.waves[factor, half] * np.exp(2j * np.pi * turns)).real
+        panel.plot(x, fit, style.dash, color=style.colour, linewidth=0.8, label="fit")
+    panel.xaxis.set_major_locator(MaxNLocator(6, integer=True))
+    panel.set(xlabel=ordering.label, ylabel=f"{'ab'[factor]}-part")
+
+
+def _draw_spectrum(panel: Axes, result: Neuron) -> AxesImage:
+    irreps = np.array(list(result.group.irreps))
+    totals = result.spectrum.sum(0) + result.spectrum.sum(1)
+    strongest = np.argsort(-totals, kind="stable")[:MAX_BLOCKS]
+    kept = np.union1d(strongest, [0])  # with the trivial irrep, beside which the first-order blocks lie
+    image = panel.imshow(result.spectrum[np.ix_(kept, kept)].T, origin="lower", cmap="viridis", vmin=0)
+    panel.set_xticks(range(len(kept)), irreps[kept], rotation=90, fontsize=7)
+    panel.set_yticks(range(len(kept)), irreps[kept], fontsize=7)
+    panel.set(xlabel="irrep of a" if len(kept) == len(irreps) else "irrep of a (strongest)", ylabel="irrep of b")
+    panel.set_title("share of variance", fontsize=9)
+    return image
+
+
+def neuron(result: Neuron) -> Figure:
+    """Draw one neuron.
+
+    Args:
+        result: From `probes.neuron`.
+
+    Returns:
+        Its preactivation for every pair, its spectrum, and its a- and b-parts with their fits, by index and remapped.
+    """
+    drawn, axes = canvas(result.title, result.notes, (11, 5.6), 2, 3, width_ratios=(1.1, 1.3, 1.3))
+    grid_panel, spectrum_panel = axes[:, 0]
+    reach = float(np.abs(result.grid).max()) or 1
+    grid = draw_grid(grid_panel, result.grid, result.group, colours="RdBu_r", limits=(-reach, reach))
+    grid_panel.set_title("preactivation", fontsize=9)
+    drawn.figure.colorbar(grid, ax=grid_panel)
+    drawn.figure.colorbar(_draw_spectrum(spectrum_panel, result), ax=spectrum_panel)
+    for factor in (0, 1):
+        for row, ordering in enumerate(_orderings(result, factor)):
+            _draw_part(axes[row, factor + 1], result, factor, ordering)
+    drawn.figure.legend(*axes[0, 1].get_legend_handles_labels(), loc="outside lower right", ncols=4, frameon=False)
+    return drawn

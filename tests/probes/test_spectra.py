@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 
 import numpy as np
 import planted
@@ -192,20 +193,35 @@ def test_nan_is_refused_and_a_collapse_is_named():
         probes.gft(model)
 
 
-PROBES = [
-    "gft", "clusters", "sinusoids", "phases", "cayley", "pca", "logit_pca", "generators", "ablation", "depth",
-    "algorithm", "active_sets", "subgroups", "summary", "performance",
-]  # fmt: skip
+PLANTED_ROWS = {
+    "gft": (52, {"neuron": 0, "live": True, "irrep": "2D_6", "2D_6": 1, "2D_7": 0, "other": 0}),
+    "clusters": (2, {"irrep": "2D_6", "neurons": 36, "purity": 1}),
+    "sinusoids": (52, {"cluster": "2D_6", "step": 1, "r2": 1, "amplitude_b_reflection": 1, "phase_a_rotation": 0.3}),
+    "active_sets": (2, {"irrep": "2D_6", "neurons": 36, "match": 1, "exact": 1}),
+}
 
 
-@pytest.mark.parametrize("probe", PROBES)
-@pytest.mark.parametrize("model", ["mlp", "untrained"])
-def test_every_result_prints_and_converts(probe, model, request):
-    result = getattr(probes, probe)(request.getfixturevalue(model))
-    rows = json.loads(result.to_json(), parse_constant=pytest.fail)["rows"]
-    assert len(rows) == len(result.to_frame())
-    assert result.title in str(result)
-    assert model == "untrained" or (rows and "<table" in result._repr_html_())
+@pytest.mark.parametrize("probe", PLANTED_ROWS)
+def test_json_frames_and_print_hold_the_planted_values(probe):
+    model = planted.dihedral(18, planted.with_generator(18, 6, 1), planted.with_generator(18, 7, 2, 16))
+    result = getattr(probes, probe)(model)
+    count, first = PLANTED_ROWS[probe]
+    for rows in (json.loads(result.to_json())["rows"], result.to_frame().to_dict("records")):
+        assert len(rows) == count
+        assert {column: rows[0][column] for column in first} == pytest.approx(first, abs=1e-4)
+    for text in (str(result), result._repr_html_()):
+        assert "D18, layer 0" in text and "2D_6" in text and "2D_7" in text
+
+
+@pytest.mark.parametrize("name", ["mlp", "untrained"])
+def test_no_result_shows_a_missing_number_as_nan(name, request):
+    analysis = probes.Analysis(request.getfixturevalue(name))
+    applying = [probe for probe in probes.registered().values() if probe.stands_alone and probe.layers(analysis)]
+    assert len(applying) >= 15
+    for probe in applying:
+        result = probe.run(analysis)
+        json.loads(result.to_json(), parse_constant=pytest.fail)
+        assert not re.search(r"\b(nan|None|inf)\b", f"{result} {result._repr_html_()}", flags=re.I), probe.name
 
 
 def test_r2_by_the_learned_irreps_counts_those_and_no_others():
@@ -217,7 +233,46 @@ def test_r2_by_the_learned_irreps_counts_those_and_no_others():
 
 
 def test_the_null_of_second_order_fits_is_what_noise_scores():
-    model = models.build(tasks.dihedral(9), Architecture(layers=2, width=256), seed=1)
-    fits = probes.sinusoids(model, layer=1)
-    first = probes.sinusoids(model, layer=1, order=1).r2_all.mean()
-    assert fits.r2_all.mean() - first == pytest.approx(fits.r2_all_null.mean() - first, rel=0.1)
+    model = models.build(tasks.dihedral(9), Architecture(layers=2, width=64))
+    noise = torch.randn(324, 1, 64, generator=torch.Generator().manual_seed(0))
+    with model.hooks([(hooks.names.pre(1), lambda value, hook: noise)]):
+        first, second = (probes.sinusoids(model, layer=1, order=order) for order in (1, 2))
+    # Noise spreads evenly over 323 dimensions: 2·17 are of first order, and the blocks (ρ, ρ) have 1 + 4·4².
+    for scores in (first.r2_all, first.r2_all_null):
+        assert scores.mean() == pytest.approx(34 / 323, abs=0.01)
+    for scores in (second.r2_all, second.r2_all_null):
+        assert scores.mean() == pytest.approx((34 + 65) / 323, abs=0.01)
+
+
+@pytest.mark.parametrize("name", ["D18", "C18"])
+def test_mistuned_fits_have_the_amplitudes_and_phases_that_they_report(name):
+    task = tasks.parse(name)
+    phases = np.random.default_rng(0).uniform(-3, 3, size=(2, task.group.halves, 5))
+    fits = probes.sinusoids(planted.model_from_parts(task, 2 * planted.waves(18, 5, phases)))
+    wrong = fits.mistuned()
+    assert set(wrong.irrep) == {"2D_6"} and wrong.step(0) == 1 and np.isnan(wrong.r2).all()
+    assert np.allclose(wrong.amplitude, 2, atol=1e-4)
+    assert np.allclose(wrong.phase, phases.transpose(2, 0, 1), atol=1e-4)
+    a_part, b_part = 2 * planted.waves(18, 6, phases)
+    assert np.allclose(wrong.evaluate(task.tokens), a_part[task.tokens[:, 0]] + b_part[task.tokens[:, 1]], atol=1e-4)
+    with pytest.raises(ValueError, match="read-only"):
+        wrong.phase[0] = 0
+
+
+def test_a_mistuned_fit_with_no_other_frequency_to_take_is_no_sinusoid():
+    wrong = probes.sinusoids(planted.dihedral(3, planted.with_generator(3, 1, 0))).mistuned()
+    assert np.isnan(wrong.amplitude).all() and np.isnan(wrong.phase).all()
+    assert wrong.step(0) is None and wrong.remapping(0) is None
+
+
+def test_neurons_are_named_by_index_mask_cluster_or_name():
+    strong = planted.with_generator(18, 7, 2, 4) * [1, 1, 3, 1]
+    model = planted.dihedral(18, planted.with_generator(18, 6, 1, 9), strong)
+    cluster = probes.clusters(model)["2D_7"]
+    for named in ("2D_7", ["2D_7"], cluster, np.arange(13) > 8, range(9, 13)):
+        assert [each.index for each in probes.neurons(model, named)] == [9, 10, 11, 12]
+    assert [each.irrep for each in probes.neurons(model, [10, 2])] == ["2D_7", "2D_6"]
+    assert probes.neuron(model, "2D_7").index == probes.neuron(model, cluster).index == 11
+    for bad, message in (("2D_1", "Unknown cluster"), (13, "from 0 to 12"), ([1, 2], "probes.neurons")):
+        with pytest.raises(InputError, match=message):
+            probes.neuron(model, bad)

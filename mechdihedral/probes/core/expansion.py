@@ -9,7 +9,7 @@ from einops import rearrange
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from mechdihedral.groups import Group
+from mechdihedral.groups import Group, Irrep
 from mechdihedral.tasks import seeded
 
 
@@ -76,20 +76,29 @@ class Expansion:
             values[:, term.neurons] += products @ values.new_tensor(term.joint)
         return values
 
-    def mistuned(self, avoid: set[str]) -> "Expansion":
-        """The same amplitudes and phases on other irreps of the same size, outside `avoid` where possible.
-
-        An irrep that is alone in its size has its elements shuffled instead.
-        """
-        irreps = [irrep for irrep in self.group.irreps.values() if irrep.name != "triv"]
+    def wrong_irreps(self, avoid: set[str]) -> dict[str, Irrep | None]:
+        """For each term's irrep, the next of the same size, outside `avoid` where possible; None if it is alone."""
+        irreps = list(self.group.irreps.values())[1:]
         places = {irrep.name: place for place, irrep in enumerate(irreps)}
-
-        def wrong_basis(term: Term) -> np.ndarray:
+        wrong: dict[str, Irrep | None] = {}
+        for term in self.terms:
             place = places[term.irrep]
             following = irreps[place + 1 :] + irreps[:place]
             alike = [irrep for irrep in following if irrep.basis.shape == term.basis.shape]
-            if not alike:
-                return seeded(0, "mistuned").permutation(term.basis)
-            return min(alike, key=lambda irrep: irrep.name in avoid).basis
+            wrong[term.irrep] = min(alike, key=lambda irrep: irrep.name in avoid, default=None)
+        return wrong
 
-        return replace(self, terms=tuple(replace(term, basis=wrong_basis(term)) for term in self.terms))
+    def moved(self, moves: dict[str, Irrep | None]) -> "Expansion":
+        """The same coefficients on other irreps. A term whose new irrep is None has its elements shuffled instead."""
+        return replace(self, terms=tuple(self._move(term, moves[term.irrep]) for term in self.terms))
+
+    def _move(self, term: Term, new: Irrep | None) -> Term:
+        if new is None:
+            return replace(term, basis=seeded(0, "mistuned").permutation(term.basis))
+        if new.frequency is None:
+            return replace(term, irrep=new.name, basis=new.basis)
+        # A cyclic group's bases have arbitrary phases. The same sums of matrix entries have the same phases.
+        old_entries = self.group.irreps[term.irrep].matrices.reshape(self.group.order, -1)
+        new_entries = new.matrices.reshape(self.group.order, -1)
+        sums = np.linalg.lstsq(old_entries, term.basis)[0]
+        return replace(term, irrep=new.name, basis=new_entries @ sums)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Unpack
 
 import numpy as np
+from einops import rearrange, reduce
 from jaxtyping import Bool, Float, Int
 
 from mechdihedral.groups import PolygonGroup
@@ -13,35 +14,61 @@ from mechdihedral.probes.registry import Columns, register
 from mechdihedral.results import Table
 from mechdihedral.tasks import seeded
 
-SHUFFLES = 8
+SHUFFLES = 8  # the null is also a mean over the cluster's neurons, so a few suffice
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class ActiveSets:
+    """How well one cluster's active sets match runs of cosets.
+
+    Attributes:
+        irrep: The cluster's name.
+        neurons: How many it has.
+        match: The mean of `matches`.
+        null: The same with shuffled elements.
+        exact: The share of neurons whose match is perfect.
+        matches: For each neuron, the share of elements on which its active set and the best run agree.
+    """
+
     irrep: str
     neurons: int
-    match: float  # the mean of `matches`
-    null: float  # the same with shuffled elements
-    exact: float  # the share of neurons whose match is perfect
+    match: float
+    null: float
+    exact: float
     matches: Float[np.ndarray, " member"] = field(repr=False)
 
 
 def _rings(group: PolygonGroup, irrep: str) -> Int[np.ndarray, "ring coset element"]:
     """The elements of each coset, with the cosets in the order in which the rotation generator visits them."""
-    frequency, classes = group.irreps[irrep].frequency, group.classes(irrep)
-    if frequency is None:
-        return np.argsort(classes, kind="stable").reshape(1, 2, -1)
+    frequency = group.irreps[irrep].frequency
+    if frequency is None:  # a one-dimensional irrep has one ring of two cosets
+        by_coset = np.argsort(group.classes(irrep), kind="stable")
+        return rearrange(by_coset, "(coset element) -> 1 coset element", coset=2)
     modulus = group.modulus(frequency)
-    return np.argsort(group.half * modulus + group.remap(frequency), kind="stable").reshape(group.halves, modulus, -1)
+    cosets = group.half * modulus + group.remap(frequency)
+    by_coset = np.argsort(cosets, kind="stable")
+    return rearrange(by_coset, "(ring coset element) -> ring coset element", ring=group.halves, coset=modulus)
 
 
-def _match(active: Bool[np.ndarray, "factor element member"], rings: np.ndarray) -> Float[np.ndarray, " member"]:
+def _best_run(gains: Int[np.ndarray, "factor ring coset member"]) -> Int[np.ndarray, "factor ring member"]:
+    """The largest sum of consecutive cosets' gains around each ring. The run may be empty."""
+    sums = np.insert(gains.cumsum(axis=2), 0, 0, axis=2)
+    best_inside = (sums - np.minimum.accumulate(sums, axis=2)).max(axis=2)
+    worst_inside = (sums - np.maximum.accumulate(sums, axis=2)).min(axis=2)
+    best_wrapping = sums[:, :, -1] - worst_inside  # a run that wraps around leaves out one that does not
+    return np.maximum(best_inside, best_wrapping)
+
+
+def _match(
+    active: Bool[np.ndarray, "factor element member"], rings: Int[np.ndarray, "ring coset _"]
+) -> Float[np.ndarray, " member"]:
     """The share of elements on which the active set agrees with the best run of consecutive cosets in each ring."""
-    gains = (2 * active.astype(int) - 1)[:, rings].sum(axis=3)
-    sums = np.concatenate([0 * gains[:, :, :1], gains.cumsum(axis=2)], axis=2)
-    inside = (sums - np.minimum.accumulate(sums, axis=2)).max(axis=2)
-    wrapping = sums[:, :, -1] - (sums - np.maximum.accumulate(sums, axis=2)).min(axis=2)
-    return ((~active).sum(axis=1) + np.maximum(inside, wrapping).sum(axis=1)).mean(axis=0) / active.shape[1]
+    # Empty runs agree on the inactive elements. Taking in an element wins one agreement or loses one.
+    agreeing_when_empty = (~active).sum(axis=1)
+    element_gains = np.where(active, 1, -1)[:, rings]
+    coset_gains = reduce(element_gains, "factor ring coset element member -> factor ring coset member", "sum")
+    agreeing = agreeing_when_empty + _best_run(coset_gains).sum(axis=1)
+    return agreeing.mean(axis=0) / rings.size
 
 
 def _columns(analysis: Analysis, layer: int) -> Columns:
@@ -51,16 +78,38 @@ def _columns(analysis: Analysis, layer: int) -> Columns:
 
 @register(needs=[needs.neurons, needs.polygon], columns=_columns)
 def active_sets(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> Table[ActiveSets]:
-    """A neuron's active set, for one factor, is the elements that raise its activation above its mean.
+    """How well each neuron's active set matches a coset or an approximate coset.
 
-    An approximate coset is a run of cosets along the rotation generator; a coset is a run of one.
+    A neuron's active set, for one factor, is the elements that raise its activation above its mean. An approximate
+    coset is a run of cosets along the rotation generator, and a coset is a run of one.
+
+    Args:
+        source: A cache of the whole table, a model, or an `Analysis`.
+        layer: Counted from 0.
+        **options: See `Options`.
+
+    Returns:
+        A row for each cluster.
+
+    Raises:
+        InputError: If the group is neither dihedral nor cyclic, or the source has no such layer.
     """
-    view, random = Analysis.of(source, **options).layer(layer), seeded(0, "active sets")
-    assert isinstance(view.group, PolygonGroup)
+    view = Analysis.of(source, **options).layer(layer)
+    assert isinstance(view.group, PolygonGroup)  # by `needs.polygon`
+    random = seeded(0, "active sets")
     rows = []
     for name, neurons in view.members.items():
-        active, rings = view.post.parts[:, :, neurons] > 0, _rings(view.group, name)
+        active = view.post.parts[:, :, neurons] > 0
+        rings = _rings(view.group, name)
         matches = _match(active, rings)
-        null = np.mean([_match(random.permutation(active, axis=1), rings) for _ in range(SHUFFLES)])
-        rows.append(ActiveSets(name, len(neurons), matches.mean(), float(null), np.mean(matches == 1), matches))
+        shuffled = [_match(random.permutation(active, axis=1), rings) for _ in range(SHUFFLES)]
+        row = ActiveSets(
+            irrep=name,
+            neurons=len(neurons),
+            match=float(matches.mean()),
+            null=float(np.mean(shuffled)),
+            exact=float(np.mean(matches == 1)),
+            matches=matches,
+        )
+        rows.append(row)
     return Table(title=view.title("Active sets against cosets"), notes=view.notes, rows=tuple(rows))

@@ -1,9 +1,10 @@
 """Where a transformer's last position looks."""
 
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Unpack
 
 import numpy as np
+from einops import rearrange
 from jaxtyping import Float
 
 from mechdihedral.hooks import names
@@ -11,32 +12,53 @@ from mechdihedral.probes import needs
 from mechdihedral.probes.core.analysis import Analysis, Options, Source
 from mechdihedral.probes.registry import Plot, register
 from mechdihedral.probes.spectral.sinusoids import FACTORS
-from mechdihedral.results import Result
+from mechdihedral.results import Result, Row
 from mechdihedral.tasks import Task
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Attention(Result):
+    """One block's attention from one position.
+
+    Attributes:
+        task: Its table gives the order of the rows.
+        pattern: The weight that each head gives to each token, for every input.
+    """
+
     task: Task
     pattern: Float[np.ndarray, "row head key"]
 
-    def records(self) -> list[dict[str, Any]]:
-        keys = [*FACTORS[: self.task.length], "="]
-        return [
-            {"head": head}
-            | {f"mean to {key}": weights.mean() for key, weights in zip(keys, by_key, strict=False)}
-            | {"std to a": by_key[0].std()}
-            for head, by_key in enumerate(self.pattern.transpose(1, 2, 0))
-        ]
+    def records(self) -> list[Row]:
+        """For each head, its mean attention to each token, and how much its attention to a varies."""
+        tokens = [*FACTORS[: self.task.length], "="]
+        rows = []
+        for head, by_key in enumerate(rearrange(self.pattern, "row head key -> head key row")):
+            means = {f"mean to {token}": weights.mean() for token, weights in zip(tokens, by_key, strict=False)}
+            rows.append({"head": head, **means, "std to a": by_key[0].std()})
+        return rows
 
 
-@register(needs=[needs.attention], plots=[Plot(draw="mechdihedral.viz:attention")])
+@register(needs=[needs.attention], plots=[Plot(draw="mechdihedral.viz:attention", pairs_only=True)])
 def attention(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> Attention:
-    """Each head's attention from the last position, for every input. `layer` is the block."""
+    """Each head's attention from the last position, for every input.
+
+    Args:
+        source: A cache of the whole table, a model, or an `Analysis`.
+        layer: The block, counted from 0.
+        **options: See `Options`; `position` chooses another query.
+
+    Returns:
+        The patterns. It prints each head's means.
+
+    Raises:
+        InputError: If the model has no attention in that block.
+    """
     analysis = Analysis.of(source, **options)
-    layer %= needs.blocks(analysis)
-    hook = names.pattern(layer)
-    chunks = analysis.reader.chunks([hook], analysis.options["position"])
-    pattern = np.concatenate([values.cpu().numpy() for _, (values,) in chunks])
-    title = f"Attention: {analysis.task}, block {layer}"
-    return Attention(title=title, notes=analysis.reader.notes, task=analysis.task, pattern=pattern)
+    block = layer % needs.blocks(analysis)
+    chunks = analysis.reader.chunks([names.pattern(block)], analysis.options["position"])
+    return Attention(
+        title=f"Attention: {analysis.task}, block {block}",
+        notes=analysis.reader.notes,
+        task=analysis.task,
+        pattern=np.concatenate([values.cpu().numpy() for _, (values,) in chunks]),
+    )

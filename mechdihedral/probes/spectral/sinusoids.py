@@ -1,9 +1,12 @@
 """The coupled sinusoid fit of section 5, as an orthogonal projection."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Unpack
+from functools import cached_property
+from typing import Literal, Unpack
 
 import numpy as np
+from einops import einsum, rearrange
 from jaxtyping import Bool, Complex, Float, Int
 from torch import Tensor
 
@@ -15,52 +18,86 @@ from mechdihedral.probes.core.analysis import Analysis, Layer, Options, Source
 from mechdihedral.probes.core.expansion import Expansion
 from mechdihedral.probes.core.moments import fraction
 from mechdihedral.probes.registry import Columns, register
-from mechdihedral.results import Result
+from mechdihedral.results import Result, Row
 
-SCOPES = {"own": "the neuron's own irrep", "learned": "the learned irreps", "all": "every irrep"}
+Scope = Literal["own", "learned", "all"]
+
+SCOPES: dict[str, str] = {"own": "the neuron's own irrep", "learned": "the learned irreps", "all": "every irrep"}
 FACTORS = "abcde"
+HALVES = ("rotation", "reflection")
+SCORES = ("r2", "r2_null", "r2_learned", "r2_learned_null", "r2_all", "r2_all_null")
 
 
 def step_of(group: Group, irrep: str) -> int | None:
-    """The step size d, for the irreps that have a frequency."""
+    """The step size d of an irrep that has a frequency (Definition 5.1), and otherwise None."""
     frequency = group.irreps[irrep].frequency
-    return group.step(frequency) if isinstance(group, PolygonGroup) and frequency else None
+    if not isinstance(group, PolygonGroup) or frequency is None:
+        return None
+    return group.step(frequency)
 
 
 def phasors(view: Layer) -> Complex[np.ndarray, "neuron factor half"]:
-    """A·exp(iφ) of A·cos(ωx + φ) on the rotation half and the reflection half; NaN without a frequency."""
-    group, parts = view.group, view.pre.parts
+    """A·exp(iφ) of each neuron's A·cos(ωx + φ), on the rotations and the reflections; NaN without a frequency."""
+    return _phasors(view.group, view.pre.parts, _own_frequencies(view))
+
+
+def _own_frequencies(view: Layer) -> tuple[int | None, ...]:
+    return tuple(view.signal.irreps[place].frequency for place in view.dominant)
+
+
+def _phasors(
+    group: Group, parts: Float[np.ndarray, "factor element neuron"], frequencies: Sequence[int | None]
+) -> Complex[np.ndarray, "neuron factor half"]:
     if not isinstance(group, PolygonGroup):
-        return np.full((parts.shape[2], len(parts), 0), np.nan + 0j)
-    frequency = np.array([irrep.frequency or np.nan for irrep in view.signal.irreps])[view.dominant]
-    waves = np.exp(-2j * np.pi * np.outer(np.arange(group.n), frequency) / group.n)
-    return np.einsum("fhxn,xn->nfh", parts.reshape(len(parts), group.halves, group.n, -1), waves) * 2 / group.n
+        return np.zeros((len(frequencies), len(parts), 0), dtype=complex)
+    turns = np.outer(np.arange(group.n), np.array(frequencies, dtype=float)) / group.n  # None becomes NaN
+    waves = np.exp(-2j * np.pi * turns)
+    by_half = rearrange(parts, "factor (half power) neuron -> factor half power neuron", power=group.n)
+    sums = einsum(by_half, waves, "factor half power neuron, power neuron -> neuron factor half")
+    return sums * 2 / group.n
 
 
-def _read_only(values: np.ndarray) -> np.ndarray:
+def _read_only(values: Float[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:
     values.flags.writeable = False
     return values
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Sinusoids(Result):
-    """A fit for every neuron, dead ones too. Rows are neurons; it prints the clusters' means."""
+    """A fit for every neuron, dead ones too. Its rows are neurons, and it prints the clusters' means.
+
+    Attributes:
+        layer: Counted from 0.
+        position: The token position that was fitted.
+        order: The most factors in one term of a fit.
+        irreps: Which irreps `evaluate` uses.
+        expansion: The fitted functions.
+        irrep: Each neuron's own.
+        frequency: That of its own irrep, where the fit is a sinusoid.
+        members: Each cluster's neurons.
+        live: Which neurons have an effect.
+        state: The weights and hooks that were fitted.
+        r2: By the neuron's own irrep.
+        r2_learned: By all the irreps that this layer and those before it learned.
+        r2_all: By every irrep, which is trivially 1 in an MLP's first layer.
+        r2_null: `r2` with shuffled elements. `r2_learned_null` and `r2_all_null` are likewise.
+    """
 
     layer: int
     position: int
     order: int
-    irreps: str  # which irreps `evaluate` uses: a key of SCOPES
+    irreps: Scope
     expansion: Expansion
-    irrep: tuple[str, ...]  # each neuron's own
+    irrep: tuple[str, ...]
+    frequency: tuple[int | None, ...]
     members: dict[str, Int[np.ndarray, " _"]]
     live: Bool[np.ndarray, " neuron"]
     state: State
-    _waves: Complex[np.ndarray, "neuron factor half"]
-    r2: Float[np.ndarray, " neuron"]  # by the neuron's own irrep
+    r2: Float[np.ndarray, " neuron"]
     r2_null: Float[np.ndarray, " neuron"]
-    r2_learned: Float[np.ndarray, " neuron"]  # by all the irreps that the layer and those before it learned
+    r2_learned: Float[np.ndarray, " neuron"]
     r2_learned_null: Float[np.ndarray, " neuron"]
-    r2_all: Float[np.ndarray, " neuron"]  # by every irrep, which is trivially 1 in an MLP's first layer
+    r2_all: Float[np.ndarray, " neuron"]
     r2_all_null: Float[np.ndarray, " neuron"]
 
     @property
@@ -70,50 +107,86 @@ class Sinusoids(Result):
 
     @property
     def phase(self) -> Float[np.ndarray, "neuron factor half"]:
-        """φ of A·cos(ωx + φ), likewise."""
+        """φ of A·cos(ωx + φ), likewise. Both are NaN for a neuron without a frequency."""
         return _read_only(np.angle(self._waves))
 
+    @cached_property
+    def _waves(self) -> Complex[np.ndarray, "neuron factor half"]:
+        return _phasors(self.expansion.group, self.expansion.parts, self.frequency)
+
     def evaluate(self, tokens: Int[Tensor, "row position"]) -> Float[Tensor, "row neuron"]:
-        """The fitted preactivations."""
+        """The fitted preactivations of some inputs."""
         return self.expansion.evaluate(tokens)
 
     def step(self, neuron: int) -> int | None:
+        """The step size d of a neuron that has a frequency (Definition 5.1)."""
+        if self.frequency[neuron] is None:
+            return None
         return step_of(self.expansion.group, self.irrep[neuron])
 
     def remapping(self, neuron: int) -> Int[np.ndarray, " element"] | None:
         """Where each element lies once the neuron's frequency is normalised to 1 (Definition 5.2)."""
         group = self.expansion.group
-        frequency = group.irreps[self.irrep[neuron]].frequency
-        return group.remap(frequency) if isinstance(group, PolygonGroup) and frequency else None
+        frequency = self.frequency[neuron]
+        if not isinstance(group, PolygonGroup) or frequency is None:
+            return None
+        return group.remap(frequency)
 
     def mistuned(self) -> "Sinusoids":
-        """The control: the same amplitudes and phases at the wrong frequencies."""
-        return replace(self, expansion=self.expansion.mistuned(avoid=set(self.members)))
+        """The control: the same amplitudes and phases on other irreps of the same size.
 
-    def _scores(self, neurons: Any) -> dict[str, float]:
-        scores = ("r2", "r2_null", "r2_learned", "r2_learned_null", "r2_all", "r2_all_null")
-        return {name: float(getattr(self, name)[neurons].mean()) for name in scores}
+        Returns:
+            Fits whose `irrep`, `frequency`, `amplitude` and `phase` describe the new functions. An irrep that is
+            alone in its size has its elements shuffled instead, which leaves no frequency. Nothing was fitted, so
+            every R² is NaN.
+        """
+        moves = self.expansion.wrong_irreps(avoid=set(self.members))
+        frequencies = {name: None if wrong is None else wrong.frequency for name, wrong in moves.items()}
+        renamed = {name: wrong.name for name, wrong in moves.items() if wrong is not None}
+        unscored = np.full(len(self.irrep), np.nan)
+        return replace(
+            self,
+            title=f"{self.title}, mistuned",
+            expansion=self.expansion.moved(moves),
+            irrep=tuple(renamed.get(name, name) for name in self.irrep),
+            frequency=tuple(frequencies[name] for name in self.irrep),
+            r2=unscored,
+            r2_learned=unscored,
+            r2_all=unscored,
+        )
 
-    def records(self) -> list[dict[str, Any]]:
-        cluster = {int(neuron): name for name, neurons in self.members.items() for neuron in neurons}
-        halves = [f"{f}_{half}" for f in FACTORS[: self.phase.shape[1]] for half in ("rotation", "reflection")]
-        halves = halves if self.phase.shape[2] == 2 else halves[::2][: self.phase[0].size]
-        amplitude, phase = self.amplitude, self.phase
+    def _mean_scores(self, neurons: int | Int[np.ndarray, " _"]) -> dict[str, float]:
+        return {name: float(getattr(self, name)[neurons].mean()) for name in SCORES}
+
+    def records(self) -> list[Row]:
+        """A row for each neuron."""
+        cluster_of = {int(neuron): name for name, neurons in self.members.items() for neuron in neurons}
+        measures = {"amplitude": self.amplitude, "phase": self.phase}
+        rows = []
+        for neuron, irrep in enumerate(self.irrep):
+            row: Row = {
+                "neuron": neuron,
+                "live": bool(self.live[neuron]),
+                "cluster": cluster_of.get(neuron),
+                "irrep": irrep,
+                "step": self.step(neuron),
+                **self._mean_scores(neuron),
+            }
+            for measure, values in measures.items():
+                for (factor, half), value in np.ndenumerate(values[neuron]):
+                    row[f"{measure}_{FACTORS[factor]}_{HALVES[half]}"] = value
+            rows.append(row)
+        return rows
+
+    def shown(self) -> list[Row]:
+        """A row for each cluster."""
         return [
-            {"neuron": neuron, "live": bool(self.live[neuron]), "cluster": cluster.get(neuron), "irrep": irrep}
-            | {"step": self.step(neuron), **self._scores(neuron)}
-            | {f"amplitude_{half}": value for half, value in zip(halves, amplitude[neuron].flat, strict=True)}
-            | {f"phase_{half}": value for half, value in zip(halves, phase[neuron].flat, strict=True)}
-            for neuron, irrep in enumerate(self.irrep)
-        ]
-
-    def shown(self) -> list[dict[str, Any]]:
-        return [
-            {"irrep": name, "neurons": len(neurons), "step": self.step(int(neurons[0])), **self._scores(neurons)}
+            {"irrep": name, "neurons": len(neurons), "step": self.step(int(neurons[0])), **self._mean_scores(neurons)}
             for name, neurons in self.members.items()
         ]
 
-    def details(self) -> dict[str, Any]:
+    def details(self) -> Row:
+        """What was fitted, and the clusters' means."""
         return {"layer": self.layer, "order": self.order, "irreps": self.irreps, "clusters": self.shown()}
 
 
@@ -128,23 +201,42 @@ def _columns(analysis: Analysis, layer: int) -> Columns:
 
 
 @register(columns=_columns)
-def sinusoids(source: Source, *, layer: int = 0, irreps: str | None = None, **options: Unpack[Options]) -> Sinusoids:
+def sinusoids(source: Source, *, layer: int = 0, irreps: Scope | None = None, **options: Unpack[Options]) -> Sinusoids:
     """Fit every neuron's preactivation.
 
-    `irreps` is "own" (the default in layer 0), "learned" (the default in deeper layers, whose neurons mix
-    irreps) or "all". It decides what `hooks.substitute` puts in; the R² of all three is reported.
+    A fit is the orthogonal projection onto the constant and some irreps' blocks. For the irrep 2D_f at first order
+    that is the paper's A·cos(2πfx/n + φ), for each factor on the rotations and on the reflections.
+
+    Args:
+        source: A cache of the whole table, a model, or an `Analysis`.
+        layer: Counted from 0.
+        irreps: What `hooks.substitute` puts in: the neuron's "own" irrep, the "learned" ones, or "all". The default
+            is "own" in layer 0, and "learned" in deeper layers, whose neurons mix irreps.
+        **options: See `Options`.
+
+    Returns:
+        The fits, with the R² of all three choices, each beside its null.
+
+    Raises:
+        InputError: If the source cannot be read, has no such layer, or `irreps` is none of the three.
+
+    Example:
+        >>> import mechdihedral as md
+        >>> fits = md.probes.sinusoids(md.models.build(md.tasks.dihedral(9)))
+        >>> fits.amplitude.shape  # neuron, factor, half
+        (512, 2, 2)
     """
     analysis = Analysis.of(source, **options)
     view = analysis.layer(layer)
-    irreps = irreps or ("own" if view.index == 0 else "learned")
+    if irreps is None:
+        irreps = "own" if view.index == 0 else "learned"
     require_choice("irreps", irreps, SCOPES)
-    own = np.arange(len(view.irrep_names))[:, None] == view.dominant
-    learned = [name for index in range(view.index + 1) for name in analysis.layer(index).members]
-    chosen = {"own": own, "learned": own | np.isin(view.irrep_names, learned)[:, None], "all": own | True}
-    energy, chance, waves = view.signal.energy(view.order), view.signal.chance_energy(view.order), phasors(view)
+    chosen = _chosen_irreps(analysis, view)
+    energy = view.signal.energy(view.order)
+    chance = view.signal.chance_energy(view.order)
 
-    def explained(energies: np.ndarray, scope: str) -> np.ndarray:
-        return fraction((energies * chosen[scope]).sum(0), view.pre.variance)
+    def explained(energies: Float[np.ndarray, "irrep neuron"], scope: Scope) -> Float[np.ndarray, " neuron"]:
+        return fraction((energies * chosen[scope]).sum(axis=0), view.pre.variance)
 
     return Sinusoids(
         title=view.title("Sinusoid fits"),
@@ -155,14 +247,23 @@ def sinusoids(source: Source, *, layer: int = 0, irreps: str | None = None, **op
         irreps=irreps,
         expansion=view.signal.project(chosen[irreps], view.order),
         irrep=tuple(view.irrep_names[view.dominant].tolist()),
+        frequency=_own_frequencies(view),
         members=view.members,
         live=view.live,
         state=view.state,
-        _waves=waves,
         r2=view.r2,
         r2_null=view.r2_null,
         r2_learned=explained(energy, "learned"),
-        r2_learned_null=np.maximum(explained(chance, "learned"), view.r2_null),
+        r2_learned_null=np.maximum(explained(chance, "learned"), view.r2_null),  # the own irrep is the best of all
         r2_all=explained(energy, "all"),
         r2_all_null=explained(chance, "all"),
     )
+
+
+def _chosen_irreps(analysis: Analysis, view: Layer) -> dict[Scope, Bool[np.ndarray, "irrep neuron"]]:
+    """For each scope, the irreps that each neuron is fitted by."""
+    places = np.arange(len(view.irrep_names))
+    own = places[:, None] == view.dominant
+    learned_names = [name for layer in range(view.index + 1) for name in analysis.layer(layer).members]
+    learned = np.isin(view.irrep_names, learned_names)
+    return {"own": own, "learned": own | learned[:, None], "all": np.ones_like(own)}

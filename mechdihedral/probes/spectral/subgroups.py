@@ -1,74 +1,183 @@
 """The subgroups on whose cosets neurons are constant, or constant up to sign: generators for any group."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, Unpack
+from typing import Literal, Unpack, get_args
 
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from mechdihedral.errors import InputError
 from mechdihedral.groups import Group, PolygonGroup, fourier
 from mechdihedral.probes.core.analysis import Analysis, Options, Source
 from mechdihedral.probes.registry import Columns, register
 from mechdihedral.probes.spectral.sinusoids import FACTORS
-from mechdihedral.results import Table
+from mechdihedral.results import Row, Table
 from mechdihedral.tasks import seeded
 
 INVARIANT = 0.8  # the least |correlation| of a neuron with its translate by each member; the score is then over 0.9
+DECIMALS = 3  # correlations that agree this far are equal, so that rounding does not choose the generators
+
+Side = Literal["left", "right"]
+Generators = tuple[int, ...]
+Span = Callable[[Generators], Int[np.ndarray, " _"]]  # generators -> the sorted members of their subgroup
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Invariance:
-    """Some neurons of a cluster, as functions u of one factor, obey u(x·h) = ±u(x) or u(h·x) = ±u(x) for h in H."""
+    """Some neurons of a cluster, as functions u of one factor, obey u(x·h) = ±u(x) or u(h·x) = ±u(x) for h in H.
+
+    Attributes:
+        irrep: The cluster's name.
+        factor: "a", "b" and so on.
+        cosets: "left" for x·H, and "right" for H·x.
+        order: The size of H.
+        signed: Whether some members negate the neurons.
+        generators: Their names. A negating one has a minus sign.
+        neurons: How many have this subgroup.
+        score: The share of u's variance that is constant, up to those signs, on the cosets.
+        null: The most that any non-trivial subgroup could score with shuffled elements.
+        members: The elements of H.
+        signs: For each member, 1 or −1.
+    """
 
     irrep: str
     factor: str
-    cosets: str  # "left" for x·H, "right" for H·x
+    cosets: Side
     order: int
-    signed: bool  # some members negate the neurons
-    generators: tuple[str, ...]  # a negating one has a minus sign
+    signed: bool
+    generators: tuple[str, ...]
     neurons: int
-    score: float  # the share of u's variance that is constant, up to those signs, on the cosets
-    null: float  # the most that any non-trivial subgroup could score with shuffled elements
+    score: float
+    null: float
     members: Int[np.ndarray, " member"] = field(repr=False)
     signs: Int[np.ndarray, " member"] = field(repr=False)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Subgroups(Table[Invariance]):
-    """A row for each subgroup found. It prints the commonest for each cluster, factor and side."""
+    """A row for each subgroup found."""
 
-    def shown(self) -> list[dict[str, Any]]:
-        by_place: dict[tuple, list[dict]] = {}
+    def shown(self) -> list[Row]:
+        """The commonest subgroup for each cluster, factor and side, and how many neurons have one of its order."""
+        by_place = defaultdict(list)
         for row in self.records():
-            by_place.setdefault((row["irrep"], row["factor"], row["cosets"]), []).append(row)
+            by_place[row["irrep"], row["factor"], row["cosets"]].append(row)
         shown = []
-        for first, *others in by_place.values():
-            alike = sum(row["neurons"] for row in (first, *others) if row["order"] == first["order"])
-            shown.append(first | {"of this order": alike, "of": sum(row["neurons"] for row in (first, *others))})
+        for rows in by_place.values():
+            commonest = rows[0]
+            alike = sum(row["neurons"] for row in rows if row["order"] == commonest["order"])
+            total = sum(row["neurons"] for row in rows)
+            shown.append({**commonest, "of this order": alike, "of": total})
         return shown
 
 
-def _correlations(group: Group, values: Float[np.ndarray, "element member"]) -> dict[str, np.ndarray]:
-    """Of u with u(·h) ("left" cosets) and with u(h·) ("right"), for every h: [h, member]."""
-    blocks, power = fourier.transform(group, values), np.square(values).mean(0) + 1e-300
-    return {
-        "left": fourier.inverse(group, {name: block @ block.mT for name, block in blocks.items()}) / power,
-        "right": fourier.inverse(group, {name: block.mT @ block for name, block in blocks.items()}) / power,
-    }
+@dataclass(frozen=True, kw_only=True)
+class _Found:
+    """One neuron's subgroup, for one factor and side."""
+
+    generators: Generators
+    members: tuple[int, ...]
+    signs: tuple[int, ...]
+    score: float
+    null: float
 
 
-def _grow(group: Group, allowed: Bool[np.ndarray, " element"], strength: np.ndarray, span: Any) -> tuple[int, ...]:
+def _correlations(
+    group: Group, values: Float[np.ndarray, "element member"]
+) -> dict[Side, Float[np.ndarray, "element member"]]:
+    """For every h, that of u with u(·h) ("left" cosets) and with u(h·) ("right")."""
+    blocks = fourier.transform(group, values)
+    power = np.square(values).mean(axis=0) + np.finfo(float).tiny  # a neuron may ignore this factor
+    left = fourier.inverse(group, {name: block @ block.mT for name, block in blocks.items()})
+    right = fourier.inverse(group, {name: block.mT @ block for name, block in blocks.items()})
+    return {"left": left / power, "right": right / power}
+
+
+def _best_score(group: Group, correlations: Float[np.ndarray, "element member"]) -> Float[np.ndarray, " member"]:
+    """A bound on any non-trivial subgroup's score: the identity's correlation of 1, averaged with the next best."""
+    others = np.delete(correlations, group.identity, axis=0)
+    return (1 + np.abs(others).max(axis=0)) / 2
+
+
+def _candidates(
+    group: Group, correlations: Float[np.ndarray, "element member"], invariant: float
+) -> Bool[np.ndarray, "element member"]:
+    """The elements that could be members. A member's square is a member, which spares most of the search."""
+    allowed = np.abs(correlations) >= invariant
+    squares = np.diagonal(group.table)
+    for _ in range(group.order.bit_length()):
+        allowed &= allowed[squares]
+    return allowed
+
+
+def _grow(
+    group: Group, allowed: Bool[np.ndarray, " element"], strength: Float[np.ndarray, " element"], span: Span
+) -> Generators:
     """Generators of a subgroup inside `allowed` that cannot be extended, taking the strongest elements first."""
-    generators: tuple[int, ...] = ()
-    members, waiting = span(generators), np.flatnonzero(allowed)
-    waiting = waiting[np.argsort(-strength[waiting].round(3), kind="stable")]
-    while len(waiting := waiting[~np.isin(waiting, members) & allowed[group.table[np.ix_(members, waiting)]].all(0)]):
-        if allowed[grown := span((*generators, int(waiting[0])))].all():
-            generators, members = (*generators, int(waiting[0])), grown
+    generators: Generators = ()
+    waiting = np.flatnonzero(allowed)
+    waiting = waiting[np.argsort(-strength[waiting].round(DECIMALS), kind="stable")]
+    while True:
+        members = span(generators)
+        is_new = ~np.isin(waiting, members)
+        products = group.table[np.ix_(members, waiting)]
+        waiting = waiting[is_new & allowed[products].all(axis=0)]
+        if len(waiting) == 0:
+            return generators
+        extended = (*generators, int(waiting[0]))
+        if allowed[span(extended)].all():
+            generators = extended
         waiting = waiting[1:]
-    return generators
+
+
+def _search(
+    group: Group,
+    correlations: Float[np.ndarray, "element member"],
+    shuffled: Float[np.ndarray, "element member"],
+    invariant: float,
+    span: Span,
+) -> list[_Found]:
+    """Each neuron's subgroup, from its correlations and from those of the same neuron with shuffled elements."""
+    allowed = _candidates(group, correlations, invariant)
+    nulls = _best_score(group, shuffled)
+    found = []
+    for neuron, correlation in enumerate(correlations.T):
+        strength = np.abs(correlation)
+        generators = _grow(group, allowed[:, neuron], strength, span)
+        members = span(generators)
+        signs = np.where(correlation[members] < 0, -1, 1)
+        subgroup = _Found(
+            generators=generators,
+            members=tuple(members.tolist()),
+            signs=tuple(signs.tolist()),
+            score=strength[members].mean(),
+            null=nulls[neuron],
+        )
+        found.append(subgroup)
+    return found
+
+
+def _describe(group: Group, irrep: str, factor: str, side: Side, alike: list[_Found]) -> Invariance:
+    """The row for the neurons that share one signed subgroup."""
+    sign_of = dict(zip(alike[0].members, alike[0].signs, strict=True))
+    ((generators, _),) = Counter(found.generators for found in alike).most_common(1)
+    labels = [f"−{group.names[each]}" if sign_of[each] < 0 else group.names[each] for each in generators]
+    return Invariance(
+        irrep=irrep,
+        factor=factor,
+        cosets=side,
+        order=len(sign_of),
+        signed=-1 in sign_of.values(),
+        generators=tuple(labels),
+        neurons=len(alike),
+        score=float(np.mean([found.score for found in alike])),
+        null=float(np.mean([found.null for found in alike])),
+        members=np.array(alike[0].members),
+        signs=np.array(alike[0].signs),
+    )
 
 
 def _has_no_frequencies(analysis: Analysis) -> bool:
@@ -77,55 +186,61 @@ def _has_no_frequencies(analysis: Analysis) -> bool:
 
 
 def _columns(analysis: Analysis, layer: int) -> Columns:
+    """Each cluster's means for the factor a, on the side where its subgroups are larger."""
     if not _has_no_frequencies(analysis):
         return Columns()
-    invariances = [each for each in subgroups(analysis, layer=layer).rows if each.factor == "a"]
-    rows: dict[str, dict[str, Any]] = {}
+    found = subgroups(analysis, layer=layer).rows
+    columns: dict[str, Row] = {}
     for name, neurons in analysis.layer(layer).members.items():
-        sides = [[i for i in invariances if (i.irrep, i.cosets) == (name, side)] for side in ("left", "right")]
-        best = max(sides, key=lambda side: sum(each.neurons * each.order for each in side))
-        if best:
-            counts = [each.neurons for each in best]
-            rows[name] = {"subgroup_neurons": sum(counts) / len(neurons)}
-            for measure in ("order", "score", "null"):
-                rows[name][f"subgroup_{measure}"] = np.average(
-                    [getattr(each, measure) for each in best], weights=counts
-                )
-    return Columns(clusters=rows)
+        own = [row for row in found if row.irrep == name and row.factor == "a"]
+        if not own:
+            continue
+        sides = [[row for row in own if row.cosets == side] for side in get_args(Side)]
+        rows = max(sides, key=lambda side: sum(row.neurons * row.order for row in side))
+        counts = [row.neurons for row in rows]
+        columns[name] = {
+            "subgroup_neurons": sum(counts) / len(neurons),
+            "subgroup_order": np.average([row.order for row in rows], weights=counts),
+            "subgroup_score": np.average([row.score for row in rows], weights=counts),
+            "subgroup_null": np.average([row.null for row in rows], weights=counts),
+        }
+    return Columns(clusters=columns)
 
 
 @register(surveyed=_has_no_frequencies, columns=_columns)
 def subgroups(source: Source, *, layer: int = 0, invariant: float = INVARIANT, **options: Unpack[Options]) -> Subgroups:
-    """For each neuron, factor and side, the largest subgroup found that leaves it alone up to sign."""
+    """For each neuron, factor and side, the largest subgroup found that leaves it alone up to sign.
+
+    The subgroup is grown greedily from the elements h for which the neuron u correlates best with u(·h) or u(h·).
+
+    Args:
+        source: A cache of the whole table, a model, or an `Analysis`.
+        layer: Counted from 0.
+        invariant: The least size of that correlation, for every member.
+        **options: See `Options`.
+
+    Returns:
+        A row for each non-trivial subgroup that some neurons of a cluster share.
+
+    Raises:
+        InputError: If the source has no such layer, or `invariant` is not between 0 and 1.
+    """
+    if not 0 < invariant < 1:
+        raise InputError(f"invariant is the size of a correlation: give a value between 0 and 1, not {invariant}.")
     view = Analysis.of(source, **options).layer(layer)
-    group, random, rows = view.group, seeded(0, "subgroups"), []
-    span, squares = cache(lambda generators: group.subgroup(*generators)), np.diagonal(group.table)
-    assigned = np.concatenate([np.zeros(0, dtype=int), *view.members.values()])
-    irreps = [name for name, neurons in view.members.items() for _ in neurons]
-    for factor, part in zip(FACTORS, view.pre.parts[:, :, assigned], strict=False):
+    group = view.group
+    random = seeded(0, "subgroups")
+    span = cache(lambda generators: group.subgroup(*generators))
+    cluster_of = {int(neuron): name for name, neurons in view.members.items() for neuron in neurons}
+    alike = defaultdict(list)
+    for factor, part in zip(FACTORS, view.pre.parts[:, :, list(cluster_of)], strict=False):
         shuffled = _correlations(group, random.permutation(part))
-        for side, correlation in _correlations(group, part).items():
-            nulls = (1 + np.abs(np.delete(shuffled[side], group.identity, axis=0)).max(axis=0)) / 2
-            allowed = np.abs(correlation) >= invariant
-            for _ in range(group.order.bit_length()):  # a member's powers are members: this spares most of the search
-                allowed &= allowed[squares]
-            found: dict[tuple, list[tuple]] = {}
-            for irrep, mask, values, null in zip(irreps, allowed.T, correlation.T, nulls, strict=True):
-                generators = _grow(group, mask, np.abs(values), span)
-                members = span(generators)
-                key = (irrep, tuple(members.tolist()), tuple(np.where(values[members] < 0, -1, 1).tolist()))
-                found.setdefault(key, []).append((generators, np.abs(values[members]).mean(), null))
-            rows += [_row(group, factor, side, key, hits) for key, hits in found.items() if len(key[1]) > 1]
-    rows.sort(key=lambda row: (irreps.index(row.irrep), row.factor, row.cosets, -row.neurons))
+        for side, correlations in _correlations(group, part).items():
+            by_neuron = _search(group, correlations, shuffled[side], invariant, span)
+            for irrep, found in zip(cluster_of.values(), by_neuron, strict=True):
+                if found.generators:
+                    alike[irrep, factor, side, found.members, found.signs].append(found)
+    rows = [_describe(group, irrep, factor, side, found) for (irrep, factor, side, *_), found in alike.items()]
+    cluster_order = list(view.members)
+    rows.sort(key=lambda row: (cluster_order.index(row.irrep), row.factor, row.cosets, -row.neurons))
     return Subgroups(title=view.title("Invariant subgroups"), notes=view.notes, rows=tuple(rows))
-
-
-def _row(group: Group, factor: str, side: str, key: tuple, hits: list[tuple]) -> Invariance:
-    irrep, members, signs = key
-    choices, scores, nulls = zip(*hits, strict=True)
-    generators = Counter(choices).most_common(1)[0][0]
-    labels = tuple("−" * (signs[members.index(each)] < 0) + group.names[each] for each in generators)
-    return Invariance(
-        irrep, factor, side, len(members), min(signs) < 0, labels, len(hits), float(np.mean(scores)),
-        float(np.mean(nulls)), np.array(members), np.array(signs),
-    )  # fmt: skip

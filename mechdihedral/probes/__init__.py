@@ -20,7 +20,8 @@ from mechdihedral.probes.overview.training import training
 from mechdihedral.probes.registry import Columns, Plot, Probe, plots, register, registered
 from mechdihedral.probes.spectral.active_sets import active_sets
 from mechdihedral.probes.spectral.attention import Attention, attention
-from mechdihedral.probes.spectral.clusters import Cluster, Clusters, Spectra, clusters, gft
+from mechdihedral.probes.spectral.clusters import Cluster, Clusters, clusters
+from mechdihedral.probes.spectral.gft import Spectra, gft
 from mechdihedral.probes.spectral.neuron import Neuron, neuron, neurons
 from mechdihedral.probes.spectral.sinusoids import Sinusoids, sinusoids
 from mechdihedral.probes.spectral.subgroups import Subgroups, subgroups

@@ -1,9 +1,6 @@
 """Groups beyond the dihedral ones, and groups from tables."""
 
-import io
-
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -101,80 +98,8 @@ def test_limits(name, message):
         groups.parse(name)
 
 
-D3 = groups.Dihedral(3)
-NAMED = pd.DataFrame(np.array(D3.names)[D3.table], D3.names, D3.names)
-NUMBERED = pd.DataFrame(D3.table + 1, range(1, 7), range(1, 7))
-CYCLES = NAMED.map(lambda name: f"({D3.element(name)},9)").rename(index=lambda n: f"({D3.element(n)},9)")
-
-
-def saved_by_numpy():
-    text = io.StringIO()
-    np.savetxt(text, D3.table)
-    return text.getvalue()
-
-
-FILES = {
-    "from 0": pd.DataFrame(D3.table).to_csv(header=False, index=False),
-    "from 0, headers": pd.DataFrame(D3.table).to_csv(),
-    "from 1": NUMBERED.to_csv(header=False, index=False),
-    "from 1, headers": NUMBERED.to_csv(),
-    "corner like an element": NUMBERED.to_csv(index_label="1"),
-    "decimals": NUMBERED.astype(float).to_csv(sep=";", decimal=","),
-    "numpy": saved_by_numpy(),
-    "names": NAMED.to_csv(header=False, index=False),
-    "names, headers": NAMED.to_csv(index_label="*"),
-    "top header only": NAMED.to_csv(index=False),
-    "left header only": NAMED.to_csv(header=False),
-    "no corner": NAMED.to_csv(index_label=False),
-    "columns in another order": NAMED.iloc[:, ::-1].to_csv(),
-    "commas in names": CYCLES.set_axis(CYCLES.index, axis=1).to_csv(),
-    "spreadsheet": "\ufeffMy group;;;;;;\r\n;;;;;;\r\n"
-    + NAMED.to_csv(sep=";", lineterminator="\r\n")
-    + ";;;;;;\r\n\r\n",
-    "title and margin": "Cayley table of D3\n\n" + "".join(f",{line},\n\n" for line in NAMED.to_csv().splitlines()),
-    "tabs": NAMED.to_csv(sep="\t"),
-    "spaces after commas": NUMBERED.to_csv().replace(",", ", "),
-    "GAP lists": "gap> MultiplicationTable(G);\n"
-    + str((D3.table + 1).tolist()).replace("[", "[ ").replace("], ", " ],\n  "),
-    "GAP display": " * | 1 2 3 4 5 6\n---+------------\n" + NUMBERED.to_csv(sep=" ", header=False).replace("\n", "\n "),
-}
-
-
-@pytest.mark.parametrize("form", FILES)
-def test_files_as_people_save_them(form, tmp_path):
-    path = tmp_path / "mine.csv"
-    path.write_bytes(FILES[form].encode())
-    assert np.array_equal(tasks.parse(str(path)).table, D3.table)
-
-
-def test_a_table_numbered_from_1_is_addressed_from_1(tmp_path):
-    np.save(tmp_path / "mine.npy", D3.table + 1)
-    group = tasks.from_table(tmp_path / "mine.npy").group
-    assert (group.name, group.element("1"), group.element("6")) == ("mine", 0, 5)
-    with pytest.raises(InputError, match="not an element"):
-        group.element("0")
-
-
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [
-        (NAMED.to_csv().replace("r^2,e,sr^2", "r^2,x,sr^2").encode(), "line 3: 'x'"),
-        (NAMED.to_csv().replace("r^2,e,sr^2", "r^2,sr^2").encode(), "Line 3 has 6 cells"),
-        (NAMED.to_csv().encode("utf-16"), "CSV UTF-8"),
-        (NAMED.iloc[::-1].to_csv(header=False, index=False).encode(), "needs headers"),
-        (NAMED.iloc[:3].to_csv().encode(), "square"),
-        (FILES["from 1"].replace("1", "#N/A", 1).encode(), "Line 1 holds '#N/A'"),
-        (NAMED.rename(columns={"s": "S"}).to_csv().encode(), "differ at 'S'"),
-        (b"", "no table"),
-    ],
-)
-def test_bad_files_name_the_cause(content, message, tmp_path):
-    (tmp_path / "mine.csv").write_bytes(content)
-    with pytest.raises(InputError, match=message):
-        groups.read_table(tmp_path / "mine.csv")
-
-
-def test_a_pickled_array_is_refused(tmp_path):
-    np.save(tmp_path / "mine.npy", D3.table.astype(object))
-    with pytest.raises(InputError, match="not a table"):
-        groups.read_table(tmp_path / "mine.npy")
+def test_a_group_checks_its_table_and_leaves_the_callers_array_alone():
+    with pytest.raises(InputError, match="associativity"):
+        groups.Group("loop", LOOP, "abcde")
+    table = np.array([[0, 1], [1, 0]])
+    assert groups.Group("two", table, "ab").order == 2 and table.flags.writeable

@@ -1,57 +1,278 @@
-"""Someone else's weights: find how they are meant to be read, and relabel them in the paper's convention."""
+"""Someone else's weights: find the function that their authors ran, or stop and ask."""
 
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
-import numpy as np
-from jaxtyping import Int
-
-from mechdihedral import tasks
-from mechdihedral.checkpoints import layouts, orders
-from mechdihedral.checkpoints.stored import Stored
+from mechdihedral import notes, tasks
+from mechdihedral.checkpoints import advice, layouts, settings
+from mechdihedral.checkpoints.configs import Config
+from mechdihedral.checkpoints.contents import Contents
+from mechdihedral.checkpoints.evidence import Evidence, gather
+from mechdihedral.checkpoints.layouts import UnknownLayout
+from mechdihedral.checkpoints.readings import Reading, readings, shown_settings
+from mechdihedral.checkpoints.settings import Setting, Settings
+from mechdihedral.checkpoints.state_dicts import StateDict
+from mechdihedral.checkpoints.stored import Stored, check_finite
+from mechdihedral.checkpoints.unpickling import Data
 from mechdihedral.errors import InputError
-from mechdihedral.models import Weights
-from mechdihedral.notes import percent, unsolved
-from mechdihedral.tasks import Task
-from mechdihedral.tasks.scoring import sampled_accuracy
+from mechdihedral.models.architecture import ACTIVATIONS
+from mechdihedral.notes import Note
+from mechdihedral.tasks import AtChance, Recognition, Task, Unrecognised, WrongGroup
+from mechdihedral.tasks.recognition import MIN_ACCURACY
 
-MIN_ACCURACY = 0.9  # a wrong order can still agree with the right one on over half of a small table
-GUESSED_ACTIVATIONS = ("relu", "gelu", "quadratic")
-
-
-def _relabel(weights: Weights, order: Int[np.ndarray, " element"]) -> Weights:
-    tokens = np.concatenate([order, np.arange(len(order), weights["embed.W_E"].shape[-2])])
-    outputs = {name: weights[name][..., order] for name in ("unembed.W_U", "unembed.b_U")}
-    return weights | outputs | {"embed.W_E": weights["embed.W_E"][..., tokens, :]}
+# Tried only to see whether a model is trained. A model often keeps 100% under an activation that is not its own,
+# and may even lower its loss, so neither figure ever chooses one.
+TRIAL_ACTIVATIONS = ("relu", "gelu", "quadratic")
+PRESUMED = "presumed"
 
 
-def interpret(state: Weights, task: Task, activation: str | None, min_accuracy: float) -> Stored:
-    """A state dict does not record the activation, so the first that fits is taken, and named."""
-    layout, readings = layouts.readings(state, task)
-    group, listings = orders.candidates(task.group)
-    task, best = task if group is task.group else tasks.from_group(group, length=task.length), (0.0, "")
-    for guess in [activation] if activation else GUESSED_ACTIVATIONS:
-        options = [
-            (name, Stored(task, replace(architecture, activation=guess), _relabel(weights, order)))
-            for architecture, weights in readings
-            for name, order in listings.items()
-        ]
-        scores = [sampled_accuracy(stored.build(), task) for _, stored in options]
-        name, stored = options[int(np.argmax(scores))]
-        if max(scores) >= min_accuracy:
-            equals = ', a trailing "=" token' * stored.architecture.equals_token
-            assumed = "" if activation else " (assumed)"
-            found = f"Read as {layout} with {guess}{assumed}{equals} and elements in {name}"
-            return _with_accuracy(replace(stored, notes=(f"{found}; results use this project's order.",)))
-        best = max(best, (max(scores), name))
-    raise InputError(
-        f"No element order of {task.name} fits: the best, {best[1]}, scores {percent(best[0])}. Check the group, "
-        "or give the table that it was trained on as the group (a .csv or .npy file)."
+@dataclass(frozen=True, kw_only=True)
+class Fit:
+    """A reading, and the group that its answers follow."""
+
+    reading: Reading
+    found: Recognition
+
+
+@dataclass(frozen=True, kw_only=True)
+class Interpretation:
+    """How a foreign model is to be read.
+
+    Attributes:
+        fit: Its function and its group.
+        configs: The configs that were heeded.
+        provenance: All that, in words.
+    """
+
+    fit: Fit
+    configs: Sequence[Config]
+    provenance: Note
+
+    def stored(self) -> Stored:
+        """The model, in this project's order."""
+        stored = self._convert(self.fit.reading)
+        if self.fit.found.accuracy == 1:
+            return stored
+        accuracy, _ = self.fit.reading.scores(self.fit.found)
+        return replace(stored, notes=(*stored.notes, notes.unsolved(accuracy)))
+
+    def apply(self, state: StateDict) -> Stored:
+        """Read another state dict of the same run in the same way, without running it."""
+        layout = layouts.identify(state.tensors, self.configs)
+        shapes = {name: tensor.shape for name, tensor in layout.weights.items()}
+        if shapes != {name: tensor.shape for name, tensor in self.fit.reading.layout.weights.items()}:
+            raise InputError("Its tensors differ in name or shape from the last member's; a series is of one run.")
+        check_finite(layout.weights, "It")
+        return self._convert(replace(self.fit.reading, layout=layout))
+
+    def _convert(self, reading: Reading) -> Stored:
+        found = self.fit.found
+        weights = reading.weights(found.order)
+        return Stored(task=found.task, architecture=reading.architecture, weights=weights, notes=(self.provenance,))
+
+
+def interpret(
+    contents: Contents, state: StateDict, given: Sequence[Config], expected: Task | None, min_accuracy: float
+) -> Interpretation:
+    """Find how a state dict is to be read.
+
+    Args:
+        contents: Its file.
+        state: The state dict.
+        given: The user's configs.
+        expected: The task that the user named.
+        min_accuracy: The share of the table that the model must get right.
+
+    Raises:
+        NeedsSetting: Readings with different logits fit.
+        Unrecognised: The answers are not those of `expected`, or of any group.
+        InputError: The layout is unknown, or a config cannot be honoured. Each message begins with the file.
+    """
+    evidence = None
+    try:
+        evidence = gather(contents, state, given)
+        check_finite(evidence.layout.weights, "It")
+        return _interpret(evidence, expected, min_accuracy)
+    except InputError as error:
+        message = f"{contents.path}: {error}"
+        may_be_miswired = evidence is not None and evidence.layout.is_guess and not isinstance(error, WrongGroup)
+        if may_be_miswired:
+            message += " All this takes it for a plain chain of layers, which it may not be."
+        if may_be_miswired or isinstance(error, UnknownLayout):
+            message += " " + advice.attach_lines(contents.path, state.tensors, expected)
+        raise type(error)(message) from error
+
+
+def _interpret(evidence: Evidence, expected: Task | None, min_accuracy: float) -> Interpretation:
+    layout = evidence.layout
+    known = {name: Setting(value, "that code base") for name, value in layout.fixed.items()} | evidence.settings
+    needed = {name: values for name, values in layout.needed.items() if name not in known}
+    if "activation" not in known and "width" in shown_settings(layout):
+        needed = {"activation": TRIAL_ACTIVATIONS} | needed
+    presumed = {name: values for name, values in layout.rivals.items() if name not in evidence.settings}
+    if "activation" in layout.fixed and "activation" not in evidence.settings:
+        presumed["activation"] = TRIAL_ACTIVATIONS[1:]
+
+    first_values = {name: setting.value for name, setting in known.items()}
+    first_values |= {name: values[0] for name, values in needed.items()}
+    alternatives = {name: values[1:] for name, values in needed.items()} | presumed
+    try:
+        fit, changed = _search(evidence, first_values, alternatives, expected, min_accuracy)
+    except Unrecognised as error:
+        if needed and not isinstance(error, AtChance | WrongGroup):  # the right settings may well mend it
+            raise _ask_for(list(needed), layout.name) from error
+        raise
+    if list(needed) == ["activation"]:
+        fit = _by_recorded_loss(fit, evidence, expected, min_accuracy)
+        known["activation"] = Setting(fit.reading.architecture.activation, "the loss that the file records")
+    elif needed:
+        raise _ask_for(list(needed), layout.name)
+    if changed in presumed:
+        raise settings.ask([changed], f"It is {layout.name}, but fits a group only with an unusual {changed}")
+    _check_presumptions(fit, presumed, evidence)
+    return Interpretation(fit=fit, configs=evidence.configs, provenance=_provenance(fit, known, presumed))
+
+
+def _ask_for(names: list[str], layout: str) -> InputError:
+    spelled = " or ".join("attention mix (attn_coeff)" if name == "attention_mix" else name for name in names)
+    return settings.ask(names, f"It is {layout}, but no config of its own gives its {spelled}, and weights cannot tell")
+
+
+def _variations(values: dict[str, Data], alternatives: dict[str, tuple[Data, ...]]) -> Iterator[tuple[str, Data]]:
+    """The values as they are, and then with each alternative in turn, after the name of what was changed."""
+    yield "", values
+    for name, others in alternatives.items():
+        for other in others:
+            yield name, values | {name: other}
+
+
+def _search(
+    evidence: Evidence,
+    values: dict[str, Data],
+    alternatives: dict[str, tuple[Data, ...]],
+    expected: Task | None,
+    min_accuracy: float,
+) -> tuple[Fit, str]:
+    """The first variation whose answers are a group's, and the name of the setting that it changes, if any."""
+    length = evidence.length or (2 if expected is None else expected.length)
+    failures: list[Unrecognised] = []
+    for changed, varied in _variations(values, alternatives):
+        try:
+            return _best_fit(readings(evidence.layout, varied, length), expected, min_accuracy), changed
+        except WrongGroup:
+            raise
+        except Unrecognised as error:
+            failures.append(error)
+    raise _most_telling(failures)
+
+
+def _most_telling(failures: list[Unrecognised]) -> Unrecognised:
+    """A model is at chance only if it is so however it is read."""
+    return min(failures, key=lambda error: (not isinstance(error, WrongGroup), isinstance(error, AtChance)))
+
+
+def _best_fit(options: list[Reading], expected: Task | None, min_accuracy: float) -> Fit:
+    """Of readings that differ in their heads or tokens, the one that the answers single out."""
+    if not options:
+        raise UnknownLayout("Its tokens, classes and positions are not those of a product, with or without '='.")
+    by_size = defaultdict(list)
+    for reading in options:
+        by_size[reading.elements].append(reading)
+    sizes = sorted(by_size, key=lambda size: expected is not None and size != expected.order)
+    failures = []
+    for size in sizes:
+        fits = []
+        for reading in by_size[size]:
+            try:
+                found = tasks.recognise(reading.answers(), expected, min_accuracy=min_accuracy)
+                fits.append(Fit(reading=reading, found=found))
+            except Unrecognised as error:
+                failures.append(error)
+        if fits:
+            return _single_out(fits)
+    failure = _most_telling(failures)
+    if expected is not None and expected.order not in by_size:
+        layout = options[0].layout
+        counts = f"It has {layout.tokens} tokens and {layout.classes} classes, but {expected.name} has {expected.order}"
+        raise WrongGroup(f"{counts} elements. {failure}")
+    raise failure
+
+
+def _single_out(fits: list[Fit]) -> Fit:
+    best = max(fits, key=lambda fit: fit.found.accuracy)
+    if best.found.at_chance:
+        best = fits[0]
+    good_enough = 0 if best.found.at_chance else min(best.found.accuracy, MIN_ACCURACY)
+    rivals = [fit.reading.architecture for fit in fits if fit.found.accuracy >= good_enough]
+    if len({architecture.heads for architecture in rivals}) > 1:
+        raise settings.ask(["heads", "activation"], "Its weights do not show the number of heads, and several fit")
+    # A vocabulary and positions that have room for "=" and no more were made for it.
+    has_spare_positions = best.reading.layout.attends and best.reading.layout.positions > best.reading.length + 1
+    if has_spare_positions and len({architecture.equals_token for architecture in rivals}) > 1:
+        raise settings.ask(["equals_token"], 'It does as well with a trailing "=" token as without')
+    return best
+
+
+def _with_recorded_loss(fit: Fit, evidence: Evidence, activations: Sequence[str]) -> list[str]:
+    """Those of `activations` that give the loss which the file records. None does if it records none."""
+    if evidence.loss_range is None:
+        return []
+    least, most = evidence.loss_range
+    losses = {name: fit.reading.with_settings(activation=name).scores(fit.found)[1] for name in activations}
+    return [name for name, loss in losses.items() if least <= loss <= most]
+
+
+def _by_recorded_loss(fit: Fit, evidence: Evidence, expected: Task | None, min_accuracy: float) -> Fit:
+    """The fit under the one activation that gives the recorded loss again."""
+    matching = _with_recorded_loss(fit, evidence, list(ACTIVATIONS))
+    if len(matching) != 1:
+        raise _ask_for(["activation"], evidence.layout.name)
+    return _best_fit([fit.reading.with_settings(activation=matching[0])], expected, min_accuracy)
+
+
+def _check_presumptions(fit: Fit, presumed: dict[str, tuple[Data, ...]], evidence: Evidence) -> None:
+    """Stop if there is reason to doubt a setting that no config gave."""
+    if fit.found.at_chance:  # every reading does as well as another
+        return
+    architecture = fit.reading.architecture
+    for name, rivals in presumed.items():
+        usual = getattr(architecture, name)
+        if name == "activation":
+            is_confirmed = bool(_with_recorded_loss(fit, evidence, [usual]))
+            better = [] if is_confirmed else _with_recorded_loss(fit, evidence, list(ACTIVATIONS))
+            if better:
+                raise settings.ask([name], f"The loss that it records is that of {better[0]}, not the usual {usual}")
+            continue
+        for rival in rivals:
+            accuracy, _ = fit.reading.with_settings(**{name: rival}).scores(fit.found)
+            if accuracy >= fit.found.accuracy:
+                raise settings.ask([name], f"It does as well with {name} {rival} as with the usual {usual}")
+
+
+def _provenance(fit: Fit, known: Settings, presumed: dict[str, tuple[Data, ...]]) -> Note:
+    """Such as "Read as X on D18, with elements in Y. Settings: activation gelu (from config.json)."."""
+    architecture = fit.reading.architecture
+    layout = fit.reading.layout
+    sources = dict.fromkeys(presumed, PRESUMED)
+    if architecture.equals_token:
+        sources["equals_token"] = PRESUMED if fit.found.at_chance else "its answers"
+    if layout.heads_are_joined:
+        sources["heads"] = "its answers"
+    for name, setting in known.items():
+        is_default = getattr(architecture, name) == getattr(type(architecture), name)
+        if name in sources or name == "activation" or not (is_default or name in shown_settings(layout)):
+            sources[name] = setting.source
+    by_source = defaultdict(list)
+    for name in settings.KEYS:
+        if name in sources:
+            by_source[sources[name]].append(f"{name} {getattr(architecture, name)}")
+    parts = []
+    for source, entries in by_source.items():
+        origin = source if source == PRESUMED else f"from {source}"
+        parts.append(f"{', '.join(entries)} ({origin})")
+    text = (
+        f"Read as {layout.name} on {fit.found.task}, with elements in {fit.found.description}; "
+        "results use this project's order."
     )
-
-
-def _with_accuracy(stored: Stored) -> Stored:
-    from mechdihedral import probes  # imports TransformerLens, which a native file's errors should not wait for
-
-    accuracy = probes.performance(stored.build()).accuracy
-    warning = (unsolved(accuracy),)
-    return stored if accuracy == 1 else replace(stored, notes=stored.notes + warning)
+    return Note(f"{text} Settings: {'; '.join(parts)}." if parts else text, "provenance")

@@ -1,76 +1,103 @@
-"""Opening a file of weights. Nothing in a file is ever run."""
+"""A model from a file: this project's own, or someone else's."""
 
-from pathlib import Path
-from typing import Any
-
-import safetensors
 import torch
 
-from mechdihedral import files, models, tasks
-from mechdihedral.checkpoints import foreign, native
-from mechdihedral.checkpoints.stored import Stored, check_finite
-from mechdihedral.errors import InputError
-from mechdihedral.models import Weights
+from mechdihedral import models, tasks
+from mechdihedral.checkpoints import configs, foreign, native, settings, state_dicts
+from mechdihedral.checkpoints.configs import Config, ConfigLike
+from mechdihedral.checkpoints.contents import Contents, open_file
+from mechdihedral.checkpoints.stored import Stored
+from mechdihedral.errors import InputError, require_choice
+from mechdihedral.files import PathLike
+from mechdihedral.models.architecture import ACTIVATIONS
+from mechdihedral.tasks import Task, TaskLike
+from mechdihedral.tasks.recognition import MIN_ACCURACY
 
-WRAPPERS = ("model", "state_dict", "model_state_dict")
 
+def load(
+    path: PathLike,
+    group: TaskLike | None = None,
+    *,
+    config: ConfigLike | None = None,
+    activation: "models.Activation | None" = None,
+    min_accuracy: float = MIN_ACCURACY,
+    key: str | None = None,
+    device: str | torch.device = "cpu",
+) -> "models.Model":
+    """A hooked model from a file that `save` wrote, or from someone else's checkpoint. No pickled code is run.
 
-def _read_tensors(path: Path) -> tuple[Weights, str | None]:
-    """The tensors, and the header if the file is this project's."""
-    with path.open("rb") as file:
-        is_safetensors = file.read(9)[8:] == b"{" or path.suffix == ".safetensors"
-    try:
-        if is_safetensors:
-            with safetensors.safe_open(path, "pt") as opened:
-                tensors = {name: opened.get_tensor(name).clone() for name in opened.keys()}  # noqa: SIM118
-                return tensors, (opened.metadata() or {}).get(native.HEADER)
-        state = torch.load(path, weights_only=True, map_location="cpu")
-    except Exception as error:  # the two readers raise many kinds on a bad file
-        if "Unsupported global" in str(error):
-            raise InputError(
-                f"{path} holds pickled code, which is never loaded. Save it with torch.save(model.state_dict(), ...)."
-            ) from error
-        raise InputError(f"{path} is damaged, cut short or not a checkpoint. Copy or train it again.") from error
-    if isinstance(state, dict):
-        state = next((state[key] for key in WRAPPERS if isinstance(state.get(key), dict)), state)
-    if not isinstance(state, dict) or not (tensors := {str(k): v for k, v in state.items() if torch.is_tensor(v)}):
-        raise InputError(f"{path} holds no state dict. Save it with torch.save(model.state_dict(), ...).")
-    return tensors, None
+    Someone else's model is read as the function that its authors ran. Its group and element order are found from
+    its answers, and it is relabelled in this project's order. `model.notes` says what was found, and where each
+    setting came from.
+
+    Args:
+        path: A safetensors, `torch.save`, `.npz` or pickle file.
+        group: What the model should compute: a name, a table or its path, a group or a task.
+        config: The settings that weights do not show, as a dict or the path of a JSON, YAML or TOML file. It counts
+            for more than a config in or beside the file.
+        activation: The commonest such setting. It counts for more than `config`.
+        min_accuracy: The share of the table that a foreign model must get right. Give 0, and the group, to study
+            one that has memorised or is untrained.
+        key: Which state dict to read, if the file holds several, such as "ema" or "checkpoints/3".
+        device: "cpu", "cuda" or "cuda:N".
+
+    Returns:
+        The model, with its `task`, `architecture`, `notes` and, if `train` made it, `run`.
+
+    Raises:
+        InputError: The file is damaged or in an unknown layout, a setting is needed or cannot be honoured, or the
+            model's answers are not the group's. The message says what to pass.
+
+    Example:
+        >>> import tempfile
+        >>> import mechdihedral as md
+        >>> model = md.models.build(md.tasks.dihedral(3))
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     md.load(md.save(model, f"{folder}/run.safetensors")).task
+        D3
+    """
+    place = models.find_device(device)
+    return read(path, group, config=config, activation=activation, min_accuracy=min_accuracy, key=key).build(place)
 
 
 def read(
-    path: files.PathLike,
-    group: Any = None,
+    path: PathLike,
+    group: TaskLike | None = None,
     *,
-    activation: str | None = None,
-    min_accuracy: float = foreign.MIN_ACCURACY,
+    config: ConfigLike | None = None,
+    activation: "models.Activation | None" = None,
+    min_accuracy: float = MIN_ACCURACY,
+    key: str | None = None,
 ) -> Stored:
-    """`load`, short of building the model."""
-    file = Path(path).expanduser()
-    if not file.is_file():
-        raise InputError(f"{file} is a folder; give a checkpoint." if file.is_dir() else f"There is no file {file}.")
-    task = None if group is None else tasks.resolve(group)
-    tensors, header = _read_tensors(file)
-    if header is not None:
-        stored = native.from_tensors(header, tensors, file)
-        if task is not None and not task.same_table(stored.task):
-            raise InputError(f"{file} was trained on {stored.task}, not {task.name}; leave the group out.")
-        return stored
-    if task is None:
-        raise InputError(f"{file} does not record its group; give it, as in --group D18 or group='D18'.")
-    check_finite({name: tensor for name, tensor in tensors.items() if not name.endswith("IGNORE")}, str(file))
-    try:
-        return foreign.interpret(tensors, task, activation, min_accuracy)
-    except InputError as error:
-        raise InputError(f"{file}: {error}") from error
+    """`load`, short of building the model. This project's own files are read without importing TransformerLens."""
+    expected = None if group is None else tasks.resolve(group)
+    given = given_configs(config, activation)
+    contents = open_file(path)
+    if contents.header is not None:
+        return read_native(contents, expected, given)
+    state = state_dicts.choose(contents, key)
+    return foreign.interpret(contents, state, given, expected, min_accuracy).stored()
 
 
-def load(path: files.PathLike, group: Any = None, *, device: str | torch.device = "cpu", **options: Any) -> Any:
-    """A hooked model from a file of this project's or, given `group`, from someone else's state dict.
+def given_configs(config: ConfigLike | None, activation: str | None) -> list[Config]:
+    """The user's settings, the most trusted first."""
+    given = []
+    if activation is not None:
+        require_choice("activation", activation, ACTIVATIONS)
+        given.append(Config("activation=", {"activation": [activation]}))
+    if config is not None:
+        given.append(configs.given(config))
+        settings.refuse_typos(given[-1])
+    return given
 
-    `group` is a name, the path of a table, a group or a task. For a foreign file, `activation` names its
-    activation, and `min_accuracy` is what an element order must score to be believed; `model.notes` says what
-    was found.
-    """
-    place = models.find_device(device)
-    return read(path, group, **options).build(place)
+
+def read_native(contents: Contents, expected: Task | None, given: list[Config]) -> Stored:
+    """One of this project's files, unless the user expects another group or other settings than it records."""
+    stored = native.from_contents(contents)
+    if expected is not None and not expected.same_table(stored.task):
+        raise InputError(f"{contents.path} was trained on {stored.task}, not {expected.name}; leave the group out.")
+    for name, setting in settings.read_settings(given, attends=False).items():
+        recorded = getattr(stored.architecture, name)
+        if setting.value != recorded:
+            raise InputError(f"{contents.path} records its {name}, {recorded}; leave {setting.source} out.")
+    return stored

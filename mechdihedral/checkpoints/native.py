@@ -2,101 +2,170 @@
 
 import json
 import zlib
+from collections.abc import Iterable
 from dataclasses import asdict, fields
+from math import nan
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import safetensors.torch
 import torch
 
-from mechdihedral import __version__, files, groups, models
+from mechdihedral import __version__, files, models
+from mechdihedral.checkpoints import migration, native_task
+from mechdihedral.checkpoints.contents import HEADER, Contents, Tensors
 from mechdihedral.checkpoints.stored import Stored, check_finite
+from mechdihedral.checkpoints.unpickling import Data
 from mechdihedral.errors import InputError
 from mechdihedral.models import Architecture, Weights
+from mechdihedral.notes import Note
 from mechdihedral.results import plain
 from mechdihedral.runs import Run
 from mechdihedral.tasks import Task
 
-FORMAT = 1
-HEADER = "mechdihedral"  # the key of the JSON header in the file's metadata
-RUN_ARRAYS = ("train_mask", "snapshots")
+FORMAT = 2
+TRAIN_MASK = "run.train_mask"
+SNAPSHOT = "snapshot."  # and then the step, a dot and the weight's name
 
 
-def _checksum(tensors: Weights) -> int:
-    total = 0
-    for name in sorted(tensors):
-        total = zlib.crc32(tensors[name].flatten().view(torch.uint8).numpy().data, total)
-    return total
+def save(model: "models.Model", path: files.PathLike, *, overwrite: bool = True) -> Path:
+    """Write a model, with its task, its run and its notes. A failure leaves an existing file whole.
 
+    Args:
+        model: From `train`, `load` or `models.build`.
+        path: By custom it ends in `.safetensors`.
+        overwrite: Whether an existing file may be replaced.
 
-def save(model: Any, path: files.PathLike, *, overwrite: bool = True) -> Path:
-    """Write a trained or loaded model, atomically."""
+    Returns:
+        The path.
+
+    Raises:
+        InputError: The model is another kind of module, its weights are not finite, or the file cannot be written.
+    """
     return files.write(path, to_bytes(model), overwrite=overwrite)
 
 
-def to_bytes(model: Any) -> bytes:
-    if not hasattr(model, "architecture"):
+def to_bytes(model: "models.Model") -> bytes:
+    """The contents of the file that `save` writes."""
+    if not isinstance(getattr(model, "architecture", None), Architecture):
         raise InputError(
             f"save takes a model from train or load, not {type(model).__name__}; use torch.save for yours."
         )
-    task, run, tensors = model.task, model.run, models.weights_of(model)
+    tensors = models.weights_of(model)
     check_finite(tensors, "The model")
+    _check_shapes(tensors, model.task, model.architecture)
+    task_header, task_tensors = native_task.to_file(model.task)
+    tensors |= task_tensors
     header = {
         "format": FORMAT,
         "version": __version__,
+        "task": task_header,
         "architecture": asdict(model.architecture),
-        "notes": model.notes,
+        "notes": _notes_to_file(model.notes),
     }
-    header["task"] = {"name": task.name, "group": task.group.name, "length": task.length}
-    if not task.group.named:
-        header["task"]["elements"] = task.group.names
-        tensors["task.group_table"] = torch.tensor(task.group.table, dtype=torch.int16)
-    if not task.is_group:
-        tensors["task.table"] = torch.tensor(task.table, dtype=torch.int16)
+    run = model.run
     if run is not None:
-        header["run"] = {each.name: getattr(run, each.name) for each in fields(run) if each.name not in RUN_ARRAYS}
-        tensors["run.train_mask"] = torch.from_numpy(np.packbits(run.train_mask))
-        for step, weights in run.snapshots.items():
-            tensors |= {f"snapshot.{step}.{name}": torch.tensor(array) for name, array in weights.items()}
+        header["run"], run_tensors = _run_to_file(run)
+        tensors |= run_tensors
     tensors = {name: tensor.contiguous() for name, tensor in tensors.items()}
     header["crc32"] = _checksum(tensors)
     return safetensors.torch.save(tensors, {HEADER: json.dumps(plain(header))})
 
 
-def from_tensors(text: str, tensors: Weights, path: Path) -> Stored:
+def from_contents(contents: Contents) -> Stored:
+    """The model in one of this project's files, of this format or an earlier one.
+
+    Raises:
+        InputError: The file is damaged, or from a newer release.
+    """
+    path = contents.path
+    tensors = dict(contents.data)
     try:
-        header = json.loads(text)
-        if header["format"] > FORMAT:
-            raise InputError(
-                f"{path} has format {header['format']}, newer than this release's {FORMAT}; upgrade mechdihedral."
-            )
-        check_finite(tensors, str(path))
+        header = _current_header(contents)
         if header["crc32"] != _checksum(tensors):
+            check_finite(tensors, str(path))
             raise InputError(f"{path} is damaged: its contents do not match its checksum. Copy or train it again.")
-        task = _task(header["task"], tensors)
-        run = _run(header["run"], tensors, task) if "run" in header else None
-        return Stored(task, Architecture(**header["architecture"]), tensors, run, tuple(header["notes"]))
+        task = native_task.from_file(header["task"], tensors)
+        run = _run_from_file(header["run"], tensors, task) if "run" in header else None
+        architecture = Architecture(**header["architecture"])
+        notes = _notes_from_file(header["notes"])
     except (KeyError, TypeError, AttributeError, json.JSONDecodeError) as error:
         raise InputError(
             f"{path} is damaged: its header cannot be read ({error!r}). Copy or train it again."
         ) from error
+    check_finite(tensors, str(path))
+    return Stored(task=task, architecture=architecture, weights=tensors, run=run, notes=notes)
 
 
-def _task(header: dict[str, Any], tensors: Weights) -> Task:
-    if "elements" in header:
-        group = groups.from_table(tensors.pop("task.group_table").numpy(), header["elements"], header["group"])
-    else:
-        group = groups.by_name(header["group"])
-    table = tensors.pop("task.table").long().numpy() if "task.table" in tensors else group.table
-    return Task(header["name"], group, table, header["length"])
+def _current_header(contents: Contents) -> dict[str, Data]:
+    header = json.loads(contents.header or "")
+    if header["format"] > FORMAT:
+        raise InputError(
+            f"{contents.path} has format {header['format']}, newer than this release's {FORMAT}; upgrade mechdihedral."
+        )
+    for entry, record in (("architecture", Architecture), ("run", Run)):
+        unknown = set(header.get(entry, ())) - {field.name for field in fields(record)}
+        if unknown:
+            raise InputError(
+                f"{contents.path} has the setting {min(unknown)}, from a newer release; upgrade mechdihedral."
+            )
+    return migration.from_format_1(header) if header["format"] == 1 else header
 
 
-def _run(header: dict[str, Any], tensors: Weights, task: Task) -> Run:
-    mask = np.unpackbits(tensors.pop("run.train_mask").numpy(), count=task.size).astype(bool)
+def _check_shapes(weights: Weights, task: Task, architecture: Architecture) -> None:
+    """A model whose layers were resized, added to or pruned by hand would save, and never load."""
+    expected = {name: tuple(shape) for name, (shape, _) in models.layout(task, architecture).items()}
+    for name in expected | weights:
+        if name not in weights or weights[name].shape != expected.get(name):
+            raise InputError(
+                f"The model's {name} is no longer as its architecture has it, so the file could not be loaded. "
+                "Save it with torch.save(model.state_dict(), ...)."
+            )
+
+
+def _checksum(tensors: Tensors) -> int:
+    total = 0
+    for name in sorted(tensors):
+        content = tensors[name].flatten().view(torch.uint8).numpy()
+        total = zlib.crc32(content.data, total)
+    return total
+
+
+def _notes_to_file(notes: Iterable[str]) -> list[dict[str, str]]:
+    return [{"text": str(note), "kind": note.kind if isinstance(note, Note) else "remark"} for note in notes]
+
+
+def _notes_from_file(entries: list[dict[str, Data]]) -> tuple[Note, ...]:
+    return tuple(Note(entry["text"], entry["kind"]) for entry in entries)
+
+
+def _run_to_file(run: Run) -> tuple[dict[str, Data], Tensors]:
+    header = {field.name: getattr(run, field.name) for field in fields(Run)}
+    header["notes"] = _notes_to_file(run.notes)
+    tensors = {TRAIN_MASK: torch.from_numpy(np.packbits(header.pop("train_mask")))}
+    for step, weights in header.pop("snapshots").items():
+        tensors |= {f"{SNAPSHOT}{step}.{name}": torch.tensor(array) for name, array in weights.items()}
+    return header, tensors
+
+
+def _run_from_file(header: dict[str, Data], tensors: Tensors, task: Task) -> Run:
+    """The run that `_run_to_file` described. Its tensors are taken out of `tensors`."""
+    bits = np.unpackbits(tensors.pop(TRAIN_MASK).numpy(), count=task.size)
     snapshots: dict[int, dict[str, np.ndarray]] = {}
-    for key in [key for key in tensors if key.startswith("snapshot.")]:
-        _, step, name = key.split(".", 2)
+    for key in [key for key in tensors if key.startswith(SNAPSHOT)]:
+        step, name = key.removeprefix(SNAPSHOT).split(".", 1)
         snapshots.setdefault(int(step), {})[name] = tensors.pop(key).numpy()
-    header["notes"] = tuple(header["notes"])
-    return Run(**header, train_mask=mask, snapshots=dict(sorted(snapshots.items())))
+    restored = {
+        "notes": _notes_from_file(header["notes"]),
+        "history": [{key: _number(value) for key, value in row.items()} for row in header["history"]],
+        "train_accuracy": _number(header["train_accuracy"]),
+        "test_accuracy": _number(header["test_accuracy"]),
+        "train_mask": bits.astype(bool),
+        "snapshots": dict(sorted(snapshots.items())),
+    }
+    return Run(**(header | restored))
+
+
+def _number(value: float | None) -> float:
+    """JSON has no NaN, so the file has null."""
+    return nan if value is None else value

@@ -4,45 +4,85 @@ The probes use the same transform in the form of one orthogonal matrix, `Group.b
 """
 
 import numpy as np
+from einops import rearrange
 from jaxtyping import Float
 
 from mechdihedral.groups.group import Group
 
 
 def transform(group: Group, values: Float[np.ndarray, "element *batch"]) -> dict[str, Float[np.ndarray, "*batch _ _"]]:
-    """Equation 2: a matrix for each irrep."""
+    """Equation 2: f̂(ρ) = 1/|G| · Σ_g f(g)·ρ(g)ᵀ.
+
+    Args:
+        group: G.
+        values: f(g) for each element, with any further axes.
+
+    Returns:
+        The matrix f̂(ρ) for each irrep, by name.
+
+    Example:
+        >>> import mechdihedral as md
+        >>> group = md.groups.Dihedral(3)
+        >>> md.groups.fourier.transform(group, group.irreps["sign"].character)["sign"]
+        array([[1.]])
+    """
     return {
         name: np.einsum("g...,gji->...ij", values, irrep.matrices) / group.order for name, irrep in group.irreps.items()
     }
 
 
 def inverse(group: Group, blocks: dict[str, Float[np.ndarray, "*batch _ _"]]) -> Float[np.ndarray, "element *batch"]:
-    """Equation 3. Irreps that are left out count as zero."""
-    terms = (
-        group.irreps[name].weight * np.einsum("gij,...ji->g...", group.irreps[name].matrices, block)
-        for name, block in blocks.items()
-    )
-    return np.asarray(sum(terms))
+    """Equation 3: f(g) = Σ_ρ d_ρ·tr(ρ(g)·f̂(ρ)).
+
+    Args:
+        group: G.
+        blocks: f̂(ρ) by irrep name. Irreps that are left out count as zero.
+
+    Returns:
+        f(g) for each element.
+    """
+    total = np.zeros(())
+    for name, block in blocks.items():
+        irrep = group.irreps[name]
+        total = total + irrep.weight * np.einsum("gij,...ji->g...", irrep.matrices, block)
+    return total
 
 
 def transform_pairs(
     group: Group, values: Float[np.ndarray, "a b *batch"]
 ) -> dict[tuple[str, str], Float[np.ndarray, "*batch _ _"]]:
-    """Equation 6: a matrix for each pair of irreps, indexed as their Kronecker product."""
+    """Equation 6: f̂(ρ, σ) = 1/|G|² · Σ_ab f(a, b)·(ρ(a) ⊗ σ(b))ᵀ.
+
+    Args:
+        group: G.
+        values: f(a, b) for each pair of elements, with any further axes.
+
+    Returns:
+        The matrix f̂(ρ, σ) for each pair of irrep names, indexed as their Kronecker product.
+    """
     blocks = {}
-    for left, half_done in transform(group, values).items():
-        for right, block in transform(group, half_done).items():
-            size = block.shape[-3] * block.shape[-1]
-            blocks[left, right] = block.swapaxes(-2, -3).reshape(*block.shape[:-4], size, size)
+    for left, over_a in transform(group, values).items():
+        for right, over_both in transform(group, over_a).items():
+            blocks[left, right] = rearrange(over_both, "... i j k l -> ... (i k) (j l)")
     return blocks
 
 
 def inverse_pairs(
     group: Group, blocks: dict[tuple[str, str], Float[np.ndarray, "*batch _ _"]]
 ) -> Float[np.ndarray, "a b *batch"]:
-    """Equation 7. Pairs that are left out count as zero."""
+    """Equation 7, which undoes `transform_pairs`.
+
+    Args:
+        group: G.
+        blocks: f̂(ρ, σ) by pair of irrep names. Pairs that are left out count as zero.
+
+    Returns:
+        f(a, b) for each pair of elements.
+    """
     by_left: dict[str, dict[str, np.ndarray]] = {}
     for (left, right), block in blocks.items():
-        sizes = (group.irreps[left].dimension, group.irreps[right].dimension)
-        by_left.setdefault(left, {})[right] = block.reshape(*block.shape[:-2], *sizes, *sizes).swapaxes(-2, -3)
-    return inverse(group, {left: inverse(group, row) for left, row in by_left.items()})
+        size = group.irreps[left].dimension
+        over_both = rearrange(block, "... (i k) (j l) -> ... i j k l", i=size, j=size)
+        by_left.setdefault(left, {})[right] = over_both
+    over_a = {left: inverse(group, row) for left, row in by_left.items()}
+    return inverse(group, over_a)

@@ -3,105 +3,77 @@
 import operator
 import re
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
-from typing import SupportsIndex
+from typing import Literal, SupportsIndex
 
 import numpy as np
 from jaxtyping import Float, Int
+from numpy.typing import ArrayLike
 
 from mechdihedral.errors import InputError
-from mechdihedral.groups import numerical
+from mechdihedral.groups import axioms, numerical
+from mechdihedral.groups.axioms import MAX_ORDER as MAX_ORDER
+from mechdihedral.groups.irrep import Irrep
 
-MAX_ORDER = 2048
 Element = SupportsIndex | str
-
-
-def _loosen(name: str) -> str:
-    return re.sub(r"[\s^*·{},]", "", name.lower())
-
-
-def check_order(name: str, order: int) -> None:
-    if order > MAX_ORDER:
-        raise InputError(f"{name} is too large: the limit is {MAX_ORDER} elements (D{MAX_ORDER // 2}).")
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Irrep:
-    """An irreducible representation over the reals, as orthogonal matrices.
-
-    A pair of conjugate complex irreps appears as one real irrep of twice the dimension, and so does a
-    quaternionic one; `commutant` is then 2 or 4.
-    """
-
-    name: str
-    matrices: Float[np.ndarray, "element d d"]
-    frequency: int | None = None  # f of 2D_f, in dihedral and cyclic groups
-
-    @property
-    def dimension(self) -> int:
-        return self.matrices.shape[1]
-
-    @cached_property
-    def character(self) -> Float[np.ndarray, " element"]:
-        return np.trace(self.matrices, axis1=1, axis2=2)
-
-    @cached_property
-    def commutant(self) -> int:
-        """The dimension of the matrices that commute with the irrep: 1 real, 2 complex, 4 quaternionic."""
-        return round(float(np.mean(self.character**2)))
-
-    @property
-    def weight(self) -> int:
-        """d_ρ of equations 3 and 5, corrected for irreps that split over the complex numbers."""
-        return self.dimension // self.commutant
-
-    @cached_property
-    def basis(self) -> Float[np.ndarray, "element span"]:
-        """Functions of mean square 1, mutually orthogonal, that span the irrep's matrix entries."""
-        entries = self.matrices.reshape(len(self.matrices), -1)
-        if self.commutant == 1:
-            return entries * np.sqrt(self.dimension)
-        left = np.linalg.svd(entries, full_matrices=False)[0]
-        return left[:, : self.dimension * self.weight] * np.sqrt(len(entries))
-
-    def __repr__(self) -> str:
-        return f"Irrep({self.name!r}, dimension={self.dimension})"
+Listing = tuple[str, Int[np.ndarray, " element"]]  # a description, and for each of our elements its index there
 
 
 class Group:
-    """Elements are the indices of `table`, where `table[a, b]` is a·b."""
+    """A finite group, whose elements are the indices of its table.
 
-    named = True  # `by_name(group.name)` rebuilds it
+    Args:
+        name: What results call the group.
+        table: `table[a, b]` is a·b, numbered from 0.
+        names: A name for each element.
+        characters: Names for irreps, each with its character. Other irreps are named by their dimension.
+        check: Whether to test the axioms. A family whose formula is tested may skip that.
 
-    def __init__(self, name: str, table: Int[np.ndarray, "element element"], names: Iterable[str]) -> None:
+    Attributes:
+        order: The number of elements, |G|.
+        identity: The index of e.
+        inverse: The index of each element's inverse.
+
+    Raises:
+        InputError: The table is no group's.
+
+    Example:
+        >>> import mechdihedral as md
+        >>> group = md.groups.Group("parity", [[0, 1], [1, 0]], ["even", "odd"], characters={"sign": [1, -1]})
+        >>> group.names[group.multiply("odd", "odd")], list(group.irreps)
+        ('even', ['triv', 'sign'])
+    """
+
+    def __init__(
+        self,
+        name: str,
+        table: ArrayLike,
+        names: Iterable[str],
+        *,
+        characters: Mapping[str, ArrayLike] | None = None,
+        check: bool = True,
+    ) -> None:
         self.name = name
-        self.table = table
-        self.names = tuple(names)
-        self.order = len(table)
-        self.identity = int(np.flatnonzero(table[0] == 0)[0])
-        self.inverse = np.argmax(table == self.identity, axis=1)
+        self.names = tuple(map(str, names))
+        self.table = axioms.checked_table(table, self.names) if check else np.asarray(table)
         self.table.flags.writeable = False
+        self.order = len(self.table)
+        self.identity = int(np.flatnonzero(self.table[0] == 0)[0])
+        self.inverse = np.argmax(self.table == self.identity, axis=1)
+        self._characters = dict(characters or {})
 
     def __repr__(self) -> str:
         return f"Group({self.name!r}, order={self.order})"
-
-    def _known_characters(self) -> dict[str, Float[np.ndarray, " element"]]:
-        """The irreps that have names of their own."""
-        return {}
-
-    def _find_irreps(self) -> list[Irrep]:
-        known = {"triv": np.ones(self.order), **self._known_characters()}
-        found = [Irrep("", matrices) for matrices in numerical.irreducible_matrices(self.table, self.inverse)]
-        own = [next((name for name in known if np.allclose(i.character, known[name], atol=1e-5)), "") for i in found]
-        others = iter(numerical.default_names([i.dimension for i, name in zip(found, own, strict=True) if not name]))
-        return [Irrep(name or next(others), irrep.matrices) for irrep, name in zip(found, own, strict=True)]
 
     @cached_property
     def irreps(self) -> dict[str, Irrep]:
         """Every real irrep by name, `triv` first."""
         return {irrep.name: irrep for irrep in self._find_irreps()}
+
+    def _find_irreps(self) -> list[Irrep]:
+        """Computed from the table. A family with formulas for its irreps overrides this."""
+        return numerical.irreps(self.table, self.inverse, self._characters)
 
     @cached_property
     def basis(self) -> Float[np.ndarray, "element element"]:
@@ -111,7 +83,37 @@ class Group:
     @cached_property
     def owner(self) -> Int[np.ndarray, " element"]:
         """For each column of `basis`, the position of its irrep in `irreps`."""
-        return np.repeat(np.arange(len(self.irreps)), [irrep.basis.shape[1] for irrep in self.irreps.values()])
+        spans = [irrep.basis.shape[1] for irrep in self.irreps.values()]
+        return np.repeat(np.arange(len(spans)), spans)
+
+    def element(self, element: Element) -> int:
+        """The index of an element.
+
+        Args:
+            element: An index, or a name in any usual spelling: `3`, `"sr^3"` or `"s r3"`.
+
+        Raises:
+            InputError: The group has no such element.
+        """
+        index = None
+        if isinstance(element, str):
+            index = self._look_up(element.strip())
+        elif isinstance(element, SupportsIndex):
+            index = operator.index(element)
+        if index is None or not 0 <= index < self.order:
+            raise InputError(
+                f"{element!r} is not an element of {self.name}. Give an index from 0 to {self.order - 1}, "
+                f"or a name from {self.names[0]} to {self.names[-1]}."
+            )
+        return index
+
+    def _look_up(self, text: str) -> int | None:
+        if text in self.names:
+            return self.names.index(text)
+        names_are_numbers = self.names[0].isdecimal()  # a table numbered from 1 has no element "0"
+        if re.fullmatch(r"\d{1,9}", text) and not names_are_numbers:
+            return int(text)
+        return self._spellings().get(_loosen(text))
 
     def _spellings(self) -> dict[str, int]:
         """Loose names, as `_loosen` leaves them. Those that two elements would share are left out."""
@@ -119,27 +121,8 @@ class Group:
         counts = Counter(loose)
         return {name: index for index, name in enumerate(loose) if counts[name] == 1 and not name.isdecimal()}
 
-    def element(self, element: Element) -> int:
-        """The index of an element given by index or by name, such as `3`, `"sr^3"` or `"s r3"`."""
-        if isinstance(element, str):
-            text = element.strip()
-            if text in self.names:
-                return self.names.index(text)
-            known = self._spellings().get(_loosen(text))
-            if known is not None:
-                return known
-            numbered = self.names[0].isdecimal()  # a table numbered from 1 has no element "0"
-            index = int(text) if re.fullmatch(r"\d{1,9}", text) and not numbered else -1
-        else:
-            index = operator.index(element) if hasattr(element, "__index__") else -1
-        if not 0 <= index < self.order:
-            raise InputError(
-                f"{element!r} is not an element of {self.name}. Give an index from 0 to {self.order - 1}, "
-                f"or a name from {self.names[0]} to {self.names[-1]}."
-            )
-        return index
-
     def multiply(self, *elements: Element) -> int:
+        """The index of the product of some elements, given by index or by name."""
         product = self.identity
         for element in elements:
             product = int(self.table[product, self.element(element)])
@@ -147,29 +130,50 @@ class Group:
 
     def subgroup(self, *generators: Element) -> Int[np.ndarray, " member"]:
         """The sorted elements of the subgroup that `generators` generate."""
-        return self.closure(self.table, np.unique([self.identity, *map(self.element, generators)]))
+        members = np.unique([self.identity, *map(self.element, generators)])
+        return self.closure(self.table, members)
 
-    @staticmethod
-    def closure(table: Int[np.ndarray, "element element"], members: Int[np.ndarray, " _"]) -> Int[np.ndarray, " _"]:
-        """The sorted products, of any length, of some elements that include the identity."""
-        while len(grown := np.flatnonzero(np.bincount(table[np.ix_(members, members)].ravel()))) > len(members):
-            members = grown
-        return grown
+    closure = staticmethod(axioms.closure)
 
     @cached_property
     def element_orders(self) -> Int[np.ndarray, " element"]:
-        orders, powers, everyone = np.zeros(self.order, dtype=int), np.arange(self.order), np.arange(self.order)
+        """For each element g, the least k > 0 with g^k = e."""
+        everyone = np.arange(self.order)
+        orders = np.zeros(self.order, dtype=int)
+        powers = everyone
         for exponent in range(1, self.order + 1):
             orders[(orders == 0) & (powers == self.identity)] = exponent
             powers = self.table[powers, everyone]
         return orders
 
-    def cosets(self, subgroup: Int[np.ndarray, " member"], side: str = "left") -> Int[np.ndarray, " element"]:
-        """A label for each element's left coset gH or right coset Hg, in the order of their first elements."""
+    @cached_property
+    def generators(self) -> tuple[int, ...]:
+        """A few elements that generate the group, highest order first: r and s in D_n."""
+        chosen: list[int] = []
+        reached = {self.identity}
+        for element in np.argsort(-self.element_orders, kind="stable").tolist():
+            if element not in reached:
+                chosen.append(element)
+                reached = set(self.subgroup(*chosen).tolist())
+        return tuple(chosen)
+
+    def cosets(
+        self, subgroup: Int[np.ndarray, " member"], side: Literal["left", "right"] = "left"
+    ) -> Int[np.ndarray, " element"]:
+        """Label each element by its coset.
+
+        Args:
+            subgroup: The elements of H.
+            side: "left" for the cosets gH, and "right" for Hg.
+
+        Returns:
+            Labels from 0, in the order of the cosets' first elements.
+        """
         if side not in ("left", "right"):
             raise InputError(f"A coset's side is 'left' or 'right', not {side!r}.")
         table = self.table if side == "left" else self.table.T
-        return np.unique(table[:, subgroup].min(axis=1), return_inverse=True)[1]
+        first_members = table[:, subgroup].min(axis=1)
+        return np.unique_inverse(first_members).inverse_indices
 
     def classes(self, irrep: str) -> Int[np.ndarray, " element"]:
         """The cosets of an irrep's kernel: elements that it cannot tell apart share a label.
@@ -177,4 +181,17 @@ class Group:
         For 2D_f of D_n the label is index mod g, plus g for a reflection.
         """
         chosen = self.irreps[irrep]
-        return self.cosets(np.flatnonzero(chosen.character > chosen.dimension - 1e-8))
+        kernel = np.flatnonzero(chosen.character > chosen.dimension - 1e-8)  # only the identity matrix has that trace
+        return self.cosets(kernel)
+
+    def listings(self) -> Iterator[Listing]:
+        """The orders in which people list this group's elements, ours first.
+
+        They are tried on someone else's model before any other order, since they fix the irreps' names.
+        """
+        yield "the usual order", np.arange(self.order)
+
+
+def _loosen(name: str) -> str:
+    """A name without its case, spaces and punctuation."""
+    return re.sub(r"[\s^*·{},]", "", name.lower())

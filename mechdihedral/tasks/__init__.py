@@ -1,6 +1,7 @@
 """Multiplication tasks: tokens, labels and splits."""
 
 from mechdihedral.tasks.catalog import (
+    TaskLike,
     alternating,
     cyclic,
     dicyclic,
@@ -12,9 +13,30 @@ from mechdihedral.tasks.catalog import (
     resolve,
     symmetric,
 )
-from mechdihedral.tasks.task import MAX_LENGTH, MAX_ROWS, Task, sample, seeded
+from mechdihedral.tasks.randomness import sample, seeded
+from mechdihedral.tasks.recognition import AtChance, Recognition, Unrecognised, WrongGroup, recognise
+from mechdihedral.tasks.task import MAX_LENGTH, MAX_ROWS, Task
 
 __all__ = [
-    "MAX_LENGTH", "MAX_ROWS", "Task", "alternating", "cyclic", "dicyclic", "dihedral", "from_group", "from_table",
-    "parse", "random_table", "resolve", "sample", "seeded", "symmetric",
-]  # fmt: skip
+    "MAX_LENGTH",
+    "MAX_ROWS",
+    "AtChance",
+    "Recognition",
+    "Task",
+    "TaskLike",
+    "Unrecognised",
+    "WrongGroup",
+    "alternating",
+    "cyclic",
+    "dicyclic",
+    "dihedral",
+    "from_group",
+    "from_table",
+    "parse",
+    "random_table",
+    "recognise",
+    "resolve",
+    "sample",
+    "seeded",
+    "symmetric",
+]

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from mechdihedral.errors import InputError
 from mechdihedral.groups import MAX_ORDER, Element, Group
+from mechdihedral.tasks.randomness import sample, seeded
 
 MAX_LENGTH = 5
 MAX_ROWS = MAX_ORDER**2
@@ -17,9 +18,19 @@ MAX_ROWS = MAX_ORDER**2
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Task:
-    """Predict the product of `length` elements under `table`.
+    """Predict the product of `length` elements under `table`, taken from the left.
 
-    `group` is what the probes analyse against. `table` is that group's, except in the random control.
+    Attributes:
+        name: What results call the task.
+        group: What the probes analyse against.
+        table: `table[a, b]` is the answer for (a, b). It is the group's own, except in the random control.
+        length: The number of factors.
+
+    Example:
+        >>> import mechdihedral as md
+        >>> task = md.tasks.cyclic(3)
+        >>> task.tokens[5], task.labels[5]
+        (tensor([1, 2]), tensor(0))
     """
 
     name: str
@@ -40,6 +51,7 @@ class Task:
 
     @property
     def order(self) -> int:
+        """The number of elements, |G|."""
         return self.group.order
 
     @property
@@ -49,15 +61,17 @@ class Task:
 
     @property
     def is_group(self) -> bool:
+        """Whether the answers are the group's products."""
         return self.table is self.group.table
 
     @cached_property
     def tokens(self) -> Int[Tensor, "row position"]:
         """Every input, row-major: (a, b) is row a·|G| + b."""
-        return torch.cartesian_prod(*[torch.arange(self.order)] * self.length)
+        return all_inputs(self.order, self.length)
 
     @cached_property
     def labels(self) -> Int[Tensor, " row"]:
+        """The answer for each row of `tokens`."""
         products = np.arange(self.order)
         for _ in range(self.length - 1):
             products = self.table[products].ravel()
@@ -65,11 +79,19 @@ class Task:
 
     def rows(self, tokens: Int[Tensor, "batch position"]) -> Int[Tensor, " batch"]:
         """The row of each input. Tokens after the factors, such as "=", are ignored."""
-        places = self.order ** torch.arange(self.length - 1, -1, -1, device=tokens.device)
-        return (tokens[:, : self.length] * places).sum(dim=1)
+        exponents = torch.arange(self.length - 1, -1, -1, device=tokens.device)
+        factors = tokens[:, : self.length]
+        return (factors * self.order**exponents).sum(dim=1)
 
     def encode(self, *elements: Element) -> Int[Tensor, "1 position"]:
-        """One input as a batch of tokens, from indices or names."""
+        """One input as a batch of tokens.
+
+        Args:
+            elements: The factors, as indices or names.
+
+        Raises:
+            InputError: There are too few or too many, or one is no element.
+        """
         if len(elements) != self.length:
             raise InputError(f"{self} takes {self.length} elements, not {len(elements)}.")
         return torch.tensor([[self.group.element(element) for element in elements]])
@@ -79,30 +101,34 @@ class Task:
         return torch.nn.functional.pad(tokens, (0, 1), value=self.order)
 
     def same_table(self, other: "Task") -> bool:
+        """Whether two tasks multiply alike, whatever their names and lengths."""
         return np.array_equal(self.table, other.table)
 
     def sample(self, most: int) -> Int[np.ndarray, " _"]:
-        """A fixed choice of rows."""
+        """Every row, or a fixed choice of `most`."""
         return sample(self.size, most)
 
     def train_size(self, train_fraction: float) -> int:
         """The number of training rows. Each side of the split gets at least one."""
         if not 0 < train_fraction < 1:
             raise InputError(f"train_fraction must lie between 0 and 1, not {train_fraction}.")
-        return min(max(int(self.size * train_fraction), 1), self.size - 1)
+        wanted = int(self.size * train_fraction)
+        return min(max(wanted, 1), self.size - 1)
 
     def split(self, seed: int, train_fraction: float = 0.9) -> Bool[np.ndarray, " row"]:
-        """Which rows are for training."""
-        return seeded(seed, "split").permutation(self.size) < self.train_size(train_fraction)
+        """Draw the training rows.
+
+        Args:
+            seed: The same seed gives the same split.
+            train_fraction: The share of the rows to train on.
+
+        Returns:
+            For each row, whether it is for training.
+        """
+        places = seeded(seed, "split").permutation(self.size)
+        return places < self.train_size(train_fraction)
 
 
-def seeded(seed: int, purpose: str) -> np.random.Generator:
-    """A random stream for one purpose, independent of the seed's other streams and of global state."""
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise InputError(f"A seed is a whole number from 0 up, not {seed!r}.")
-    return np.random.default_rng([*purpose.encode(), seed])
-
-
-def sample(count: int, most: int) -> Int[np.ndarray, " _"]:
-    """All of range(count), or a fixed sample of `most`, in order."""
-    return np.arange(count) if count <= most else np.sort(seeded(0, "sample").choice(count, most, replace=False))
+def all_inputs(order: int, length: int) -> Int[Tensor, "row position"]:
+    """Every sequence of `length` tokens below `order`, row-major."""
+    return torch.cartesian_prod(*[torch.arange(order)] * length)

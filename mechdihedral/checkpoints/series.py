@@ -1,0 +1,126 @@
+"""The checkpoints of one training run, by step."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from jaxtyping import Bool, Shaped
+
+from mechdihedral import tasks
+from mechdihedral.checkpoints import foreign
+from mechdihedral.checkpoints.configs import Config, ConfigLike
+from mechdihedral.checkpoints.loading import given_configs, read_native
+from mechdihedral.checkpoints.steps import Member, SeriesLike, find_members
+from mechdihedral.checkpoints.stored import Stored
+from mechdihedral.errors import InputError
+from mechdihedral.notes import Note
+from mechdihedral.tasks import Recognition, Task, TaskLike
+from mechdihedral.tasks.recognition import MIN_ACCURACY
+
+
+@dataclass(frozen=True, kw_only=True)
+class Series:
+    """One model at several steps of its training, in this project's order.
+
+    Attributes:
+        members: By step, in rising order.
+        notes: How they were read, and any doubt about the steps.
+        train_mask: The training rows, if this project trained the model.
+        recognition: The group and order that a foreign run's last member showed.
+    """
+
+    members: dict[int, Stored]
+    notes: tuple[Note, ...] = ()
+    train_mask: Bool[np.ndarray, " row"] | None = None
+    recognition: Recognition | None = None
+
+    @property
+    def last(self) -> Stored:
+        """The member that has trained longest."""
+        return self.members[max(self.members)]
+
+    @property
+    def task(self) -> Task:
+        """What every member is judged on."""
+        return self.last.task
+
+    def relabel_rows(self, values: Shaped[np.ndarray, " row"]) -> Shaped[np.ndarray, " row"]:
+        """A value for each input, such as the authors' training mask, from their element order into ours."""
+        return values if self.recognition is None else self.recognition.relabel_rows(values)
+
+
+def read_series(
+    source: SeriesLike,
+    group: TaskLike | None = None,
+    *,
+    config: ConfigLike | None = None,
+    activation: str | None = None,
+    min_accuracy: float = MIN_ACCURACY,
+) -> Series:
+    """Read the checkpoints of one run.
+
+    The last is read as `load` reads it. The others, which may be at chance, take its group, order and settings.
+    A step comes from a file's name, or else from a step or epoch that the file records.
+
+    Args:
+        source: A folder, some paths, a dict from steps to paths, or one file that holds a list of state dicts or
+            this project's snapshots.
+        group: As in `load`.
+        config: As in `load`.
+        activation: As in `load`.
+        min_accuracy: As in `load`; it applies to the last member.
+
+    Raises:
+        InputError: There are no checkpoints, they are not of one run, or `load` would refuse the last.
+    """
+    expected = None if group is None else tasks.resolve(group)
+    given = given_configs(config, activation)
+    members, notes = find_members(source)
+    *earlier, last = members.values()
+    if last.state is None and not earlier:
+        return _from_snapshots(read_native(last.contents, expected, given), last.contents.path)
+    series = _read_members(members, expected, given, min_accuracy)
+    return replace(series, notes=(*series.notes, *notes))
+
+
+def _from_snapshots(final: Stored, path: Path) -> Series:
+    if final.run is None or not final.run.snapshots:
+        raise InputError(f"{path} holds no earlier weights. Train with snapshots=, or give several files.")
+    members = {}
+    for step, arrays in final.run.snapshots.items():
+        weights = {name: torch.from_numpy(array) for name, array in arrays.items()}
+        members[step] = replace(final, weights=weights, run=None)
+    if not final.run.edited:  # the final weights are then those of the last step
+        members[int(final.run.history[-1]["step"])] = final
+    return Series(members=members, notes=final.run.warnings, train_mask=final.run.train_mask)
+
+
+def _read_members(members: dict[int, Member], expected: Task | None, given: list[Config], least: float) -> Series:
+    last = members[max(members)]
+    if len({member.state is None for member in members.values()}) > 1:
+        raise InputError("Some of the files are this project's and some are not; a series is of one run.")
+    if last.state is None:
+        return _read_native_members(members, expected, given)
+    interpretation = foreign.interpret(last.contents, last.state, given, expected, least)
+    stored = {}
+    for step, member in members.items():
+        assert member.state is not None
+        try:
+            stored[step] = interpretation.stored() if member is last else interpretation.apply(member.state)
+        except InputError as error:
+            raise InputError(f"{member.contents.path}: {error}") from error
+    return Series(members=stored, notes=stored[max(stored)].notes, recognition=interpretation.fit.found)
+
+
+def _read_native_members(members: dict[int, Member], expected: Task | None, given: list[Config]) -> Series:
+    stored = {step: read_native(member.contents, expected, given) for step, member in members.items()}
+    last = stored[max(stored)]
+    for step, each in stored.items():
+        is_same_task = each.task.same_table(last.task) and each.task.length == last.task.length
+        if not is_same_task or each.architecture != last.architecture:
+            raise InputError(
+                f"{members[step].contents.path} holds the {each.architecture} on {each.task}, which differs from the "
+                "last member; a series is of one run."
+            )
+    return Series(members=stored, notes=last.notes, train_mask=None if last.run is None else last.run.train_mask)

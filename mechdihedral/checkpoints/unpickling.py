@@ -1,0 +1,182 @@
+"""Reading a pickle as data. Nothing that it names is imported or called.
+
+`torch.load(weights_only=True)` refuses a whole file for one config object, NumPy scalar or newer pickle protocol.
+Here every name in the pickle gets a stand-in that only records what it was given. The records then become tensors,
+numbers, text, lists and dicts.
+"""
+
+import pickle
+from collections.abc import Iterable
+from io import BytesIO
+from pathlib import PurePosixPath
+from typing import Any, Self
+from zipfile import ZipFile
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mechdihedral.errors import InputError
+
+OWN_RECORD = "mechdihedral"  # where this project's models describe themselves in a state dict's `_metadata`
+STORAGE_TYPES = {
+    "DoubleStorage": torch.float64,
+    "FloatStorage": torch.float32,
+    "HalfStorage": torch.float16,
+    "BFloat16Storage": torch.bfloat16,
+    "ComplexDoubleStorage": torch.complex128,
+    "ComplexFloatStorage": torch.complex64,
+    "LongStorage": torch.int64,
+    "IntStorage": torch.int32,
+    "ShortStorage": torch.int16,
+    "CharStorage": torch.int8,
+    "ByteStorage": torch.uint8,
+    "BoolStorage": torch.bool,
+}
+
+Data = Any  # what a file holds: tensors, numbers and text, in lists and dicts
+
+
+class Code(str):
+    """The name of a pickled class, function or module, in its place."""
+
+
+class Record:
+    """What a pickle would have built. Each name in the pickle is a subclass."""
+
+    package = ""
+    arguments: tuple[Data, ...]
+    state: Data
+    items: dict[Data, Data]
+
+    def __new__(cls, *arguments: object, **_: object) -> Self:
+        """Keep the arguments. A pickle may make an object without calling `__init__`."""
+        record = super().__new__(cls)
+        record.arguments = arguments
+        record.state = None
+        record.items = {}
+        return record
+
+    def __call__(self, *arguments: object) -> "Record":
+        """A record may stand for a function that the pickle goes on to call."""
+        return Record(*arguments)
+
+    def __setstate__(self, state: object) -> None:
+        self.state = state
+
+    def __setitem__(self, key: object, value: object) -> None:
+        self.items[key] = value
+
+    def extend(self, values: Iterable[object]) -> None:
+        """A record may stand for a kind of list."""
+        self.items |= dict(enumerate(values, start=len(self.items)))
+
+
+class _Recorder(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> type[Record]:
+        return type(name, (Record,), {"package": module.partition(".")[0]})
+
+    def persistent_load(self, reference: object) -> object:
+        return reference
+
+
+def from_archive(archive: ZipFile, member: str) -> Data:
+    """The data of a `torch.save` archive, whose pickle is the file `member`."""
+    records = _Recorder(BytesIO(archive.read(member))).load()
+    folder = PurePosixPath(member).parent / "data"
+    storages = {PurePosixPath(name).name: name for name in archive.namelist() if PurePosixPath(name).parent == folder}
+    return _Converter({key: bytearray(archive.read(name)) for key, name in storages.items()}).convert(records)
+
+
+def from_pickle(content: bytes) -> Data:
+    """The data of a bare pickle, such as a dict of NumPy arrays."""
+    return _Converter({}).convert(_Recorder(BytesIO(content)).load())
+
+
+class _Converter:
+    """Turns records into data, given the bytes of each tensor storage."""
+
+    def __init__(self, storages: dict[str, bytearray]) -> None:
+        self._storages = storages
+        self._done: dict[int, Data] = {}  # by the id of each record or container
+
+    def convert(self, node: object) -> Data:
+        if isinstance(node, type):
+            return Code(node.__name__)
+        if not isinstance(node, Record | dict | list | tuple):
+            return node
+        if id(node) not in self._done:
+            self._done[id(node)] = None  # what an object sees of itself, if it holds itself
+            self._done[id(node)] = self._convert_once(node)
+        return self._done[id(node)]
+
+    def _convert_once(self, node: Record | dict[Data, Data] | list[Data] | tuple[Data, ...]) -> Data:
+        if isinstance(node, dict):
+            return self._mapping(node)
+        if not isinstance(node, Record):
+            return [self.convert(item) for item in node]
+        name = type(node).__name__
+        if node.package == "torch" and name.startswith(("_rebuild", "_load_from_bytes")):
+            return self._tensor(name, node.arguments)
+        if node.package == "numpy" and name in ("scalar", "_reconstruct", "_frombuffer"):
+            return _from_numpy(name, node)
+        return self._object(name, node)
+
+    def _mapping(self, items: dict[Data, Data]) -> dict[Data, Data]:
+        return {self._key(key): self.convert(value) for key, value in items.items()}
+
+    def _key(self, key: object) -> int | str:
+        converted = self.convert(key)
+        return converted if isinstance(converted, int | str) else str(converted)
+
+    def _tensor(self, name: str, arguments: tuple[Data, ...]) -> Tensor:
+        if name.startswith("_rebuild_parameter"):
+            return self.convert(arguments[0])
+        if name != "_rebuild_tensor_v2":
+            raise InputError("It holds tensors in a form that is not read. Save plain ones, with torch.save.")
+        (_, storage_type, key, *_), offset, shape, strides, *_ = arguments
+        dtype = STORAGE_TYPES[storage_type.__name__]
+        if 0 in shape:
+            return torch.zeros(shape, dtype=dtype)
+        return torch.frombuffer(self._storages[key], dtype=dtype).as_strided(shape, strides, offset)
+
+    def _object(self, name: str, record: Record) -> Data:
+        """A config becomes the dict of its attributes, and an enum's member its value."""
+        attributes = record.state if isinstance(record.state, dict) else {}
+        if "_parameters" in attributes:  # a torch module. As a config's activation, its name is all that matters
+            is_approximate = attributes.get("approximate") == "tanh"
+            return Code(f"{name}_tanh" if is_approximate else name)
+        if record.items:
+            return self._mapping(record.items) | self._own_record(attributes)
+        if attributes:
+            return self._mapping(attributes)
+        return self.convert(record.arguments[0]) if len(record.arguments) == 1 else Code(name)
+
+    def _own_record(self, attributes: dict[Data, Data]) -> dict[str, Data]:
+        """From a state dict's `_metadata`, which has an entry for each module."""
+        by_module = self.convert(attributes.get("_metadata"))
+        entries = by_module.values() if isinstance(by_module, dict) else []
+        for entry in entries:
+            if isinstance(entry, dict) and OWN_RECORD in entry:
+                return {OWN_RECORD: entry[OWN_RECORD]}
+        return {}
+
+
+def _from_numpy(name: str, record: Record) -> Data:
+    """A NumPy scalar as a Python one, and an array of numbers as a tensor."""
+    if name == "scalar":
+        dtype, content = record.arguments
+        shape, is_fortran = (), False
+    elif name == "_frombuffer":
+        content, dtype, shape, order, *_ = record.arguments
+        is_fortran = order == "F"
+    else:
+        _, shape, dtype, is_fortran, content = record.state
+    _, byte_order, *_ = dtype.state
+    element = np.dtype(byte_order + dtype.arguments[0])
+    if element.kind not in "biufU" or (element.kind == "U" and shape):
+        return Code("ndarray")
+    if isinstance(content, Record):  # protocol 2 writes bytes as text
+        content = content.arguments[0].encode("latin1") if content.arguments else b""
+    array = np.frombuffer(content, element).reshape(shape, order="F" if is_fortran else "C")
+    return torch.tensor(array.astype(element.newbyteorder("="))) if shape else array.item()

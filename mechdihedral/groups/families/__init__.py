@@ -1,0 +1,1 @@
+"""The built-in families of groups. Each file registers its own."""

@@ -1,0 +1,165 @@
+"""From rows of cells to a group: finding the table among titles and notes, and its headers."""
+
+import re
+from collections import Counter
+from contextlib import suppress
+
+import numpy as np
+
+from mechdihedral.errors import InputError
+from mechdihedral.groups.axioms import check_order
+from mechdihedral.groups.group import Group
+from mechdihedral.groups.tables import from_table
+
+SURROUNDINGS = 50  # the rows or columns that headers, a margin, a title and notes may add to a table
+WHOLE_NUMBER = re.compile(r"\d{1,9}([.,]0*)?|\d(\.\d+)?[eE]\+0\d")
+
+Rows = dict[int, list[str]]  # the cells, by line number
+
+
+def check_count(count: int) -> None:
+    """Refuse a table with this many rows or columns, if they are too many, before the rest is read."""
+    check_order("The table", count - SURROUNDINGS)
+
+
+def without_trailing_blanks(row: list[str]) -> list[str]:
+    """A row up to its last cell that holds something."""
+    end = len(row)
+    while end and not row[end - 1].strip():
+        end -= 1
+    return row[:end]
+
+
+def modal_width(rows: Rows) -> int:
+    """The length of the rows that hold most of the cells."""
+    counts = Counter(map(len, rows.values()))
+    return max(counts, key=lambda width: (counts[width] * width, width), default=0)
+
+
+def to_group(rows: Rows, name: str) -> Group:
+    """The group whose table lies in `rows`, with or without headers.
+
+    Raises:
+        InputError: The cells are no group's table. The message names the line or the elements.
+    """
+    block = _cut_out(rows)
+    width = modal_width(block)
+    check_order("The table", min(width, len(block)) - 1)
+    block = _tidied(block, width)
+    has_top, has_left = _find_headers(list(block.values()))
+    numbers = list(block)
+    top = block[numbers[0]]
+    if has_top:
+        del block[numbers[0]]
+    left = [row[0] for row in block.values()]
+    if has_left:
+        top = top[1:]
+        block = {number: row[1:] for number, row in block.items()}
+
+    if has_top and has_left:
+        return _from_names(block, left, top, name)
+    if has_top:
+        return _from_names(block, top, top, name)
+    if has_left:
+        return _from_names(block, left, left, name)
+    return _without_headers(block, left, top, name)
+
+
+def _cut_out(rows: Rows) -> Rows:
+    """The table without a title above, notes below or a margin to its left."""
+    least_filled = max(modal_width(rows) / 2, 1)
+    full = [number for number, row in rows.items() if len(row) - row.count("") > least_filled]
+    if not full:
+        raise InputError("It holds no table; separate the cells with commas, semicolons, tabs or spaces.")
+    above = {number: row for number, row in rows.items() if number < full[0]}
+    below = {number: row for number, row in rows.items() if number > full[-1]}
+    if _holds_a_table(above) or _holds_a_table(below):
+        raise InputError("It holds more than one table. Keep one in a file.")
+    block = {number: row for number, row in rows.items() if full[0] <= number <= full[-1]}
+    margin = min(_indent(row) for row in block.values())
+    return {number: row[margin:] for number, row in block.items()}
+
+
+def _holds_a_table(rows: Rows) -> bool:
+    with suppress(InputError):
+        to_group(rows, "")
+        return True
+    return False
+
+
+def _indent(row: list[str]) -> int:
+    return next(place for place, cell in enumerate(row) if cell.strip())
+
+
+def _tidied(block: Rows, width: int) -> Rows:
+    """Rows of one length, with each element spelled one way."""
+    spellings = {text: _spelling(text) for text in set().union(*block.values())}
+    tidy = {number: [spellings[text] for text in row] for number, row in block.items()}
+    first = next(iter(tidy.values()))
+    if len(first) == width - 1:  # a header without a corner
+        first.insert(0, "")
+    for number, row in tidy.items():
+        if len(row) != width:
+            raise InputError(f"Line {number} has {len(row)} cells, where the others have {width}.")
+    if abs(len(tidy) - width) > 1:
+        raise InputError(f"It has {len(tidy)} rows of {width} cells; a multiplication table is square.")
+    return tidy
+
+
+def _spelling(text: str) -> str:
+    """Spreadsheets and NumPy write 3 as 3.0 or 3.000e+00."""
+    text = text.strip()
+    if not WHOLE_NUMBER.fullmatch(text):
+        return text
+    value = float(text.replace(",", "."))
+    return str(int(value)) if value.is_integer() else text
+
+
+def _find_headers(grid: list[list[str]]) -> tuple[bool, bool]:
+    """Whether the first row holds headers, and whether the first column does."""
+    height = len(grid)
+    width = len(grid[0])
+    if height != width:
+        return height > width, height < width
+    # Without headers, the corner's element occurs in every later row, and nowhere else in the first row or column.
+    edge = {*grid[0][1:], *(row[0] for row in grid[1:])}
+    inner: Counter[str] = Counter()
+    for row in grid[1:]:
+        inner.update(row[1:])
+    most_off_edge = max((count for text, count in inner.items() if text not in edge), default=0)
+    has_both = width > 2 and most_off_edge < (width - 1) / 2
+    return has_both, has_both
+
+
+def _without_headers(body: Rows, first_column: list[str], first_row: list[str], name: str) -> Group:
+    used = set().union(*body.values())
+    numbers = {text for text in used if text.isdecimal()}
+    if len(numbers) > len(used) / 2:
+        for number, row in body.items():
+            strays = [text for text in row if text not in numbers]
+            if strays:
+                raise InputError(f"Line {number} holds {strays[0]!r} among the numbers; put the product there.")
+        return from_table(np.array(list(body.values()), dtype=np.int64), name=name)
+    if first_row != first_column and set(first_row) >= used:
+        raise InputError("A table of names needs headers, or else the identity's row and column first.")
+    return _from_names(body, first_column, first_row, name)
+
+
+def _from_names(body: Rows, row_names: list[str], column_names: list[str], name: str) -> Group:
+    index = {text: place for place, text in enumerate(row_names)}
+    for number, row in body.items():
+        unknown = [text for text in row if text not in index]
+        if unknown:
+            shown = row_names if len(row_names) <= 4 else [*row_names[:4], "…"]
+            raise InputError(
+                f"Closure fails on line {number}: {unknown[0]!r} is not one of the {len(row_names)} elements "
+                f"{', '.join(shown)}. Check for a typo, or a missing row or column."
+            )
+    extra_columns = Counter(column_names) - Counter(set(row_names))
+    extra_rows = Counter(row_names) - Counter(set(column_names))
+    if extra_columns or extra_rows:
+        odd = next(iter(extra_columns or extra_rows))
+        raise InputError(f"The row and column headers must list the same elements once each, but differ at {odd!r}.")
+    table = np.array([[index[text] for text in row] for row in body.values()])
+    in_row_order = np.argsort([index[text] for text in column_names])
+    return from_table(table[:, in_row_order], row_names, name)

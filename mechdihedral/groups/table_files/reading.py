@@ -1,0 +1,60 @@
+"""Opening a table file of any kind."""
+
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+
+from mechdihedral.errors import InputError
+from mechdihedral.files import PathLike
+from mechdihedral.groups.group import Group
+from mechdihedral.groups.table_files import cells, lists, text, workbooks
+from mechdihedral.groups.tables import from_table
+
+MAX_BYTES = 100_000_000
+OTHER_WORKBOOKS = (".xls", ".ods", ".numbers")
+
+
+def read_table(path: PathLike) -> Group:
+    """The group whose multiplication table a file holds.
+
+    Args:
+        path: A `.npy` array, an `.xlsx` workbook, `.json`, or UTF-8 text: CSV, Markdown, LaTeX, or what GAP, NumPy
+            and SymPy print. Row a, column b holds a·b, as a number from 0 or 1 or as a name.
+
+    Returns:
+        The group, in the table's own order and named after the file.
+
+    Raises:
+        InputError: The file holds no table, more than one, or one that is no group's.
+    """
+    file = Path(path).expanduser()
+    if not file.is_file():
+        raise InputError(f"There is no file {file}.")
+    if file.stat().st_size > MAX_BYTES:
+        raise InputError(f"{file} is too large: the limit for a table file is {MAX_BYTES // 10**6} MB.")
+    try:
+        return _read(file)
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{file} is not UTF-8 text; save it as 'CSV UTF-8'.") from error
+    except json.JSONDecodeError as error:
+        raise InputError(f"{file} is not JSON ({error}); mend that place.") from error
+    except (ValueError, EOFError, csv.Error) as error:
+        raise InputError(f"{file} is not a table of numbers or names ({error}); save it again.") from error
+
+
+def _read(file: Path) -> Group:
+    suffix = file.suffix.lower()
+    if suffix == ".npy":
+        return from_table(np.load(file, allow_pickle=False, mmap_mode="r"), name=file.stem)
+    if suffix in (".xlsx", ".xlsm"):
+        return cells.to_group(workbooks.read_rows(file), file.stem)
+    if suffix in OTHER_WORKBOOKS:
+        raise InputError(f"A {suffix} workbook cannot be read; save it as .xlsx or as 'CSV UTF-8'.")
+    content = file.read_text(encoding="utf-8-sig")
+    if suffix == ".json":
+        return lists.from_json(content, file.stem)
+    return cells.to_group(text.read_rows(content), file.stem)

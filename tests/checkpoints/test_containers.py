@@ -1,0 +1,136 @@
+"""The ways in which people wrap, prefix and pickle their weights."""
+
+import enum
+import pickle
+from argparse import Namespace
+from collections import OrderedDict, defaultdict
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import save_file
+from theirs import logits_of, lookup_logits, lookup_mlp, saved
+
+import mechdihedral as md
+from mechdihedral import InputError, groups
+from mechdihedral.checkpoints import read, read_state_dict
+
+STATE = lookup_mlp(groups.Dihedral(3).table)
+EARLY = {name: torch.ones_like(tensor) for name, tensor in STATE.items()}
+OPTIMISER = {"state": {0: {"exp_avg": torch.ones(2, 2)}}, "param_groups": [{"eps": 1e-8, "lr": 0.1}]}
+
+
+class Bomb:
+    def __init__(self, path):
+        self.path = path
+
+    def __reduce__(self):
+        return Path.touch, (self.path,)
+
+
+class Act(enum.Enum):
+    GELU = "gelu"
+
+
+class AttributeDict(dict):
+    pass
+
+
+def prefixed(prefix):
+    return {prefix + name: tensor for name, tensor in STATE.items()}
+
+
+WRAPPED = {
+    "any key": {"model_state": STATE, "optimizer": OPTIMISER},
+    "an unheard-of key": {"theta": STATE, "opt": OPTIMISER, "inputs": torch.ones(3, 3)},
+    "two deep": {"trainer": {"net": OrderedDict(STATE)}},
+    "a tuple": (STATE, OPTIMISER, 100),
+    "the usual key among others": {"ema": EARLY, "model": STATE},
+    "beside earlier ones": {"model": STATE, "checkpoints": [EARLY, EARLY]},
+    "only a list": {"state_dicts": [EARLY, STATE]},
+    "by step": {1000: STATE, 50: EARLY},
+    "DataParallel": prefixed("module."),
+    "compile": prefixed("_orig_mod."),
+    "Lightning": {"state_dict": prefixed("model.")},
+    "all three": prefixed("module._orig_mod.model.net."),
+    "parameters": {name: torch.nn.Parameter(tensor) for name, tensor in STATE.items()},
+    "views": {name: torch.cat([tensor, tensor]).T.contiguous().T[len(tensor) :] for name, tensor in STATE.items()},
+    "bfloat16": {name: tensor.bfloat16() for name, tensor in STATE.items()},
+    "NumPy": {
+        "model": STATE,
+        "loss": np.float32(0.1),
+        "epoch": np.int64(3),
+        "curve": np.ones((2, 3)).T,
+        "no": np.ones(0),
+    },
+    "objects": {"model": STATE, "args": Namespace(out=Path("x"), device=torch.device("cpu")), "log": defaultdict(list)},
+    "random states": {"model": STATE, "old": np.random.RandomState(0).get_state(), "new": np.random.default_rng(0)},
+}
+
+
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+@pytest.mark.parametrize("form", WRAPPED)
+def test_the_state_dict_is_found(form, protocol, tmp_path):
+    stored = read(saved(WRAPPED[form], tmp_path / "theirs.pt", pickle_protocol=protocol))
+    assert stored.task.name == "D3"
+    assert torch.equal(stored.weights["embed.W_E"], torch.stack([STATE["W_x"], STATE["W_y"]]))
+    assert torch.equal(stored.weights["unembed.W_U"], STATE["W_U"])
+
+
+def test_other_formats(tmp_path):
+    arrays = {name: tensor.numpy() for name, tensor in STATE.items()}
+    np.savez(tmp_path / "a.npz", **arrays)
+    (tmp_path / "b.pkl").write_bytes(pickle.dumps({"params": arrays}))
+    saved({"model": STATE}, tmp_path / "c.pt", _use_new_zipfile_serialization=False)
+    save_file(STATE, tmp_path / "d.bin")
+    for path in tmp_path.iterdir():
+        found = read_state_dict(path)
+        assert found.keys() == STATE.keys() and all(torch.equal(found[name], STATE[name]) for name in STATE)
+
+
+def test_several_state_dicts_need_a_key(tmp_path):
+    path = saved({"start": EARLY, "end": STATE}, tmp_path / "theirs.pt")
+    with pytest.raises(InputError, match=r"several state dicts \(start, end\).*key="):
+        read(path)
+    assert read(path, key="end").task.name == "D3"
+    with pytest.raises(InputError, match="Choose from: start, end"):
+        read(path, key="middle")
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        Namespace(activation="gelu"),
+        Namespace(activation=Act.GELU),
+        Namespace(activation=np.str_("gelu")),
+        {"model": {"act": torch.nn.GELU}},
+        {"act_fn": torch.nn.GELU()},
+        {"act_fn": torch.nn.functional.gelu},
+        AttributeDict(act_type="GeLU"),
+    ],
+    ids=range(7),
+)
+def test_a_pickled_configs_plain_settings_are_used(config, tmp_path):
+    model = md.load(saved({"weights": STATE, "cfg": config}, tmp_path / "theirs.pt"))
+    assert torch.allclose(logits_of(model), lookup_logits(STATE, torch.nn.functional.gelu), atol=1e-5)
+    assert "activation gelu (from the config in the file)" in model.notes[0]
+
+
+@pytest.mark.parametrize("is_zip", [True, False])
+def test_pickled_code_is_never_run(is_zip, tmp_path):
+    bomb = Bomb(tmp_path / "ran")
+    for data in ({"model": bomb}, torch.nn.Linear(2, 2)):
+        with pytest.raises(InputError, match="pickled code"):
+            md.load(saved(data, tmp_path / "theirs.pt", _use_new_zipfile_serialization=is_zip))
+    assert read(saved({"model": STATE, "extra": bomb}, tmp_path / "theirs.pt")).task.name == "D3"
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_file_cut_short_or_diverged_says_so(tmp_path):
+    path = saved(STATE, tmp_path / "theirs.pt")
+    path.write_bytes(path.read_bytes()[:-200])
+    with pytest.raises(InputError, match="cut short"):
+        read(path)
+    with pytest.raises(InputError, match="theirs.pt: It has NaN"):
+        read(saved(STATE | {"W": STATE["W"] / 0}, path))

@@ -1,0 +1,103 @@
+"""From a table of answers to a group and an order."""
+
+import numpy as np
+import pytest
+import torch
+from theirs import relabelled
+
+from mechdihedral import groups, tasks
+
+
+def scrambled(name, wrong=0.0, seed=0):
+    """A group's table in a random order, with a share of its cells made wrong."""
+    random = np.random.default_rng(seed)
+    group = groups.by_name(name)
+    table = relabelled(group.table, random.permutation(group.order))
+    cells = random.choice(table.size, int(wrong * table.size), replace=False)
+    table.flat[cells] = (table.flat[cells] + random.integers(1, group.order, len(cells))) % group.order
+    return table
+
+
+@pytest.mark.parametrize("wrong", [0, 0.03, 0.09])
+@pytest.mark.parametrize(
+    "name", ["C7", "C12", "D4", "D18", "S4", "A5", "S5", "Q8", "Dic3", "C3xD3", "C2xC4xC4", "C2xQ8"]
+)
+def test_any_order_with_a_few_wrong_cells(name, wrong):
+    for seed in range(3):
+        table = scrambled(name, wrong, seed)
+        for expected in (None, name):
+            found = tasks.recognise(table, expected)
+            agrees = table[np.ix_(found.order, found.order)] == found.order[found.task.table]
+            assert found.task.name == name
+            assert (~agrees).sum() == int(wrong * table.size) and found.accuracy == agrees.mean()
+
+
+def test_an_element_that_the_model_never_learned():
+    table = scrambled("D18")
+    table[5] = table[6]
+    assert tasks.recognise(torch.tensor(table)).accuracy == pytest.approx(35 / 36)
+
+
+def test_a_known_order_fixes_the_frequencies_names_unless_another_fits_better():
+    table = groups.Cyclic(97).table.copy()
+    table[1, 1] = 0
+    assert not tasks.recognise(table).relabelled
+    swapped = relabelled(groups.Cyclic(97).table, [*range(95), 96, 95])  # over 90% like the usual table
+    found = tasks.recognise(swapped, "C97")
+    assert found.accuracy == 1 and found.order.tolist() == [*range(95), 96, 95]
+
+
+def test_groups_whose_elements_have_the_same_orders_are_told_apart():
+    with pytest.raises(tasks.WrongGroup, match="table of C2xQ8, not C4xC4"):
+        tasks.recognise(scrambled("C2xQ8"), "C4xC4")
+
+
+def test_a_group_without_a_name_keeps_the_models_order():
+    pairs = [(m, t) for m in (1, 2, 4) for t in range(7)]
+    table = np.array([[pairs.index((m * n % 7, (m * u + t) % 7)) for n, u in pairs] for m, t in pairs])
+    found = tasks.recognise(table)
+    assert found.task.name == "order-21 group" and np.array_equal(found.task.table, table)
+    with pytest.raises(tasks.WrongGroup, match="another group than C21"):
+        tasks.recognise(table, "C21")
+
+
+@pytest.mark.parametrize("size", [6, 12, 36, 59])
+def test_noise_is_at_chance(size):
+    noise = [np.random.default_rng(seed).integers(size, size=(size, size)) for seed in range(5)]
+    for table in (*noise, np.zeros((size, size), dtype=int), np.indices((size, size))[0]):
+        for expected in (None, f"C{size}"):
+            with pytest.raises(tasks.AtChance):
+                tasks.recognise(table, expected)
+        assert not tasks.recognise(table, f"C{size}", min_accuracy=0).relabelled
+
+
+def test_a_memoriser_is_not_told_to_check_its_group():
+    random = np.random.default_rng(0)
+    table = np.where(random.random((36, 36)) < 0.4, groups.Dihedral(18).table.T, random.integers(36, size=(36, 36)))
+    for expected in (None, "D18", "C36"):
+        with pytest.raises(
+            tasks.Unrecognised, match=r"only 4\d.\d\d% of D18, in the order r\^k·s: it may have memorised"
+        ):
+            tasks.recognise(table, expected)
+    assert tasks.recognise(table, "D18", min_accuracy=0).description == "the order r^k·s"
+
+
+def test_too_many_faults_in_an_unknown_order_are_not_called_chance():
+    table = scrambled("D18", wrong=0.26)
+    with pytest.raises(tasks.Unrecognised, match="too many faults") as error:
+        tasks.recognise(table)
+    assert not isinstance(error.value, tasks.AtChance)
+
+
+def test_subtraction_is_no_group():
+    with pytest.raises(tasks.Unrecognised, match="such as a − b"):
+        tasks.recognise(np.subtract.outer(range(11), range(11)) % 11)
+
+
+def test_longer_products_and_their_rows():
+    task = tasks.dihedral(3, length=3)
+    mirrored = np.array([0, 1, 2, 3, 5, 4])
+    answers = mirrored[task.labels.numpy().reshape(6, 6, 6)[np.ix_(mirrored, mirrored, mirrored)]]
+    found = tasks.recognise(answers)
+    assert (found.task.name, found.task.length) == ("D3", 3)
+    assert np.array_equal(found.relabel_rows(answers.ravel()), found.order[task.labels])

@@ -27,6 +27,7 @@ class Opening:
     config: Annotated[Path | None, Option(help="A file of its settings. Default: one in or beside it.")] = None
     activation: Annotated[str | None, Option(help="Its activation, such as relu, gelu or quadratic.")] = None
     min_accuracy: Annotated[float | None, Option(help="What it must score to be believed. Default: 0.9.")] = None
+    key: Annotated[str | None, Option(help="Which state dict, if it holds several.")] = None
     device: Device = "cpu"
     position: Annotated[int, Option(help="The token position to read.")] = -1
     order: Annotated[int | None, Option(min=1, help="Of the fits: 2 adds (ρ, ρ) blocks. Default: as needed.")] = None
@@ -42,7 +43,7 @@ class Opening:
     def read(self, file: Path) -> "Stored":
         """The file's contents, short of building the model."""
         md.models.find_device(self.device)
-        return md.checkpoints.read(file, self.group, **self.settings)
+        return md.checkpoints.read(file, self.group, key=self.key, **self.settings)
 
     @property
     def options(self) -> "Options":

@@ -1,5 +1,5 @@
 """The paper's figures and tables, with its values beside ours."""
 
-from mechdihedral.paper.reproduce import Reproduced, reproduce
+from mechdihedral.paper.reproduction import Reproduced, reproduce
 
 __all__ = ["Reproduced", "reproduce"]

@@ -7,6 +7,7 @@ from statistics import fmean
 from mechdihedral.paper import reported
 from mechdihedral.paper.experiment import MLP, TRANSFORMER, Experiment, Findings, Need, Scope, all_clusters
 from mechdihedral.paper.sample import PLANAR, Claim, Comparison, Sample, column
+from mechdihedral.results import Row
 from mechdihedral.viz import aggregates
 
 # What a column is called in a table, where that is not its name.
@@ -46,7 +47,7 @@ def substitution(sample: Sample, paper: Claim) -> Comparison:
 def two_layers(scope: Scope) -> list[Need]:
     """The two-layer MLP; the authors' two-layer transformer, with and without a schedule; and one of two blocks."""
     transformer = partial(scope.need, seeds=3, arch="transformer")
-    scheduled = {"schedule": "cosine"} if scope.recipe == "paper" else {}  # `fast` has a schedule of its own
+    scheduled: Row = {"schedule": "cosine"} if scope.recipe == "paper" else {}  # `fast` has a schedule of its own
     return [
         scope.need(MLP, seeds=12, layers=2),
         transformer(TRANSFORMER, mlp_layers=2, **scheduled),

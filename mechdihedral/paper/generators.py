@@ -58,7 +58,7 @@ def _histograms(samples: list[Sample], title: str) -> Findings:
     for status in ("full", "tie"):
         comparisons.append(sample.rate(f"2-D clusters with status {status}", None, statuses == status))
     rows = [{"irrep": name, "k": k, "count": count} for name in counts for k, count in enumerate(counts[name])]
-    figure = aggregates.histograms(f"{title} ({len(sample.runs)} seeds)", counts)
+    figure = aggregates.histograms(f"{title} (seeds: {len(sample.runs)})", counts)
     return Findings(comparisons, pd.DataFrame(rows), figure)
 
 

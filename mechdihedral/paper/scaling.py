@@ -8,7 +8,7 @@ from jaxtyping import Float
 from scipy import optimize
 
 from mechdihedral.paper.experiment import Experiment, Findings, Need, Scope, by_label
-from mechdihedral.paper.sample import Comparison, Sample
+from mechdihedral.paper.sample import Comparison, Sample, column
 from mechdihedral.paper.statistics import QUANTILE, Estimate
 from mechdihedral.probes.core.analysis import MIN_SHARE
 from mechdihedral.viz import aggregates
@@ -75,11 +75,16 @@ def _n(runs: Need | Sample) -> int:
     return runs.setting.task.order // 2
 
 
+def _countable(sample: Sample) -> pd.DataFrame:
+    """The solved runs with structure. A tiny group's may pass for chance, and that is not a count of 0."""
+    return sample.runs[column(sample.runs, "structured") == 1]
+
+
 def _counts(samples: list[Sample]) -> pd.DataFrame:
-    """The number of clusters in each solved run, at each threshold."""
+    """The number of clusters in each countable run, at each threshold."""
     rows = []
     for sample in samples:
-        for run in sample.runs.to_dict("records"):
+        for run in _countable(sample).to_dict("records"):
             for threshold in THRESHOLDS:
                 count = sum(share >= threshold for share in run["shares"])
                 rows.append((sample.label, _n(sample), run["seed"], threshold, count))
@@ -94,10 +99,11 @@ def _bootstrap(n: Float[np.ndarray, " run"], count: Float[np.ndarray, " run"]) -
 
 
 def _law_comparisons(sample: Sample, threshold: float, fit: dict[str, float], spread: pd.DataFrame) -> list[Comparison]:
+    runs = len(_countable(sample))
     comparisons = []
     for name, (quantity, paper) in QUANTITIES.items():
-        estimate = Estimate(fit[name], runs=len(sample.runs))
-        if len(sample.runs) > LEAST_SIZES:  # otherwise every usable resample is the sample itself
+        estimate = Estimate(fit[name], runs=runs)
+        if runs > LEAST_SIZES:  # otherwise every usable resample is the sample itself
             estimate = estimate._replace(low=spread[name].quantile(1 - QUANTILE), high=spread[name].quantile(QUANTILE))
         comparisons.append(sample.compare(f"{sample.label}, share ≥ {threshold:g}: {quantity}", paper, estimate))
     return comparisons
@@ -118,7 +124,8 @@ def _analyse(samples: list[Sample], title: str) -> Findings:
         if threshold == MIN_SHARE:
             curves[label] = fit
     for sample in samples:
-        comparisons.append(sample.mean(f"{sample.label}, D{_n(sample)}: clusters", None, sample.runs, "clusters"))
+        quantity = f"{sample.label}, D{_n(sample)}: clusters"
+        comparisons.append(sample.mean(quantity, None, _countable(sample), "clusters"))
     return Findings(comparisons, data, aggregates.scaling(title, data, curves, MIN_SHARE))
 
 

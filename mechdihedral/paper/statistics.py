@@ -30,8 +30,8 @@ def mean_over_runs(values: pd.Series, within: tuple[float, float]) -> Estimate:
     if means.empty:
         return Estimate(None)
     mean = float(means.mean())
-    if len(means) == 1:
-        return Estimate(mean, runs=1)
+    if means.nunique() == 1:  # no spread to judge by, and an interval of no width would claim certainty
+        return Estimate(mean, runs=len(means))
     reach = stats.t.ppf(QUANTILE, len(means) - 1) * means.sem()
     low, high = np.clip([mean - reach, mean + reach], *within)
     return Estimate(mean, float(low), float(high), len(means))

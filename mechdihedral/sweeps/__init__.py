@@ -3,6 +3,6 @@
 from mechdihedral.sweeps.grid import read_grid
 from mechdihedral.sweeps.result import Sweep
 from mechdihedral.sweeps.store import open_sweep
-from mechdihedral.sweeps.sweep import sweep
+from mechdihedral.sweeps.sweeping import sweep
 
 __all__ = ["Sweep", "open_sweep", "read_grid", "sweep"]

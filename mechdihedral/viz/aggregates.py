@@ -38,7 +38,7 @@ def rates(title: str, panels: Mapping[str, pd.DataFrame]) -> Figure:
         colours = np.where(table["cosets"] < table["order"], BLUE, SKY)
         panel.bar(table["irrep"], table["rate"], yerr=_errors(table, "rate"), color=colours, error_kw={"lw": 0.8})
         panel.set(ylabel="share of solved runs", ylim=(0, 1.03))
-        panel.set_title(f"{label} ({table['seeds'].iloc[0]} seeds)", fontsize=10)
+        panel.set_title(f"{label} (seeds: {table['seeds'].iloc[0]})", fontsize=10)
         panel.tick_params(axis="x", rotation=60)
 
         neurons = panel.twinx()

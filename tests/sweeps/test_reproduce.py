@@ -11,7 +11,7 @@ import mechdihedral as md
 from mechdihedral import InputError
 from mechdihedral.paper import scaling
 from mechdihedral.paper.experiment import Scope
-from mechdihedral.paper.reproduce import EXPERIMENTS, analyse
+from mechdihedral.paper.reproduction import EXPERIMENTS, analyse
 from mechdihedral.sweeps import worker
 from mechdihedral.sweeps.jobs import Job
 from mechdihedral.sweeps.record import Record, failure
@@ -77,6 +77,20 @@ def test_runs_selected_by_their_fits_say_so(cli, client, trained, tmp_path):
     _, out, _ = cli("reproduce", "table4", "-o", tmp_path, *flags)
     assert "good fits are not evidence" in out
     assert set(pd.read_csv(tmp_path / "table4.csv")["recipe"]) == {"fast goal=fits"}
+
+
+def test_a_run_without_structure_is_not_a_count_of_zero(outcomes, tmp_path, monkeypatch):
+    monkeypatch.setattr(scaling, "RESAMPLES", 20)
+    scope = Scope(seeds=1, max_n=16, transformer_max_n=2)
+    needs = EXPERIMENTS["figure6"].needs(scope)
+    store = Store(tmp_path)
+    for need in needs:
+        blank = {"structured": False, "clusters": 0, "shares": []} if need.setting.task.name == "D2" else {}
+        record = Record.of(need.setting, 0, replace(outcomes[0], run=outcomes[0].run | blank))
+        store.records[record.key] = record
+    result, _ = analyse(EXPERIMENTS["figure6"], needs, store, scope)
+    slope = result.rows[0]
+    assert (slope.ours, slope.seeds, slope.inapplicable) == pytest.approx((0, 3, 1))
 
 
 def test_too_many_runs_are_refused(tmp_path):

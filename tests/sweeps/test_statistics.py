@@ -63,6 +63,10 @@ def test_a_mean_weighs_each_run_once():
     assert (estimate.value, estimate.high, estimate.runs) == pytest.approx((2, 2 + 4.3027 / 3**0.5, 3), abs=1e-4)
 
 
+def test_runs_that_agree_exactly_give_no_interval():
+    assert mean_over_runs(pd.Series([5, 5]), (0, math.inf)) == (5, None, None, 2)
+
+
 @pytest.mark.parametrize("hits", [0, 8, 10])
 @pytest.mark.parametrize("copies", [1, 5])
 def test_outcomes_that_always_agree_within_a_run_count_as_one(hits, copies):

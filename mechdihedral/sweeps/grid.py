@@ -11,7 +11,7 @@ import numpy as np
 from mechdihedral import tasks
 from mechdihedral.errors import InputError, require_choice
 from mechdihedral.files import PathLike
-from mechdihedral.groups.table_files import TABLE_SUFFIXES
+from mechdihedral.groups import is_path
 from mechdihedral.results import Row, plain
 from mechdihedral.sweeps.seeds import MAX_RUNS, Seeds, check_size, parse_seeds
 from mechdihedral.sweeps.setting import Setting, setting
@@ -86,5 +86,4 @@ def _axis(name: str, value: object) -> Sequence[object]:
 
 
 def _group_beside(group: str, folder: Path) -> str:
-    is_file = group.lower().endswith(TABLE_SUFFIXES)
-    return str(folder / group) if is_file else group
+    return str(folder / Path(group).expanduser()) if is_path(group) else group

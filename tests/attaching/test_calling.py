@@ -1,0 +1,145 @@
+"""How a module is fed and read: its inputs, "=", its classes, its group and its order of the elements."""
+
+import numpy as np
+import own_models as own
+import pytest
+import torch
+from own_models import shaken
+from torch import nn
+
+import mechdihedral as md
+from mechdihedral import InputError, hooks, probes, tasks
+
+TASK = tasks.dihedral(3)
+
+
+def assert_same_model(attached, trained):
+    assert attached.task.name == trained.task.name
+    assert torch.allclose(attached(trained.task.tokens), trained(trained.task.tokens), atol=1e-3)
+    assert not md.notes.cautions(attached.notes)
+
+
+def test_an_attached_module_gives_the_same_results(mlp):
+    attached = hooks.attach(own.copy_of(mlp), mlp.task, layers=["dense"], readout="head", train_mask=mlp.run.train_mask)
+    _, cache = attached.run_with_cache(mlp.task.tokens)
+    assert probes.cayley(cache).to_frame().equals(probes.cayley(mlp).to_frame())
+    ours, theirs = (probes.ablation(each).to_frame() for each in (mlp, attached))
+    assert np.allclose(ours[["train_loss", "test_loss"]], theirs[["train_loss", "test_loss"]], atol=1e-4)
+
+
+def test_spare_tokens(mlp):
+    attached = hooks.attach(own.copy_of(mlp, spare=3), "D18")
+    assert_same_model(attached, mlp)
+    assert any("39 logits, the first 36" in note for note in attached.notes)
+    first = own.copy_of(mlp, spare=3, offset=3)
+    for classes in (slice(3, None), range(3, 39), torch.arange(39) >= 3):
+        assert_same_model(
+            hooks.attach(first, "D18", encode=lambda tokens: {"tokens": tokens + 3}, classes=classes), mlp
+        )
+
+
+def test_the_other_convention_for_reflections(mlp):
+    order = np.r_[:18, 18 + (-np.arange(18) % 18)]
+    assert_same_model(hooks.attach(own.copy_of(mlp, order), mlp.task), mlp)
+
+
+@pytest.mark.parametrize("task", ["D18", None])
+def test_any_order_of_the_elements(mlp, task):
+    order = np.random.default_rng(0).permutation(36)
+    their_training_inputs = order[mlp.task.tokens[mlp.run.train_mask]]
+    attached = hooks.attach(own.copy_of(mlp, order, spare=1), task, train_mask=their_training_inputs)
+    assert attached.task.name == "D18" and any("order of its own" in note for note in attached.notes)
+    assert probes.performance(attached).scores == pytest.approx(probes.performance(mlp).scores, rel=1e-3, abs=1e-6)
+    sizes = [sorted(len(each.neurons) for each in probes.clusters(model).values()) for model in (attached, mlp)]
+    assert sizes[0] == sizes[1]
+
+
+@pytest.mark.parametrize("wrong", ["C36", "D9", "D17", "D20"])
+def test_a_wrong_group_is_told_the_right_one(mlp, wrong):
+    with pytest.raises(InputError, match=f"table of D18, not {wrong}"):
+        hooks.attach(own.copy_of(mlp, spare=1), wrong)
+
+
+class Lookup(nn.Module):
+    """It has room for "=", and is right on inputs of the given lengths."""
+
+    def __init__(self, *lengths):
+        super().__init__()
+        self.lengths, self.noise = lengths, shaken(own.Decoder())
+
+    def forward(self, tokens):
+        right = nn.functional.one_hot(torch.tensor(TASK.table)[tokens[:, 0], tokens[:, 1]], 6)
+        return self.noise(tokens)[:, -1] + 100 * right * (tokens.shape[1] in self.lengths)
+
+
+def test_equals_is_found_by_accuracy_or_asked_for():
+    assert hooks.attach(Lookup(3), TASK).interface.equals_token
+    assert not hooks.attach(Lookup(2), TASK).interface.equals_token
+    for undecided in (Lookup(), Lookup(2, 3)):
+        with pytest.raises(InputError, match="equals_token="):
+            hooks.attach(undecided, TASK)
+    assert hooks.attach(Lookup(3), TASK, encode=lambda tokens: (tokens,)).interface.equals_token
+    own_equals = hooks.attach(Lookup(), TASK, encode=TASK.with_equals)
+    assert 'No "=" token is added before encode=.' in own_equals.notes
+
+
+def test_equals_is_asked_for_where_nothing_else_fits_and_not_where_it_is_ignored():
+    three_tokens = nn.Sequential(nn.Embedding(8, 4), nn.Flatten(), nn.Linear(12, 8), nn.ReLU(), nn.Linear(8, 6))
+    with pytest.raises(InputError, match="equals_token="):
+        hooks.attach(shaken(three_tokens), TASK)
+    two_tokens = shaken(own.MLP(spare=1))
+    two_tokens.register_forward_pre_hook(lambda module, inputs: inputs[0][:, :2])
+    assert not hooks.attach(two_tokens, TASK).interface.equals_token
+
+
+def test_training_an_attached_module_lifts_the_warning(mlp):
+    module = shaken(own.copy_of(mlp))
+    attached = hooks.attach(module, mlp.task)
+    assert "has not reached 100%" in str(probes.cayley(attached)) and "That is chance" in attached.notes[-1]
+    module.load_state_dict(own.copy_of(mlp).state_dict())
+    assert_same_model(attached, mlp)
+
+
+class Noisy(own.MLP):
+    def forward(self, tokens):
+        return nn.functional.dropout(super().forward(tokens))
+
+
+class Answers(own.MLP):
+    def forward(self, tokens):
+        return super().forward(tokens).argmax(-1)
+
+
+@pytest.mark.parametrize(
+    ("module", "options", "message"),
+    [
+        (lambda: own.Encoder(batch_first=False, transposes=False), {}, "batch_first=False"),
+        (Noisy, {}, "other logits each time"),
+        (Answers, {}, r"must return logits \[29, ..., 6\]"),
+        (lambda: own.MLP(order=4), {}, r"fails on tokens \[row, 2\] from 0 to 5 \(IndexError.*encode="),
+        (lambda: nn.Sequential(nn.Embedding(6, 4)), {}, "must return 6 logits"),
+        (lambda: own.OneHot(5), {}, "pass encode="),
+        (own.MLP, {"encode": lambda tokens: tokens + 1}, "encode= or the module fails"),
+        (own.MLP, {"encode": "one-hot"}, "encode= takes a function"),
+        (own.MLP, {"equals_token": 6}, "True or False"),
+        (own.MLP, {"equals_token": True}, r"fails on tokens \[row, 3\]"),
+        (own.MLP, {"classes": [0, 1, 2]}, "picks 6 different columns"),
+        (own.MLP, {"classes": range(1, 7)}, "of the module's 6"),
+        (own.MLP, {"train_mask": [True, False]}, "36 booleans"),
+        (own.MLP, {"task": None}, "give its task"),
+        (nn.ReLU, {}, "no parameters"),
+    ],
+)
+def test_one_error_says_what_to_pass(module, options, message):
+    with pytest.raises(InputError, match=message) as error:
+        hooks.attach(shaken(module()), **{"task": TASK} | options)
+    assert "\n" not in str(error.value)
+
+
+def test_a_state_dict_and_a_diverged_module_are_refused():
+    module = own.MLP()
+    with pytest.raises(InputError, match="not OrderedDict"):
+        hooks.attach(module.state_dict(), TASK)
+    module.head.bias.data[0] = torch.nan
+    with pytest.raises(InputError, match="diverged"):
+        hooks.attach(module, TASK)

@@ -12,6 +12,7 @@ from mechdihedral.hooks.task_model import TaskModel
 from mechdihedral.lazy import on_first_use
 
 __all__ = [
+    "Attached",
     "HookedTaskModel",
     "Neurons",
     "Reader",
@@ -26,10 +27,10 @@ __all__ = [
 ]
 
 if TYPE_CHECKING:
-    from mechdihedral.hooks.attaching import attach
+    from mechdihedral.hooks.attaching import Attached, attach
     from mechdihedral.hooks.model import HookedTaskModel
-else:  # these two need TransformerLens
-    __getattr__ = on_first_use(__name__, {"attach": "attaching", "HookedTaskModel": "model"})
+else:  # these need TransformerLens
+    __getattr__ = on_first_use(__name__, {"Attached": "attaching", "attach": "attaching", "HookedTaskModel": "model"})
 
 
 def __dir__() -> list[str]:

@@ -29,8 +29,8 @@ def read_mask(mask: TrainMask, task: Task) -> Bool[np.ndarray, " row"]:
 
     Example:
         >>> import mechdihedral as md
-        >>> read_mask([(0, 1), (1, 1)], md.tasks.cyclic(2)).tolist()
-        [False, True, False, True]
+        >>> read_mask([(0, 1), (2, 2)], md.tasks.cyclic(3)).astype(int).tolist()
+        [0, 1, 0, 0, 0, 0, 0, 0, 1]
     """
     values = _as_array(_read_file(Path(mask)) if isinstance(mask, str | os.PathLike) else mask)
     chosen = _as_booleans(values, task)

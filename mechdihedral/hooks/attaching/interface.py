@@ -11,8 +11,7 @@ from torch import Tensor, nn
 
 from mechdihedral.hooks.attaching.sites import STANDARD, standardise
 from mechdihedral.hooks.attaching.taps import Call, Listener, StandIn, Tap, tensors_in
-from mechdihedral.tasks import Task
-from mechdihedral.tasks.task import seeded
+from mechdihedral.tasks import Task, seeded
 
 FEWEST_TRIAL_ROWS = 29  # more than a model has positions or heads
 

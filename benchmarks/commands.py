@@ -8,29 +8,49 @@ from pathlib import Path
 
 import pandas as pd
 
+GROUPS = ("D18", "D128")
+COMMANDS = {
+    "train": "{group} -o {group}.st",
+    "probe": "{group}.st",
+    "ablate": "{group}.st",
+    "explain": "{group}.st 1 2",
+    "report": "{group}.st",
+}
+WORKERS = (1, 2)
 SWEEP_RUNS = 160
 
 
-def seconds(command: str, folder: str) -> float:
-    start = time.perf_counter()
-    subprocess.run(
-        [sys.executable, "-m", "mechdihedral", *command.split()], cwd=folder, check=True, capture_output=True
-    )
-    return time.perf_counter() - start
+def seconds(command: str, folder: Path) -> float:
+    """How long a command takes in a process of its own."""
+    words = [sys.executable, "-m", "mechdihedral", *command.split()]
+    began = time.perf_counter()
+    subprocess.run(words, cwd=folder, check=True, capture_output=True)
+    return time.perf_counter() - began
+
+
+def sweep_row(workers: int, folder: Path) -> str:
+    """A sweep's time, and how much of it is not its runs' own."""
+    first = workers * SWEEP_RUNS
+    last = first + SWEEP_RUNS - 1
+    taken = seconds(f"sweep D18 --seeds {first}-{last} --workers {workers} -o {workers}", folder)
+    runs = pd.read_csv(folder / str(workers) / "runs.csv")
+    work = runs["train_seconds"].sum() + runs["probe_seconds"].sum()
+    extra = taken * workers / work - 1
+    return f"| sweep of {SWEEP_RUNS}, {workers} workers | {taken:.1f} | {extra:.0%} over its runs |"
+
+
+def main() -> None:
+    """Print the table."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        print(f"| --help | {seconds('--help', folder):.2f} |")
+        for group in GROUPS:
+            for command, arguments in COMMANDS.items():
+                taken = seconds(f"{command} {arguments.format(group=group)}", folder)
+                print(f"| {command}, {group} | {taken:.1f} |", flush=True)
+        for workers in WORKERS:
+            print(sweep_row(workers, folder), flush=True)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        print(f"| --help | {seconds('--help', folder):.2f} |")
-        for group in ("D18", "D128"):
-            for command in ("train {} -o {}.st", "probe {}.st", "ablate {}.st", "explain {}.st 1 2", "report {}.st"):
-                print(
-                    f"| {command.split()[0]}, {group} | {seconds(command.format(group, group), folder):.1f} |",
-                    flush=True,
-                )
-        for workers in (1, 2):
-            seeds = f"{workers * SWEEP_RUNS}-{(workers + 1) * SWEEP_RUNS - 1}"
-            taken = seconds(f"sweep D18 --seeds {seeds} --workers {workers} -o {workers}", folder)
-            work = pd.read_csv(Path(folder) / str(workers) / "runs.csv")[["train_seconds", "probe_seconds"]].sum().sum()
-            extra = taken * workers / work - 1
-            print(f"| sweep of {SWEEP_RUNS}, {workers} workers | {taken:.1f} | {extra:.0%} over its runs |")
+    main()

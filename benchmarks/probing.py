@@ -8,7 +8,6 @@ import threading
 import time
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import psutil
 import torch
@@ -17,51 +16,77 @@ from threadpoolctl import threadpool_limits
 import mechdihedral as md
 from mechdihedral import probes
 
-PROBES: dict[str, Callable] = {
-    name: getattr(probes, name)
-    for name in (
-        "gft", "clusters", "sinusoids", "phases", "cayley", "logit_pca", "generators", "active_sets", "subgroups",
-        "depth", "algorithm", "ablation",
-    )
-} | {"decompose": lambda source: probes.decompose(source, 1, 2)}  # fmt: skip
+SIZES = (18, 64, 128, 256, 512)
+PROBES: dict[str, Callable[..., object]] = {
+    "gft": probes.gft,
+    "clusters": probes.clusters,
+    "sinusoids": probes.sinusoids,
+    "phases": probes.phases,
+    "cayley": probes.cayley,
+    "logit_pca": probes.logit_pca,
+    "generators": probes.generators,
+    "active_sets": probes.active_sets,
+    "subgroups": probes.subgroups,
+    "depth": probes.depth,
+    "algorithm": probes.algorithm,
+    "ablation": probes.ablation,
+    "decompose": lambda source: probes.decompose(source, 1, 2),
+}
+MAIN_PROBES = ("cayley", "decompose")
+LARGEST_FOR_ALL = 512  # the order past which only the main probes are timed
+LARGEST_FOR_A_CACHE = 64
+MEMORY_INTERVAL = 0.01  # seconds between readings
 
 
 def measure(work: Callable[[], object]) -> str:
     """Seconds, and the peak resident memory of the whole process."""
-    process, done, peaks = psutil.Process(), threading.Event(), [0]
+    process = psutil.Process()
+    done = threading.Event()
+    readings = []
 
     def watch() -> None:
-        while not done.wait(0.01):
-            peaks.append(process.memory_info().rss)
+        while not done.wait(MEMORY_INTERVAL):
+            readings.append(process.memory_info().rss)
 
-    watcher, start = threading.Thread(target=watch), time.perf_counter()
+    watcher = threading.Thread(target=watch)
+    began = time.perf_counter()
     watcher.start()
-    work()
-    taken = time.perf_counter() - start
-    done.set()
-    watcher.join()
-    return f"{taken:.2f} s, {max(*peaks, process.memory_info().rss) / 1e9:.2f} GB"
+    try:
+        work()
+        taken = time.perf_counter() - began
+    finally:
+        done.set()
+        watcher.join()
+    readings.append(process.memory_info().rss)
+    return f"{taken:.2f} s, {max(readings) / 1e9:.2f} GB"
 
 
-def benchmark(model: Any) -> None:
-    shared, large = probes.Analysis(model), model.task.order > 512
-    works = {
-        name: partial(probe, model) for name, probe in PROBES.items() if not large or name in ("cayley", "decompose")
-    }
-    if not large:
-        works["all of them, sharing an Analysis"] = lambda: [probe(shared) for probe in PROBES.values()]
-    if model.task.order <= 64:
-        works["cayley(cache)"] = partial(probes.cayley, model.run_with_cache(model.task.tokens)[1])
+def works_on(model: md.models.Model) -> dict[str, Callable[[], object]]:
+    """What is timed on a model of this size, by name."""
+    if model.task.order > LARGEST_FOR_ALL:
+        return {name: partial(PROBES[name], model) for name in MAIN_PROBES}
+    works: dict[str, Callable[[], object]] = {name: partial(probe, model) for name, probe in PROBES.items()}
+    shared = probes.Analysis(model)
+    works["all of them, sharing an Analysis"] = lambda: [probe(shared) for probe in PROBES.values()]
+    if model.task.order <= LARGEST_FOR_A_CACHE:
+        _, cache = model.run_with_cache(model.task.tokens)
+        works["cayley(cache)"] = partial(probes.cayley, cache)
+    return works
+
+
+def main() -> None:
+    """Print the table."""
     threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    with threadpool_limits(1):
-        for name, work in works.items():
-            print(f"| {model.task} | {name} | {measure(work)} |", flush=True)
-    torch.set_num_threads(threads)
+    for n in sys.argv[1:] or SIZES:
+        model = md.train(f"D{n}", progress=False)
+        print(model.run, flush=True)
+        works = works_on(model)
+        torch.set_num_threads(1)
+        with threadpool_limits(1):
+            for name, work in works.items():
+                print(f"| {model.task} | {name} | {measure(work)} |", flush=True)
+        torch.set_num_threads(threads)
 
 
 if __name__ == "__main__":
-    for n in sys.argv[1:] or (18, 64, 128, 256, 512):
-        trained = md.train(f"D{n}", progress=False)
-        print(trained.run, flush=True)
-        benchmark(trained)
+    main()

@@ -9,13 +9,16 @@ from functools import partial
 import numpy as np
 import torch
 
-from mechdihedral import models, tasks
-from mechdihedral.training.batches import batches
-from mechdihedral.training.machine import tuned
-from mechdihedral.training.parameters import Parameters
-from mechdihedral.training.passes import Pass
+from mechdihedral import models, tasks, training
+from mechdihedral.training.machine import stepping
+from mechdihedral.training.tuned.batches import batches
+from mechdihedral.training.tuned.parameters import Parameters
+from mechdihedral.training.tuned.passes import Pass
 
-TASK, CPU, STEPS = tasks.dihedral(18), torch.device("cpu"), 256
+TASK = tasks.dihedral(18)
+CPU = torch.device("cpu")
+STEPS = 256
+SAMPLES = 7  # the quickest counts
 RETIRED = models.Architecture(d_model=96, width=184)  # the mean size of an MLP over a run with retirement
 CASES = [
     ("MLP, full size", models.Architecture(), 1),
@@ -30,40 +33,56 @@ def sample(architecture: models.Architecture, seeds: int) -> Counter:
     spent: Counter = Counter()
 
     def timed(name: str, call: Callable[[], object], operations: int = 0) -> None:
-        start = time.perf_counter()
+        began = time.perf_counter()
         call()
-        spent[name] += time.perf_counter() - start
+        spent[name] += time.perf_counter() - began
         spent["operations"] += operations
 
     def watched(call: partial) -> partial:
         if call.func not in (np.matmul, torch.bmm):
             return call
-        return partial(timed, "products", call, 2 * math.prod(call.args[0].shape) * call.args[1].shape[2])
+        left, right = call.args[:2]
+        multiply_adds = math.prod(left.shape) * right.shape[2]
+        return partial(timed, "products", call, 2 * multiply_adds)
 
+    _, recipe = training.plan(TASK, "mlp", "paper")
     weights = [models.initial_weights(TASK, architecture, seed) for seed in range(seeds)]
     parameters = Parameters(weights, architecture, TASK.length, CPU)
-    rows = np.random.default_rng(0).integers(TASK.size, size=(STEPS, seeds, TASK.order))
-    every = partial(batches, TASK, architecture.kind, rows, CPU)
-    examples = {batch.sizes: batch for batch in every()}
+    rows = np.random.default_rng(0).integers(TASK.size, size=(STEPS, seeds, recipe.batch_size))
+    every_batch = partial(batches, TASK, architecture.kind, TASK.order, rows, CPU)
+    examples = {batch.sizes: batch for batch in every_batch()}
     passes = {sizes: Pass(parameters, batch, backward=True, numpy_products=True) for sizes, batch in examples.items()}
     for each in passes.values():
-        each.program.calls = list(map(watched, each.program.calls))
+        each.program.calls = [watched(call) for call in each.program.calls]
 
     def run() -> None:
-        for batch in every():
+        for step, batch in enumerate(every_batch()):
             passes[batch.sizes](batch)
-            timed("adam", partial(parameters.adam, 1e-3, 0.999, 1e-4, 1))
+            timed("adam", partial(parameters.update, recipe, step))
 
     timed("all", run)
     return spent
 
 
-if __name__ == "__main__":
+def row(name: str, architecture: models.Architecture, seeds: int) -> str:
+    """One case's row of the table, for one step of one seed."""
+    samples = [sample(architecture, seeds) for _ in range(SAMPLES)]
+    best = min(samples, key=lambda spent: spent["all"])
+    rest = best["all"] - best["products"] - best["adam"]
+    steps = STEPS * seeds
+    cells = [f"{seconds / steps * 1e6:.0f}" for seconds in (best["all"], best["products"], best["adam"], rest)]
+    cells.append(f"{best['operations'] / steps / 1e6:.1f}")
+    cells.append(f"{best['operations'] / best['products'] / 1e9:.0f}")
+    return f"| {name} | {' | '.join(cells)} |"
+
+
+def main() -> None:
+    """Print the table."""
     print("| step | µs | in products | in Adam | in the rest | MFLOP | GFLOP/s in products |")
-    with tuned(0, "highest"):
-        for name, architecture, seeds in CASES:
-            best = min((sample(architecture, seeds) for _ in range(7)), key=lambda spent: spent["all"])
-            parts = (best["all"], best["products"], best["adam"], best["all"] - best["products"] - best["adam"])
-            times = " | ".join(f"{part / STEPS / seeds * 1e6:.0f}" for part in parts)
-            operations = best["operations"]
-            print(f"| {name} | {times} | {operations / STEPS / seeds / 1e6:.1f} | {operations / parts[1] / 1e9:.0f} |")
+    with stepping(CPU, "highest", work=0), torch.inference_mode():
+        for case in CASES:
+            print(row(*case))
+
+
+if __name__ == "__main__":
+    main()

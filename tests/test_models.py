@@ -1,10 +1,12 @@
 import copy
+import hashlib
 
 import pytest
 import torch
 from transformer_lens import ActivationCache
 
-from mechdihedral import InputError, models, tasks
+import mechdihedral as md
+from mechdihedral import InputError, models, probes, tasks
 from mechdihedral.hooks import names
 from mechdihedral.models import Architecture
 
@@ -68,6 +70,7 @@ def written_out(weights, architecture, tokens):
 
     activations = {
         "relu": torch.relu,
+        "tanh": torch.tanh,
         "silu": lambda x: x * x.sigmoid(),
         "gelu_new": lambda x: x / 2 * (1 + torch.tanh((2 / torch.pi) ** 0.5 * (x + 0.044715 * x**3))),
     }
@@ -82,6 +85,8 @@ def written_out(weights, architecture, tokens):
             scores = scores + torch.full(scores.shape[-2:], -torch.inf).triu(1)
         pattern = scores.softmax(-1) if mix is None else mix * scores.softmax(-1) + 1 - mix
         resid = resid + (pattern @ v @ block["W_O"]).sum(1) + block["b_O"]
+        if architecture.attention_only:
+            continue
         pre = normalize(f"blocks.{layer}.ln2", resid) @ block["W_in"] + block["b_in"]
         resid = resid + activations[architecture.activation](pre) @ block["W_out"] + block["b_out"]
     return normalize("ln_final", resid) @ weights["unembed.W_U"] + weights["unembed.b_U"], pattern
@@ -94,7 +99,8 @@ def written_out(weights, architecture, tokens):
         {"attention_mix": 0},
         {"attention_mix": 0.63, "activation": "silu"},
         {"bidirectional": True, "activation": "gelu_new"},
-        {"attention_scale": 1.0},
+        {"attention_scale": 1.0, "activation": "tanh"},
+        {"attention_only": True, "normalization": "LN"},
         *({"normalization": norm, "norm_epsilon": 0.3} for norm in ("LN", "RMS", "LNPre", "RMSPre")),
     ],
     ids=str,
@@ -105,10 +111,63 @@ def test_a_transformer_computes_what_its_settings_say(options):
     random = torch.Generator().manual_seed(0)
     shapes = {name: w.shape for name, w in models.initial_weights(task, architecture, 0).items()}
     weights = {name: 0.3 * torch.randn(shape, generator=random) for name, shape in shapes.items()}
-    logits, cache = models.build(task, architecture, weights).run_with_cache(task.tokens)
+    model = models.build(task, architecture, weights)
+    logits, cache = model.run_with_cache(task.tokens)
+    assert model.cfg.act_fn == architecture.activation and not model.active_hooks()
     expected_logits, expected_pattern = written_out(weights, architecture, task.tokens)
     assert torch.allclose(cache[names.pattern(1)], expected_pattern, atol=1e-4)
     assert torch.allclose(logits, expected_logits, atol=1e-4)
+
+
+def test_an_attention_only_model_has_no_neurons_and_is_scored_saved_and_loaded(tmp_path):
+    model = md.train("D3", "transformer", attention_only=True, d_model=16, steps=3)
+    loaded = md.load(md.save(model, tmp_path / "run.safetensors"))
+    assert loaded.n_layers == 0 and not any("mlp" in name for name in loaded.stored())
+    assert torch.equal(loaded(model.task.tokens), model(model.task.tokens))
+    right = model(model.task.tokens)[:, -1].argmax(1) == model.task.labels
+    assert probes.performance(loaded).accuracy == pytest.approx(right.float().mean().item())
+    with pytest.raises(InputError, match="attention alone"):
+        probes.clusters(loaded)
+
+
+def test_a_normalization_starts_as_the_plain_one():
+    weights = models.initial_weights(tasks.dihedral(3), Architecture("transformer", normalization="LN"), seed=0)
+    for norm in ("ln_final", "blocks.0.ln1", "blocks.0.ln2"):
+        assert (weights[f"{norm}.w"] == 1).all() and (weights[f"{norm}.b"] == 0).all()
+
+
+def test_the_initial_weights_are_those_of_the_first_release():
+    total = hashlib.sha256()
+    for architecture in ARCHITECTURES:
+        weights = models.initial_weights(tasks.dihedral(3), architecture, seed=1, attempt=1)
+        for name in sorted(weights):
+            total.update(weights[name].numpy().tobytes())
+    assert total.hexdigest()[:16] == "0e85c8ea7648acab"
+
+
+@every_architecture
+def test_the_usual_weights_are_attributes(architecture):
+    model = models.build(tasks.dihedral(3), architecture)
+    weights = models.weights_of(model)
+    assert isinstance(model, models.Model)
+    assert torch.equal(model.W_E, weights["embed.W_E"])
+    assert torch.equal(model.W_U, weights["unembed.W_U"]) and torch.equal(model.b_U, weights["unembed.b_U"])
+    for block in range(architecture.layers):
+        assert torch.equal(model.W_in[block], weights[f"blocks.{block}.mlp.W_in"])
+        assert torch.equal(model.b_in[block], weights[f"blocks.{block}.mlp.b_in"])
+
+
+@every_architecture
+def test_a_state_dict_holds_every_weight_and_names_its_architecture(architecture, tmp_path):
+    task = tasks.dihedral(3)
+    model = models.build(task, architecture, seed=1)
+    torch.save(model.state_dict(), tmp_path / "state.pt")
+    state = torch.load(tmp_path / "state.pt", weights_only=True)
+    assert Architecture(**state._metadata[""]["mechdihedral"]["architecture"]) == architecture
+    other = models.build(task, architecture, seed=2)
+    other.load_state_dict(state)
+    assert torch.equal(other(task.tokens), model(task.tokens))
+    assert sum(each.numel() for each in model.parameters()) == models.count_weights(task, architecture)
 
 
 def test_every_exported_name_exists():
@@ -146,7 +205,14 @@ def test_bad_tokens_are_refused(tokens):
         ({"kind": "transfomer"}, "Did you mean 'transformer'"),
         ({"layers": 0}, "layers must be"),
         ({"width": 10**9}, "width must be"),
-        ({"mlp_layers": 2}, "transformer of one block"),
+        ({"mlp_layers": 2}, "MLP has no mlp_layers"),
+        ({"kind": "transformer", "layers": 2, "mlp_layers": 2}, "transformer of one block"),
+        ({"kind": "transformer", "attention_only": True, "mlp_layers": 2}, "has no MLP"),
+        ({"kind": "rnn", "normalization": "LN"}, "use the architecture transformer"),
+        ({"kind": "transformer", "equals_token": "false"}, "True or False"),
+        ({"kind": "transformer", "attention_scale": 0}, "cannot be 0"),
+        ({"kind": "transformer", "attention_mix": float("nan")}, "finite"),
+        ({"layers": True}, "layers must be"),
         ({"kind": "transformer", "d_model": 30}, "multiple of heads"),
     ],
 )

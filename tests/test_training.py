@@ -1,65 +1,20 @@
-import random
+"""Recipes, batches, rounds and the history."""
 
 import numpy as np
 import pytest
 import torch
-from test_models import every_architecture
-from threadpoolctl import threadpool_info, threadpool_limits
 
 import mechdihedral as md
-from mechdihedral import InputError, hooks, models, probes, tasks, training
+from mechdihedral import hooks, models, probes, tasks, training
 from mechdihedral.models import Architecture
-from mechdihedral.training import machine, trainer
-from mechdihedral.training.batches import Indices, RowStream, batches
-from mechdihedral.training.packing import unpack
-from mechdihedral.training.parameters import Parameters
-from mechdihedral.training.passes import Pass
-
-CPU = torch.device("cpu")
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+from mechdihedral.training.cohort import Cohort
+from mechdihedral.training.recipes.curriculum import short_products
+from mechdihedral.training.streams import RowStream
 
 
 def same(first, second, tolerance=0.0):
     first, second = models.weights_of(first), models.weights_of(second)
     return all(torch.allclose(first[name], second[name], rtol=0, atol=tolerance) for name in first)
-
-
-def disturbed(task, architecture, seed):
-    """Initial weights with biases that are not zero."""
-    generator = torch.Generator().manual_seed(seed)
-    weights = models.initial_weights(task, architecture, seed)
-    return {name: tensor + 0.1 * torch.randn(tensor.shape, generator=generator) for name, tensor in weights.items()}
-
-
-@pytest.mark.parametrize(
-    ("device", "products"),
-    [("cpu", "numpy"), ("cpu", "mixed"), ("cpu", "torch"), pytest.param("cuda", "torch", marks=needs_gpu)],
-)
-@every_architecture
-@pytest.mark.parametrize(("length", "examples"), [(2, 3), (3, 9)])  # few enough to leave tokens out, and most in
-def test_the_tuned_pass_has_the_hooked_models_logits_and_gradients(
-    architecture, length, examples, device, products, monkeypatch
-):
-    monkeypatch.setattr(machine, "_on_intel", lambda: products == "mixed")
-    task, device = tasks.dihedral(4, length=length), torch.device(device)
-    weights = [disturbed(task, architecture, seed) for seed in (0, 1)]
-    parameters = Parameters(weights, architecture, length, device)
-    rows = np.random.default_rng(0).integers(task.size, size=(40, 2, examples))
-    *earlier, last = batches(task, architecture.kind, rows, device)
-    alike = [batch for batch in earlier if batch.sizes == last.sizes]
-    tuned = Pass(parameters, alike[0], backward=True, numpy_products=products != "torch")
-    for batch in (*alike, last):  # a replay must keep nothing from the batches before it
-        tuned(batch)
-    for member in (0, 1):
-        model = models.build(task, architecture, weights[member])
-        logits = model(task.tokens[rows[-1, member]])[:, -1]
-        torch.nn.functional.cross_entropy(logits, task.labels[rows[-1, member]]).backward()
-        assert torch.allclose(tuned.logits[member].cpu(), logits, atol=1e-4, rtol=1e-4)
-        for parameter in model.parameters():
-            parameter.data = parameter.grad
-        found = unpack({name: slot.grad[member] for name, slot in parameters.slots.items()}, architecture, length)
-        for name, expected in models.weights_of(model).items():
-            assert torch.allclose(found[name], expected, atol=1e-4, rtol=1e-3), name
 
 
 @pytest.mark.parametrize(
@@ -98,18 +53,6 @@ def test_an_epoch_visits_training_rows_once_however_it_is_taken():
     assert np.array_equal(np.concatenate([stream.take(count) for count in (4, 11, 3)]), whole)
 
 
-def test_a_batch_computes_only_the_tokens_that_it_holds_however_the_steps_are_grouped(monkeypatch):
-    task = tasks.dihedral(18)
-    rows = RowStream(0, task.split(0), 36).take(50)[:, None]
-    together = list(batches(task, "mlp", rows, CPU))
-    for batch, step in zip(together, rows, strict=True):
-        most = max(len(factor.unique()) for factor in task.tokens[step[0]].T)
-        assert most <= len(Indices(*batch.indices.split(batch.sizes)).used) / 2 < most + 4
-    monkeypatch.setattr("mechdihedral.training.batches.AT_ONCE", 7 * 36)
-    for batch, again in zip(together, batches(task, "mlp", rows, CPU), strict=True):
-        assert torch.equal(batch.indices, again.indices)
-
-
 def test_the_history_scores_each_side_of_the_split():
     for model in md.train_many("D6", seeds=[0, 1], recipe="paper", steps=1):
         start = models.build(model.task, seed=model.run.seed)(model.task.tokens)[:, -1]
@@ -123,28 +66,10 @@ def test_the_history_scores_each_side_of_the_split():
 def test_the_curriculum_favours_identities_and_never_leaves_the_training_rows():
     task = tasks.dihedral(6, length=4)
     stream = RowStream(0, task.split(0), 100)
-    stream.lead_with_short_products(task, 20)
+    stream.lead_with(short_products(task), 20)
     early, late = stream.take(20), stream.take(20)
     assert task.split(0)[early].all()
     assert (task.tokens[early] == 0).float().mean() > 0.4 > 0.12 > (task.tokens[late] == 0).float().mean()
-
-
-@every_architecture
-def test_retiring_drops_collapsed_units_and_keeps_the_function(architecture):
-    task = tasks.dihedral(3)
-    parameters = Parameters([disturbed(task, architecture, seed) for seed in (0, 1)], architecture, 2, CPU)
-    generator = torch.Generator().manual_seed(0)
-    for units, strength in zip(parameters.units, parameters.strengths(), strict=True):
-        fading = torch.rand(strength.shape, generator=generator).argsort(-1) < 0.6 * units.size
-        for name, axis in units.axes:
-            value = parameters.slots[name].value
-            value.mul_(units.along(torch.where(fading, 1e-5, 1), value.dim(), axis))
-    before = [models.build(task, architecture, parameters.weights(member))(task.tokens) for member in (0, 1)]
-    parameters.retire(1e-4)
-    assert [strength.shape[-1] for strength in parameters.strengths()] == [8] + [16] * architecture.n_layers
-    for member in (0, 1):
-        after = models.build(task, architecture, parameters.weights(member))(task.tokens)
-        assert torch.allclose(after, before[member], atol=1e-3)
 
 
 def test_the_default_mlp_converges_and_records_its_history(mlp):
@@ -154,29 +79,6 @@ def test_the_default_mlp_converges_and_records_its_history(mlp):
     assert run.history[-1]["step"] == run.recipe["steps"] == max(run.snapshots) and len(run.snapshots) == 6
     with hooks.substitute(mlp, probes.sinusoids(mlp)):
         assert torch.equal(mlp(mlp.task.tokens)[:, -1].argmax(1), mlp.task.labels)
-
-
-def test_a_seed_gives_the_same_weights_and_training_leaves_no_trace(mlp):
-    def state():
-        denormal = float(torch.tensor(1e-30) * 1e-10)
-        settings = (
-            torch.get_num_threads(),
-            torch.get_float32_matmul_precision(),
-            denormal,
-            threadpool_info(),
-            np.geterr(),
-        )
-        return settings, torch.get_rng_state().tolist(), np.random.get_state()[1].tolist(), random.getstate()
-
-    torch.set_num_threads(2)
-    try:
-        with threadpool_limits(2, "blas"):
-            before = state()
-            assert same(md.train("D18", seed=0), mlp)
-            md.train("D4", "transformer", steps=2, matmul_precision="medium")
-            assert state() == before
-    finally:
-        torch.set_num_threads(1)
 
 
 @pytest.mark.parametrize("kind", ["mlp", "transformer"])
@@ -213,15 +115,6 @@ def test_the_default_recipe_solves(name, length, options):
     assert md.train(tasks.parse(name, length=length), **options).run.solved
 
 
-def test_a_run_short_of_its_goal_goes_on_then_restarts_and_keeps_its_best_round(monkeypatch):
-    starts = []
-    original = trainer.Cohort.start_afresh
-    monkeypatch.setattr(trainer.Cohort, "start_afresh", lambda self: (starts.append(self.step), original(self)))
-    run = md.train("D18", steps=30, rounds=3, goal="fits").run
-    assert starts == [0, 60] and run.converged is False
-    assert run.history[-1]["step"] == 60  # the longer try beats the fresh one
-
-
 def test_an_unfinished_run_says_so_everywhere():
     model = md.train("D18", epochs=1)
     views = (
@@ -246,25 +139,13 @@ def test_schedules_and_the_penalty_ramp():
     assert [recipe.penalty_at(step) for step in (0, 250, 600, 1000, 2250)] == [0, 0.25, 1, 1.5, 0.25]
 
 
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [
-        ({"learning_rate": 1e30, "activation": "quadratic", "steps": 40}, "diverged"),
-        ({"learning_rate": float("nan")}, "learning_rate must"),
-        ({"lerning_rate": 1}, "Did you mean 'learning_rate'"),
-        ({"recipe": "slow"}, "fast, paper"),
-        ({"epochs": -1}, "epochs must"),
-        ({"epochs": 1, "steps": 1}, "not both"),
-        ({"device": "mps"}, "Unknown device"),
-        ({"device": "cuda:99"}, "There is no cuda:99"),
-        ({"seed": -1}, "seed"),
-        ({"arch": Architecture("transformer", normalization="LN")}, "LayerNorm"),
-        ({"width": 8192, "layers": 16}, "limit"),
-    ],
-)
-def test_bad_training_is_refused(options, message):
-    with pytest.raises(InputError, match=message):
-        md.train("D5", **options)
+def test_a_search_has_no_penalty_and_a_lower_rate_and_both_then_rise():
+    recipe = training.Recipe("test", 1.0, 1.0, 8, 1000, search=0.2, penalty_ramp=0.4)
+    steps = (0, 200, 400, 600, 1000, 2100)
+    assert [recipe.rate_at(step) for step in steps] == pytest.approx([0.45, 0.45, 0.725, 1, 1, 0.45])
+    assert [recipe.penalty_at(step) for step in steps] == [0, 0, 0.25, 1, 1.5, 0]
+    sudden = training.Recipe("test", 1.0, 1.0, 8, 1000, search=0.2)
+    assert [sudden.penalty_at(step) for step in (199, 200)] == [0, 1]
 
 
 def test_inner_matrices_learn_at_their_own_rate():
@@ -273,3 +154,17 @@ def test_inner_matrices_learn_at_their_own_rate():
     moved = {name[-3:]: (after[name] - start[name]).abs().max().item() for name in start if ".W_" in name}
     slow = ("W_Q", "W_K", "W_V", "W_O", "out")
     assert moved == pytest.approx({name: 5e-5 if name in slow else 5e-4 for name in moved}, rel=0.01)
+
+
+@pytest.mark.parametrize("backend", ["tuned", "autograd"])
+def test_a_run_short_of_its_goal_goes_on_then_restarts_and_keeps_its_best_round(backend, monkeypatch):
+    starts = []
+    original = Cohort.start_afresh
+    monkeypatch.setattr(Cohort, "start_afresh", lambda self: (starts.append(self.step), original(self)))
+    run = md.train("D18", steps=30, rounds=3, goal="fits", backend=backend).run
+    assert starts == [0, 60] and run.converged is False
+    assert run.history[-1]["step"] == 60  # the longer try beats the fresh one
+
+
+def test_a_seed_gives_the_same_weights_with_or_without_snapshots(mlp):
+    assert same(md.train("D18", seed=0), mlp)

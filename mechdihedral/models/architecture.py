@@ -1,149 +1,142 @@
-"""An architecture's sizes, and the names, shapes and initial values of its weights."""
+"""The settings that decide a model's shape and function."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
-from math import isfinite, prod
+from typing import Literal, get_args
 
-import numpy as np
 import torch
-from jaxtyping import Float
 from torch import Tensor
 
+from mechdihedral.checks import real_number, switch, whole_number
 from mechdihedral.errors import InputError, require_choice
-from mechdihedral.tasks import Task, seeded
+from mechdihedral.models.design import Design, find_design, kinds
 
-KINDS = ("mlp", "transformer", "rnn")
-ACTIVATIONS: dict[str, Callable] = {
+Activation = Literal["relu", "quadratic", "gelu", "gelu_new", "silu", "tanh"]
+Normalization = Literal["LN", "RMS", "LNPre", "RMSPre"]
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "relu": torch.relu,
     "quadratic": torch.square,
     "gelu": torch.nn.functional.gelu,
     "gelu_new": partial(torch.nn.functional.gelu, approximate="tanh"),
     "silu": torch.nn.functional.silu,
+    "tanh": torch.tanh,
 }
-NORMALIZATIONS = ("LN", "RMS", "LNPre", "RMSPre")
-LIMITS = {"layers": 16, "mlp_layers": 16, "width": 8192, "d_model": 4096, "heads": 64}
-MAX_WEIGHTS = 100_000_000
 
-Weights = dict[str, Float[Tensor, "..."]]
+# Far beyond what these tasks need, so a larger number is a slip that would exhaust the memory.
+LIMITS = {"layers": 16, "mlp_layers": 16, "width": 8192, "d_model": 4096, "heads": 64, "d_head": 4096}
+SHARED_SETTINGS = ("kind", "layers", "width", "d_model", "heads", "activation")  # accepted for every kind
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """The defaults are the paper's."""
+    """A kind of model, and its settings. The defaults are the paper's. From `heads` on, they are a transformer's.
+
+    Attributes:
+        kind: "mlp", "transformer", "rnn", or a name given to `register`.
+        layers: Hidden layers, or a transformer's blocks.
+        width: The neurons in a layer.
+        d_model: The width of an embedding.
+        activation: "gelu_new" is GELU's tanh approximation, and "quadratic" is the square.
+        heads: The attention heads in a block.
+        mlp_layers: MLP layers inside a single block, as in the deep transformers of the paper's authors.
+        d_head: The width of a head. None means d_model / heads.
+        normalization: Before each attention, each MLP and the unembedding. The "Pre" forms have no weights.
+        equals_token: Whether the model adds the token |G| after the factors, and answers there.
+        attention_mix: A number c makes the pattern c·softmax + (1 − c), with no mask, as in Zhong et al.
+        bidirectional: Whether a position also attends to those after it.
+        attention_scale: What the attention scores are divided by. None means √d_head.
+        norm_epsilon: What a normalization adds to the variance.
+        attention_only: Whether the blocks have no MLP, so that the model has no neurons.
+
+    Raises:
+        InputError: If a setting is out of range, or is one that the kind does not have.
+
+    Example:
+        >>> import mechdihedral as md
+        >>> print(md.models.Architecture("transformer", layers=2, activation="gelu"))
+        2-layer gelu transformer
+    """
 
     kind: str = "mlp"
-    layers: int = 1  # hidden layers, or a transformer's blocks
-    width: int = 512  # neurons in a layer
-    d_model: int = 128  # the width of an embedding
-    activation: str = "relu"
+    layers: int = 1
+    width: int = 512
+    d_model: int = 128
+    activation: Activation = "relu"
     heads: int = 4
-    mlp_layers: int = 1  # the authors' deep transformer: this many MLP layers inside its single block
-    # These three, and gelu, occur in other people's transformers; `train` does not offer them.
+    mlp_layers: int = 1
     d_head: int | None = None
-    normalization: str | None = None  # "LN" or "RMS"; "LNPre" and "RMSPre" have no weights
-    equals_token: bool = False  # the model adds the token |G| after the factors
-    attention_mix: float | None = None  # c: the pattern is c·softmax + (1 − c), never masked (Zhong et al.)
-    bidirectional: bool = False  # no causal mask
-    attention_scale: float | None = None  # what the scores are divided by; None is √d_head
+    normalization: Normalization | None = None
+    equals_token: bool = False
+    attention_mix: float | None = None
+    bidirectional: bool = False
+    attention_scale: float | None = None
     norm_epsilon: float = 1e-5
+    attention_only: bool = False
 
     def __post_init__(self) -> None:
-        require_choice("architecture", self.kind, KINDS)
+        design = self.design
         require_choice("activation", self.activation, ACTIVATIONS)
         if self.normalization is not None:
-            require_choice("normalization", self.normalization, NORMALIZATIONS)
-        for name in ("attention_mix", "attention_scale", "norm_epsilon"):
-            number = getattr(self, name)
-            if number is not None and not (isinstance(number, int | float) and isfinite(number)):
-                raise InputError(f"{name} must be a finite number, not {number!r}.")
-        for name, limit in LIMITS.items():
-            value = getattr(self, name)
-            if not isinstance(value, int) or not 1 <= value <= limit:
-                raise InputError(f"{name} must be a whole number from 1 to {limit}, not {value!r}.")
-        if self.mlp_layers > 1 and (self.kind != "transformer" or self.layers > 1):
-            raise InputError("mlp_layers is for a transformer of one block; for other models use layers.")
-        if self.kind == "transformer" and not self.d_head and self.d_model % self.heads:
-            raise InputError(f"d_model ({self.d_model}) must be a multiple of heads ({self.heads}).")
+            require_choice("normalization", self.normalization, get_args(Normalization))
+        for name, value in self._checked_values().items():
+            object.__setattr__(self, name, value)
+        self._refuse_foreign_settings()
+        design.check()
+
+    def _checked_values(self) -> dict[str, float]:
+        """The numbers and switches as Python's own, whatever library they came from."""
+        checked: dict[str, float] = {"norm_epsilon": real_number("norm_epsilon", self.norm_epsilon, 0)}
+        for name in ("layers", "mlp_layers", "width", "d_model", "heads"):
+            checked[name] = whole_number(name, getattr(self, name), 1, LIMITS[name])
+        for name in ("equals_token", "bidirectional", "attention_only"):
+            checked[name] = switch(name, getattr(self, name))
+        if self.d_head is not None:
+            checked["d_head"] = whole_number("d_head", self.d_head, 1, LIMITS["d_head"])
+        if self.attention_mix is not None:
+            checked["attention_mix"] = real_number("attention_mix", self.attention_mix)
+        if self.attention_scale is not None:
+            checked["attention_scale"] = real_number("attention_scale", self.attention_scale, 0)
+        if self.attention_scale == 0:
+            raise InputError("attention_scale divides the scores, so it cannot be 0; 1 leaves them as they are.")
+        return checked
+
+    def _refuse_foreign_settings(self) -> None:
+        for name in self.changed():
+            if name in SHARED_SETTINGS or name in self.design.settings:
+                continue
+            owners = " or ".join(kind for kind in kinds() if name in find_design(kind).settings)
+            raise InputError(f"The {self.design.name} has no {name}; leave it out, or use the architecture {owners}.")
+
+    def changed(self) -> list[str]:
+        """The names of the settings that are not at their defaults."""
+        return [field.name for field in fields(self) if getattr(self, field.name) != field.default]
+
+    @property
+    def design(self) -> Design:
+        """Everything that is particular to the kind."""
+        return find_design(self.kind)(self)
 
     @property
     def n_layers(self) -> int:
         """The layers of neurons."""
-        return self.layers * self.mlp_layers
+        return self.design.n_layers
+
+    @property
+    def attends(self) -> bool:
+        """Whether the model has attention."""
+        return self.design.attends
+
+    @property
+    def recurrent(self) -> bool:
+        """Whether the neurons feed themselves from one position to the next."""
+        return self.design.recurrent
 
     @property
     def head_width(self) -> int:
+        """The width of an attention head."""
         return self.d_head or self.d_model // self.heads
 
     def __str__(self) -> str:
-        kind = self.kind if self.kind == "transformer" else self.kind.upper()
-        depth = f"{self.layers}-layer " if self.layers > 1 else ""
-        activation = "" if self.activation == "relu" else f"{self.activation} "
-        inner = f" with {self.mlp_layers} MLP layers" if self.mlp_layers > 1 else ""
-        return depth + activation + kind + inner
-
-
-Layout = dict[str, tuple[tuple[int, ...], float]]
-
-
-def layout(task: Task, architecture: Architecture) -> Layout:
-    """Each weight's name, shape and initial standard deviation."""
-    if architecture.kind == "transformer":
-        return _transformer_layout(task, architecture)
-    d_model, width, recurrent = architecture.d_model, architecture.width, architecture.kind == "rnn"
-    embedding = (task.order, d_model) if recurrent else (task.length, task.order, d_model)
-    entries: Layout = {"embed.W_E": (embedding, _he(task.order))}
-    fan_in = d_model if recurrent else task.length * d_model
-    for layer in range(architecture.layers):
-        entries |= _dense(f"blocks.{layer}.mlp", "in", fan_in, width, _he(fan_in))
-        if recurrent:
-            entries[f"blocks.{layer}.mlp.W_rec"] = ((width, width), width**-0.5)
-        fan_in = width
-    return entries | _dense("unembed", "U", width, task.order, _he(width))
-
-
-def _transformer_layout(task: Task, architecture: Architecture) -> Layout:
-    d_model, width, heads = architecture.d_model, architecture.width, architecture.heads
-    d_head, std, extra = architecture.head_width, d_model**-0.5, architecture.equals_token
-    entries: Layout = {"embed.W_E": ((task.order + extra, d_model), std)}
-    entries["pos_embed.W_pos"] = ((task.length + extra, d_model), std)
-    norms = ["ln_final", *(f"blocks.{block}.ln{i}" for block in range(architecture.layers) for i in (1, 2))]
-    for leaf in {"LN": "wb", "RMS": "w"}.get(architecture.normalization or "", ""):
-        entries |= {f"{norm}.{leaf}": ((d_model,), 1.0) for norm in norms}
-    for block in range(architecture.layers):
-        attention, mlp = f"blocks.{block}.attn", f"blocks.{block}.mlp"
-        for part in "QKV":
-            entries[f"{attention}.W_{part}"] = ((heads, d_model, d_head), std)
-            entries[f"{attention}.b_{part}"] = ((heads, d_head), 0.0)
-        entries |= {
-            f"{attention}.W_O": ((heads, d_head, d_model), std),
-            f"{attention}.b_O": ((d_model,), 0.0),
-        }
-        entries |= _dense(mlp, "in", d_model, width, width**-0.5)
-        for deeper in range(architecture.mlp_layers - 1):
-            entries |= _dense(f"{mlp}.deeper.{deeper}", "in", width, width, width**-0.5)
-        entries |= _dense(mlp, "out", width, d_model, std)
-    return entries | _dense("unembed", "U", d_model, task.order, task.order**-0.5)
-
-
-def _he(fan_in: int) -> float:
-    return (2 / fan_in) ** 0.5
-
-
-def _dense(module: str, suffix: str, fan_in: int, fan_out: int, std: float) -> Layout:
-    return {f"{module}.W_{suffix}": ((fan_in, fan_out), std), f"{module}.b_{suffix}": ((fan_out,), 0.0)}
-
-
-def count_weights(task: Task, architecture: Architecture) -> int:
-    return sum(prod(shape) for shape, _ in layout(task, architecture).values())
-
-
-def initial_weights(task: Task, architecture: Architecture, seed: int, attempt: int = 0) -> Weights:
-    """The paper's initialisation, the same on every device and under every TransformerLens."""
-    if (count := count_weights(task, architecture)) > MAX_WEIGHTS:
-        raise InputError(f"That {architecture} has {count:,} weights; the limit is {MAX_WEIGHTS:,}. Make it smaller.")
-    stream = seeded(seed, "weights" + "+" * attempt)
-    return {
-        name: torch.from_numpy(stream.standard_normal(shape, dtype=np.float32)) * std
-        for name, (shape, std) in layout(task, architecture).items()
-    }
+        return self.design.describe()

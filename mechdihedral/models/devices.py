@@ -8,7 +8,17 @@ from mechdihedral.errors import InputError
 
 
 def find_device(name: str | torch.device) -> torch.device:
-    """The CPU or a CUDA device that exists. Apple's MPS is refused: it has given silently wrong outputs."""
+    """Check that a device is there. Apple's MPS is refused: it has given silently wrong outputs.
+
+    Args:
+        name: "cpu", "cuda" or "cuda:N".
+
+    Returns:
+        The device.
+
+    Raises:
+        InputError: If it is any other, or PyTorch does not see it.
+    """
     if not re.fullmatch(r"cpu|cuda(:\d{1,2})?", str(name)):
         raise InputError(f"Unknown device {str(name)!r}. Choose cpu, cuda or cuda:N.")
     device = torch.device(name)

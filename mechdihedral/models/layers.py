@@ -1,59 +1,97 @@
-"""The parts that the hooked models are made of. Their weights are filled in by `build`."""
+"""The parts that hooked models are made of. Their weights are filled in by `build`."""
+
+from typing import TYPE_CHECKING
 
 import torch
 from jaxtyping import Float
 from torch import Tensor, nn
-from transformer_lens.hook_points import HookPoint
 
-from mechdihedral.models.architecture import ACTIVATIONS
+from mechdihedral.models.architecture import ACTIVATIONS, Activation
+from mechdihedral.models.design import Layout, Weight
+
+if TYPE_CHECKING:
+    from transformer_lens.hook_points import HookPoint
 
 
 def unfilled(*shape: int) -> nn.Parameter:
+    """A parameter of that shape, with no values yet."""
     return nn.Parameter(torch.empty(shape))
 
 
-class Neurons(nn.Module):
-    """A dense layer with hooks on both sides of its activation."""
+def hook_point() -> "HookPoint":
+    """A new hook point. TransformerLens takes seconds to import, so it waits until a model is really built."""
+    from transformer_lens.hook_points import HookPoint
 
-    def __init__(self, fan_in: int, width: int, activation: str) -> None:
+    return HookPoint()
+
+
+def he_std(fan_in: int) -> float:
+    """He's initial standard deviation, √(2 / fan_in), which keeps the variance steady through ReLU layers."""
+    return (2 / fan_in) ** 0.5
+
+
+def dense_layout(module: str, suffix: str, fan_in: int, fan_out: int, std: float | None = None) -> Layout:
+    """The layout of a matrix and of its bias, which starts at zero.
+
+    Args:
+        module: Where they are, such as "blocks.0.mlp".
+        suffix: "in" names them W_in and b_in.
+        fan_in: The matrix's rows.
+        fan_out: Its columns.
+        std: Its initial standard deviation. The default is `he_std`.
+
+    Returns:
+        The two entries.
+    """
+    if std is None:
+        std = he_std(fan_in)
+    return {
+        f"{module}.W_{suffix}": Weight((fan_in, fan_out), std),
+        f"{module}.b_{suffix}": Weight((fan_out,), 0.0),
+    }
+
+
+class Dense(nn.Module):
+    """A layer of neurons, with `W_in`, `b_in`, and a hook on each side of its activation.
+
+    Args:
+        fan_in: The width of its input.
+        width: Its neurons.
+        activation: By name.
+    """
+
+    def __init__(self, fan_in: int, width: int, activation: Activation) -> None:
         super().__init__()
-        self.W_in, self.b_in = unfilled(fan_in, width), unfilled(width)
+        self.W_in = unfilled(fan_in, width)
+        self.b_in = unfilled(width)
         self.act_fn = ACTIVATIONS[activation]
-        self.hook_pre, self.hook_post = HookPoint(), HookPoint()
+        self.hook_pre = hook_point()
+        self.hook_post = hook_point()
 
     def drive(self, inputs: Float[Tensor, "row position input"]) -> Float[Tensor, "row position neuron"]:
+        """The preactivations, before any hook."""
         return nn.functional.linear(inputs, self.W_in.T, self.b_in)
 
     def fire(self, pre: Float[Tensor, "row position neuron"]) -> Float[Tensor, "row position neuron"]:
-        return self.hook_post(self.act_fn(self.hook_pre(pre)))
+        """The activations, by way of both hooks."""
+        post = self.act_fn(self.hook_pre(pre))
+        return self.hook_post(post)
 
     def forward(self, inputs: Float[Tensor, "row position input"]) -> Float[Tensor, "row position neuron"]:
+        """The activations of some inputs."""
         return self.fire(self.drive(inputs))
 
 
-class RecurrentNeurons(Neurons):
-    """An Elman layer. Its hooks see all positions at once, as in the other architectures.
-
-    An edit at one position must reach the next, so the hooks run once a position, each time with one more
-    position filled in. A cache keeps the last call, which is complete.
-    """
-
-    def __init__(self, fan_in: int, width: int, activation: str) -> None:
-        super().__init__(fan_in, width, activation)
-        self.W_rec = unfilled(width, width)
-
-    def forward(self, inputs: Float[Tensor, "row position input"]) -> Float[Tensor, "row position neuron"]:
-        steps = list(self.drive(inputs).unbind(dim=1))
-        for position in range(1, len(steps)):
-            steps[position] = steps[position] + self.fire(torch.stack(steps, dim=1))[:, position - 1] @ self.W_rec
-        return self.fire(torch.stack(steps, dim=1))
-
-
 class Unembed(nn.Module):
+    """The linear map to the logits, with `W_U`, `b_U` and a hook after it."""
+
     def __init__(self, width: int, classes: int) -> None:
         super().__init__()
-        self.W_U, self.b_U = unfilled(width, classes), unfilled(classes)
-        self.hook_out = HookPoint()
+        self.W_U = unfilled(width, classes)
+        self.b_U = unfilled(classes)
+        self.hook_out = hook_point()
 
     def forward(self, post: Float[Tensor, "row position neuron"]) -> Float[Tensor, "row position answer"]:
-        return self.hook_out(nn.functional.linear(post, self.W_U.T, self.b_U))
+        """The logits."""
+        logits = nn.functional.linear(post, self.W_U.T, self.b_U)
+        return self.hook_out(logits)

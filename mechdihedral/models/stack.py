@@ -1,73 +1,103 @@
-"""The hooked MLP and RNN: an embedding, layers of neurons, and a readout."""
+"""The frame of every model that is not a transformer: an embedding, layers of neurons, and an unembedding."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
-from transformer_lens.hook_points import HookPoint
 
 from mechdihedral.errors import InputError
 from mechdihedral.hooks import HookedTaskModel, Readout
-from mechdihedral.models.architecture import Architecture, layout
-from mechdihedral.models.layers import Neurons, RecurrentNeurons, Unembed, unfilled
+from mechdihedral.models.architecture import Architecture
+from mechdihedral.models.layers import Dense, Unembed, hook_point
+from mechdihedral.models.model import Model
 from mechdihedral.tasks import Task
 
 
-class HookedStack(HookedTaskModel):
-    layer_type: type[Neurons]
+class Stack(Model, HookedTaskModel):
+    """Runs an embedding and some layers in turn, under the hook names that the probes read.
 
-    def __init__(self, task: Task, architecture: Architecture) -> None:
+    Its weights are called "embed.…", "blocks.0.mlp.…" and so on, then "unembed.W_U" and "unembed.b_U".
+
+    Args:
+        task: What the model is for.
+        architecture: What it was built from.
+        embed: Maps tokens [row, factor] to [row, position, input]. The answer is read at the last position.
+        layers: Each feeds the next, and the last feeds the logits.
+    """
+
+    def __init__(self, task: Task, architecture: Architecture, embed: nn.Module, layers: Sequence[Dense]) -> None:
         super().__init__()
-        self.task, self.n_layers = task, architecture.n_layers
-        self.architecture = self.cfg = architecture  # ActivationCache reads cfg.n_layers
-        shapes = {name: shape for name, (shape, _) in layout(task, architecture).items()}
-        self.hook_tokens, self.hook_embed = HookPoint(), HookPoint()
-        self.embed = nn.ParameterDict({"W_E": unfilled(*shapes["embed.W_E"])})
-        self.blocks: Any = nn.ModuleList()
-        for layer in range(self.n_layers):
-            fan_in, width = shapes[f"blocks.{layer}.mlp.W_in"]
-            self.blocks.append(nn.ModuleDict({"mlp": self.layer_type(fan_in, width, architecture.activation)}))
-        self.unembed = Unembed(architecture.width, task.order)
+        self.task = task
+        self.architecture = architecture
+        self.cfg = architecture  # ActivationCache reads cfg.n_layers
+        self.n_layers = len(layers)
+        self.earlier_positions_matter = architecture.recurrent
+        self.hooks_run_once = not architecture.recurrent
+        self.hook_tokens = hook_point()
+        self.hook_embed = hook_point()
+        self.embed = embed
+        self.blocks = nn.ModuleList(nn.ModuleDict({"mlp": layer}) for layer in layers)
+        self.unembed = Unembed(layers[-1].W_in.shape[1], task.order)
         self.setup()
 
-    def _embed(self, tokens: Int[Tensor, "row factor"]) -> Float[Tensor, "row position input"]:
-        raise NotImplementedError
-
     def forward(self, tokens: Int[Tensor, "*shape"]) -> Float[Tensor, "row position answer"]:
-        tokens = torch.atleast_2d(tokens).to(self.unembed.W_U.device)
-        if tokens.shape[1:] != (self.task.length,) or ((tokens < 0) | (tokens >= self.task.order)).any():
-            raise InputError(
-                f"Tokens for {self.task} have shape [batch, {self.task.length}] and values from 0 to "
-                f"{self.task.order - 1}; task.tokens and task.encode(a, b) make them."
-            )
-        hidden = self.hook_embed(self._embed(self.hook_tokens(tokens)))
+        """The logits of a batch of tokens, or of one input.
+
+        Raises:
+            InputError: If the tokens are not the task's.
+        """
+        tokens = torch.atleast_2d(tokens).to(self.W_U.device)
+        self._check(tokens)
+        tokens = self.hook_tokens(tokens)
+        hidden = self.hook_embed(self.embed(tokens))
         for block in self.blocks:
-            hidden = block["mlp"](hidden)
+            hidden = block.mlp(hidden)
         return self.unembed(hidden)
 
+    def _check(self, tokens: Tensor) -> None:
+        task = self.task
+        outside = (tokens < 0) | (tokens >= task.order)
+        if tokens.shape[1:] != (task.length,) or outside.any():
+            raise InputError(
+                f"Tokens for {task} have shape [batch, {task.length}] and values from 0 to {task.order - 1}; "
+                "task.tokens and task.encode(a, b) make them."
+            )
+
     def readout(self, layer: int) -> Readout:
+        """The next layer's `W_in`, or `W_U` for the last layer."""
         if layer == self.n_layers - 1:
-            return Readout(self.unembed.W_U.detach(), to_logits=True)
-        return Readout(self.blocks[layer + 1]["mlp"].W_in.detach(), to_logits=False)
+            return Readout(self.W_U.detach(), to_logits=True)
+        return Readout(self.blocks[layer + 1].mlp.W_in.detach(), to_logits=False)
 
+    @property
+    def W_E(self) -> Float[Tensor, "*factor token model"]:
+        """The embedding. An MLP has one for each factor."""
+        return self.embed.get_parameter("W_E")
 
-class HookedMLP(HookedStack):
-    """Each factor has its own embedding. They are concatenated, so the hooks have one position."""
+    @property
+    def W_in(self) -> Tensor:
+        """A copy of the weights into each layer's neurons, [layer, input, neuron].
 
-    layer_type = Neurons
+        The first layer of a deep model may have another number of inputs than the rest. The tensor is then a nested
+        one, and `W_in[layer]` is still that layer's matrix.
+        """
+        matrices = [block.mlp.W_in for block in self.blocks]
+        if len({matrix.shape for matrix in matrices}) == 1:
+            return torch.stack(matrices)
+        return torch.nested.as_nested_tensor(matrices, layout=torch.jagged)
 
-    def _embed(self, tokens: Int[Tensor, "row factor"]) -> Float[Tensor, "row position input"]:
-        factors = torch.arange(self.task.length, device=tokens.device)
-        return self.embed["W_E"][factors, tokens].flatten(1)[:, None]
+    @property
+    def b_in(self) -> Float[Tensor, "layer neuron"]:
+        """A copy of the biases of each layer's neurons."""
+        return torch.stack([block.mlp.b_in for block in self.blocks])
 
+    @property
+    def W_U(self) -> Float[Tensor, "neuron answer"]:
+        """The weights into the logits."""
+        return self.unembed.W_U
 
-class HookedRNN(HookedStack):
-    """An Elman network that reads the factors in order through one shared embedding (B.3.3)."""
-
-    layer_type = RecurrentNeurons
-    earlier_positions_matter = True
-    hooks_run_once = False
-
-    def _embed(self, tokens: Int[Tensor, "row factor"]) -> Float[Tensor, "row position input"]:
-        return self.embed["W_E"][tokens]
+    @property
+    def b_U(self) -> Float[Tensor, " answer"]:
+        """The biases of the logits."""
+        return self.unembed.b_U

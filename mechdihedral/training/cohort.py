@@ -1,26 +1,32 @@
-"""Seeds that take their optimiser steps side by side."""
+"""Seeds that take their optimiser steps side by side: the one loop that both back ends run in."""
 
+import heapq
+import math
+import time
 from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import groupby
 
 import numpy as np
 import torch
-from jaxtyping import Bool
+from jaxtyping import Bool, Float
 
-from mechdihedral.models import Architecture, initial_weights
-from mechdihedral.tasks import Task
-from mechdihedral.training.batches import RowStream, batches
-from mechdihedral.training.cost import step_work
-from mechdihedral.training.history import Watch
-from mechdihedral.training.machine import suits_numpy, tuned
-from mechdihedral.training.parameters import Parameters
-from mechdihedral.training.passes import Pass
+from mechdihedral.tasks.scoring import Scores
+from mechdihedral.training import history, machine
+from mechdihedral.training.backend import Backend
+from mechdihedral.training.examples import Examples
 from mechdihedral.training.recipe import Recipe
+from mechdihedral.training.streams import RowStream
+
+ROWS_DRAWN_AT_ONCE = 100_000  # over steps and seeds; large batches or many seeds would otherwise take gigabytes
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Member:
+    """One seed of a cohort, and the record of its run so far."""
+
     seed: int
     train_mask: Bool[np.ndarray, " row"]
     stream: RowStream
@@ -30,77 +36,127 @@ class Member:
 
 
 class Cohort:
+    """Some seeds under one recipe.
+
+    Args:
+        examples: The inputs and targets.
+        recipe: The schedule, the batch size and what is recorded.
+        train_masks: Each seed's training rows. All have the same number of them.
+        start: Makes the back end for some seeds, at the start of an attempt, which is counted from 0.
+        device: Where the steps run.
+        work: The multiply-adds of one seed's step.
+        curriculum: Each row's weight in the first batches of an attempt, if the recipe has a curriculum.
+
+    Attributes:
+        members: The seeds that are still training.
+        step: The steps taken, over all rounds and attempts.
+        stopped: Whether the run was stopped from outside.
+    """
+
     def __init__(
         self,
-        task: Task,
-        architecture: Architecture,
+        examples: Examples,
         recipe: Recipe,
-        seeds: list[int],
+        train_masks: dict[int, np.ndarray],
+        *,
+        start: Callable[[list[int], int], Backend],
         device: torch.device,
-        snapshots: int,
+        work: float,
+        curriculum: Float[np.ndarray, " row"] | None = None,
     ) -> None:
-        self.task, self.architecture, self.recipe, self.device, self.step = task, architecture, recipe, device, 0
-        masks = {seed: task.split(seed, recipe.train_fraction) for seed in seeds}
-        self.members = [Member(seed, masks[seed], RowStream(seed, masks[seed], recipe.batch_size)) for seed in seeds]
-        self.steps_per_epoch = task.train_size(recipe.train_fraction) // recipe.batch_size
-        # Denser at the start, where the graphs form.
-        self._snapshot_steps = set(np.round(np.linspace(0, 1, snapshots) ** 2 * recipe.steps).astype(int).tolist())
+        self.recipe = recipe
+        self.members = [
+            Member(seed=seed, train_mask=mask, stream=RowStream(seed, mask, recipe.batch_size))
+            for seed, mask in train_masks.items()
+        ]
+        self.step = 0
+        self.stopped = False
+        self._examples = examples
+        self._start = start
+        self._device = device
+        self._work = work
+        self._curriculum = curriculum
+        self._attempts = 0
         self.start_afresh()
 
     def start_afresh(self) -> None:
-        """From the seeds' initial weights; on later attempts, from their next draws."""
-        task, attempt = self.task, self.step // max(2 * self.recipe.steps, 1)
-        with torch.inference_mode():
-            weights = [initial_weights(task, self.architecture, member.seed, attempt) for member in self.members]
-            self.parameters = Parameters(weights, self.architecture, task.length, self.device)
-        for member in self.members if self.recipe.curriculum else []:
-            member.stream.lead_with_short_products(task, int(self.recipe.curriculum * self.recipe.steps))
+        """Begin an attempt, with new weights and a new optimiser."""
+        with machine.plain_torch(self._device):
+            self.backend = self._start([member.seed for member in self.members], self._attempts)
+        self._attempts += 1
+        self._snapshot_steps = {self.step + step for step in history.snapshot_steps(self.recipe)}
+        if self._curriculum is not None:
+            for member in self.members:
+                member.stream.lead_with(self._curriculum, int(self.recipe.curriculum * self.recipe.steps))
 
     def keep(self, members: list[int]) -> None:
+        """Go on with only these members, given by their places."""
         self.members = [self.members[index] for index in members]
-        with torch.inference_mode():
-            self.parameters.keep_seeds(members)
+        with machine.plain_torch(self._device):
+            self.backend.keep(members)
 
-    def run_round(self, advance: Callable[[int], object]) -> None:
-        recipe, parameters, end = self.recipe, self.parameters, self.step + self.recipe.steps
-        chunk, next_record = int(np.clip(recipe.steps // 40, 16, 256)), self.step + bool(self.step)
-        masks = np.stack([member.train_mask for member in self.members])
-        watch = Watch(self.task, self.architecture.kind, masks, self.device)
-        work = len(self.members) * step_work(self.task, self.architecture, recipe)
-        new_pass = partial(Pass, parameters, numpy_products=suits_numpy(work, recipe.matmul_precision, self.device))
-        passes: dict[tuple[int, ...], Pass] = {}  # by a batch's sizes, which vary with the tokens that it holds
-        with tuned(work, recipe.matmul_precision):
-            while self.step < end:
-                if self.step >= next_record:
-                    if not self._record(watch.scores(new_pass(watch.batch, backward=False))):
-                        break
-                    next_record = self.step + min(self.step // 5, recipe.steps // 20)
-                count = min(chunk, end - self.step)
-                rows = np.stack([member.stream.take(count) for member in self.members], axis=1)
-                for batch in batches(self.task, self.architecture.kind, rows, self.device):
-                    if self.step % (2 * recipe.steps) in self._snapshot_steps:
-                        self._snapshot()
-                    if batch.sizes not in passes:
-                        passes[batch.sizes] = new_pass(batch, backward=True)
-                    passes[batch.sizes](batch)
-                    rate, penalty = recipe.rate_at(self.step), recipe.penalty_at(self.step)
-                    parameters.adam(rate, recipe.beta2, penalty, recipe.inner_rate)
-                    self.step += 1
-                if recipe.retire_below and parameters.retire(recipe.retire_below):
-                    passes.clear()
-                advance(count * len(self.members))
-            if self._snapshot_steps:
+    def run_round(self, advance: Callable[[int], object], should_stop: Callable[[], bool] | None = None) -> None:
+        """Take a round's steps, or fewer if every seed diverges or the run is stopped.
+
+        Args:
+            advance: Told of the steps as they are taken, summed over the seeds.
+            should_stop: Asked after each point of the history, under the caller's own settings of torch.
+        """
+        recipe = self.recipe
+        end = self.step + recipe.steps
+        records = history.recorded_steps(recipe, self.step)
+        retirements = range(self.step + history.stride(recipe), end, history.stride(recipe))
+        snapshots = sorted(step for step in self._snapshot_steps if self.step <= step < end)
+        stepping = partial(machine.stepping, self._device, recipe.matmul_precision, self._work * len(self.members))
+        with ExitStack() as settings:
+            settings.enter_context(stepping())
+            began = time.perf_counter()
+            train_masks = np.stack([member.train_mask for member in self.members])
+            watch = history.Watch(self._examples, train_masks, self.backend)
+            for pause, _ in groupby(heapq.merge(records, retirements, snapshots, [end])):
+                self._learn_until(pause, advance)
+                if recipe.retire_below and recipe.steps and (pause in retirements or pause == end):
+                    self.backend.retire(recipe.retire_below)
+                if pause in self._snapshot_steps:
+                    self._snapshot()
+                if pause not in records:
+                    continue
+                scores = watch.scores()
+                for index, each in enumerate(scores):
+                    self.record(index, each)
+                if not any(math.isfinite(each["train_loss"]) for each in scores):
+                    break
+                if should_stop is not None:
+                    settings.close()
+                    self.stopped = should_stop()
+                    settings.enter_context(stepping())
+                if self.stopped:
+                    break
+            if isinstance(recipe.snapshots, int) and recipe.snapshots:  # a count always includes the last weights
                 self._snapshot()
+        seconds_each = (time.perf_counter() - began) / len(self.members)
+        for member in self.members:
+            member.seconds += seconds_each
+
+    def _learn_until(self, step: int, advance: Callable[[int], object]) -> None:
+        rows_a_step = self.recipe.batch_size * len(self.members)
+        most = max(ROWS_DRAWN_AT_ONCE // rows_a_step, 1)
+        while self.step < step:
+            count = min(most, step - self.step)
+            rows = np.stack([member.stream.take(count) for member in self.members], axis=1)
+            self.backend.learn(rows, self.step)
+            self.step += count
+            advance(count * len(self.members))
 
     def _snapshot(self) -> None:
         for index, member in enumerate(self.members):
-            member.snapshots[self.step] = {name: w.numpy() for name, w in self.parameters.weights(index).items()}
+            weights = self.backend.weights(index)
+            member.snapshots[self.step] = {name: weight.numpy() for name, weight in weights.items()}
 
-    def clock(self) -> dict[str, float]:
-        return {"step": self.step, "epoch": self.step / self.steps_per_epoch}
-
-    def _record(self, scores: list[dict[str, float]]) -> bool:
-        """Add to each history. False once every seed has diverged."""
-        for member, each in zip(self.members, scores, strict=True):
-            member.history.append(self.clock() | each)
-        return any(np.isfinite(each["train_loss"]) for each in scores)
+    def record(self, index: int, scores: Scores) -> None:
+        """Add the present step to a member's history, in place of any earlier scores of that step."""
+        member = self.members[index]
+        if member.history and member.history[-1]["step"] == self.step:
+            member.history.pop()
+        clock = {"step": self.step, "epoch": self.step / member.stream.steps_per_epoch}
+        member.history.append(clock | {name: scores[name] for name in history.COLUMNS})

@@ -1,37 +1,53 @@
-"""How much work a run is."""
+"""How much work and memory a run takes."""
 
 import torch
 
 from mechdihedral.models import Architecture
 from mechdihedral.tasks import Task
+from mechdihedral.training.planning import backend_of
 from mechdihedral.training.recipe import Recipe
 
 # Multiply-adds a step for a whole cohort. On a CPU, larger ones fall out of the cache and gain nothing.
 COHORT_WORK = {"cpu": 1.5e8, "cuda": 2e10}
+ACTIVATIONS_AT_ONCE = 2**26  # 256 MB of float32; with their gradients, a few times that
 
-
-def _per_example(task: Task, architecture: Architecture) -> float:
-    width, d_model, layers = architecture.width, architecture.d_model, architecture.layers
-    if architecture.kind == "transformer":
-        blocks = (2 * width + d_model) * (1 + task.length * (layers - 1))
-        return d_model * (task.order + blocks) + (architecture.mlp_layers - 1) * width**2
-    recurrent = layers * (task.length - 1) if architecture.kind == "rnn" else 0
-    return width * (task.order + (layers - 1 + recurrent) * width)
+# Of a core like the one in docs/performance.md.
+STEP_SECONDS = {"tuned": 1.2e-4, "autograd": 8e-4}  # whatever the size of the model
+TRAINING_SPEED = {"tuned": 8e10, "autograd": 3e10}  # `step_work` a second
+PROBING_SPEED = 4e10  # multiply-adds a second
+PROBING_PASSES = 10  # over the table
+PROBING_WORK = 2e5  # for each row, beyond the model's own
+LAYER_SECONDS = 0.25  # of probing, whatever the size of the table
 
 
 def step_work(task: Task, architecture: Architecture, recipe: Recipe) -> float:
     """Roughly the multiply-adds of one seed's step at full width."""
-    tables = task.length * task.order * architecture.d_model * architecture.width
-    return 3.0 * (recipe.batch_size * _per_example(task, architecture) + tables)
+    token_tables = task.length * task.order * architecture.d_model * architecture.width
+    forward = recipe.batch_size * architecture.design.work(task) + token_tables
+    return 3.0 * forward  # the backward pass has two products for each of the forward's
+
+
+def rows_at_once(task: Task, architecture: Architecture) -> int:
+    """The most rows whose activations are held together. A larger batch is run in pieces."""
+    stream = 4 * architecture.d_model * architecture.layers  # with a transformer's queries, keys and values
+    neurons = architecture.width * architecture.n_layers
+    each_row = task.length * (stream + neurons) + task.order
+    return max(ACTIVATIONS_AT_ONCE // each_row, 1)
 
 
 def cohort_size(task: Task, architecture: Architecture, recipe: Recipe, device: torch.device) -> int:
-    """How many seeds train side by side."""
+    """How many seeds train side by side. Autograd gains nothing from company, and a callback stops one seed alone."""
+    if backend_of(architecture, recipe) == "autograd" or recipe.callback is not None:
+        return 1
     return max(int(COHORT_WORK[device.type] / step_work(task, architecture, recipe)), 1)
 
 
 def estimated_seconds(task: Task, architecture: Architecture, recipe: Recipe) -> float:
-    """For one round and its probing, on a core like the one in docs/performance.md."""
-    step = (1.2e-4 + step_work(task, architecture, recipe) / 8e10) * (2 if architecture.kind == "transformer" else 1)
-    probing = 0.25 * architecture.n_layers + 10 * task.size * (_per_example(task, architecture) + 2e5) / 4e10
+    """For one round and its probing, on one core."""
+    backend = backend_of(architecture, recipe)
+    step = STEP_SECONDS[backend] + step_work(task, architecture, recipe) / TRAINING_SPEED[backend]
+    if architecture.attends:
+        step *= 2  # attention is many small calls
+    probing_work = PROBING_PASSES * task.size * (architecture.design.work(task) + PROBING_WORK)
+    probing = LAYER_SECONDS * architecture.n_layers + probing_work / PROBING_SPEED
     return recipe.steps * step + probing

@@ -1,36 +1,81 @@
-"""The scores that a run's history is made of."""
+"""When a run is looked at, and the scores that its history is made of."""
+
+import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from jaxtyping import Bool
 
-from mechdihedral.tasks import Task, seeded
-from mechdihedral.training.batches import batches
-from mechdihedral.training.passes import Pass
+from mechdihedral.tasks import seeded
+from mechdihedral.tasks.scoring import Scores, row_scores
+from mechdihedral.training.backend import Backend
+from mechdihedral.training.examples import Examples
+from mechdihedral.training.recipe import Recipe
 
-WATCHED_ROWS = 256  # of each side of the split; the last entry of a round uses them all
+WATCHED_ROWS = 256  # of each side of the split; the last point of a round uses them all
+COLUMNS = ("train_loss", "train_accuracy", "test_loss", "test_accuracy")
+
+
+def stride(recipe: Recipe) -> int:
+    """The steps between two looks at a run: a fortieth of a round, but enough to make the looks cheap."""
+    return min(max(recipe.steps // 40, 16), 256)
+
+
+def recorded_steps(recipe: Recipe, start: int) -> Sequence[int]:
+    """The steps at which the round that begins at `start` is scored. Its end is scored in any case."""
+    end = start + recipe.steps
+    first = start + 1 if start else 0  # the round before was scored at its end
+    if recipe.record_every is not None:
+        every = recipe.record_every
+        return range(math.ceil(first / every) * every, end, every)
+    steps: list[int] = []
+    due = first
+    while True:
+        step = start + math.ceil((due - start) / stride(recipe)) * stride(recipe)
+        if step >= end:
+            return steps
+        steps.append(step)
+        gap = min(step // 5, recipe.steps // 20)  # closer together at the start, where most changes
+        due = step + max(gap, 1)
+
+
+def snapshot_steps(recipe: Recipe) -> set[int]:
+    """The steps, counted from a fresh start, at which the weights are kept."""
+    if isinstance(recipe.snapshots, tuple):
+        return set(recipe.snapshots)
+    if recipe.snapshots == 1:
+        return {recipe.steps}
+    shares = np.linspace(0, 1, recipe.snapshots) ** 2  # denser at the start, where the graphs form
+    steps = np.round(shares * recipe.steps).astype(int)
+    distinct = np.maximum(steps, np.arange(recipe.snapshots))
+    return set(np.minimum(distinct, recipe.steps).tolist())
 
 
 class Watch:
-    """A fixed sample of each seed's training rows and test rows, as one batch."""
+    """Scores a fixed sample of each seed's training rows and test rows."""
 
-    def __init__(self, task: Task, kind: str, train_masks: Bool[np.ndarray, "seed row"], device: torch.device) -> None:
-        sides = []
-        for masks in (train_masks, ~train_masks):
-            rows = np.stack([np.flatnonzero(mask) for mask in masks])
-            picks = seeded(0, "history").choice(rows.shape[1], min(WATCHED_ROWS, rows.shape[1]), replace=False)
-            sides.append(rows[:, picks])
-        self.batch = next(batches(task, kind, np.hstack(sides)[None], device))
-        self._sides = {"train": slice(sides[0].shape[1]), "test": slice(sides[0].shape[1], None)}
+    def __init__(self, examples: Examples, train_masks: Bool[np.ndarray, "seed row"], backend: Backend) -> None:
+        train_rows = _sample(train_masks)
+        test_rows = _sample(~train_masks)
+        rows = np.hstack([train_rows, test_rows])
+        boundary = train_rows.shape[1]
+        self._sides = {"train": slice(boundary), "test": slice(boundary, None)}
+        self._labels = examples.labels[torch.from_numpy(rows)]
+        self._logits = backend.watcher(rows)
 
-    def scores(self, forward: Pass) -> list[dict[str, float]]:
-        """Each seed's loss and accuracy on each side."""
-        logits = forward(self.batch)
-        labels = forward.indices.labels.view(len(logits), -1, 1)
-        losses, right = -logits.log_softmax(2).gather(2, labels), (logits.argmax(2, keepdim=True) == labels).double()
-        columns = {
-            f"{side}_{measure}": values[:, rows].mean((1, 2)).tolist()
-            for side, rows in self._sides.items()
-            for measure, values in (("loss", losses), ("accuracy", right))
-        }
-        return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
+    def scores(self) -> list[Scores]:
+        """Each seed's `COLUMNS`, for its present weights."""
+        right, loss, _ = row_scores(self._logits(), self._labels).double()
+        columns = {}
+        for side, rows in self._sides.items():
+            columns[f"{side}_loss"] = loss[:, rows].mean(dim=1).tolist()
+            columns[f"{side}_accuracy"] = right[:, rows].mean(dim=1).tolist()
+        return [{name: columns[name][seed] for name in COLUMNS} for seed in range(len(self._labels))]
+
+
+def _sample(masks: Bool[np.ndarray, "seed row"]) -> np.ndarray:
+    rows = np.stack([np.flatnonzero(mask) for mask in masks])
+    count = rows.shape[1]
+    picks = seeded(0, "history").choice(count, min(WATCHED_ROWS, count), replace=False)
+    return rows[:, picks]

@@ -1,53 +1,73 @@
-"""How training uses the machine, and the process-wide settings that it borrows."""
+"""The settings of torch and the BLAS that training borrows, and gives back."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
+from threading import RLock
 
 import numpy as np
 import torch
-from jaxtyping import Float
 from threadpoolctl import ThreadpoolController
-from torch import Tensor
 
 SHARED_WORK = 2e8  # multiply-adds a step below which threads cost more than they save
 
+_TURN = RLock()  # most of the settings belong to the whole process, so threads that train take turns
 _thread_pools = cache(ThreadpoolController)  # finding the libraries takes longer than many steps
 
 
-def suits_numpy(work: float, matmul_precision: str, device: torch.device) -> bool:
-    """Whether a step's matrix products are small float32 ones on a CPU, which NumPy may do."""
-    return device.type == "cpu" and matmul_precision == "highest" and work <= SHARED_WORK
-
-
-def quicker_in_numpy(right: Float[Tensor, "matrix inner column"]) -> bool:
-    """Of a small product. A rule and not a trial, because the two libraries round differently and runs must repeat.
-
-    PyTorch's MKL wins on Intel processors alone, and even there it is slow on a tall, transposed right factor.
-    """
-    return not _on_intel() or (right.stride(2) > 1 and right.shape[1] > right.shape[2])
-
-
-@cache
-def _on_intel() -> bool:
-    capabilities: dict = getattr(torch.cpu, "get_capabilities", dict)()  # older releases of torch do not say
-    return "Intel" in capabilities.get("cpu_name", "")
+@contextmanager
+def plain_torch(device: torch.device, matmul_precision: str = "highest") -> Iterator[None]:
+    """Run under torch's defaults, whatever the caller has set: float32, gradients on, and no autocast."""
+    with ExitStack() as stack:
+        stack.enter_context(_TURN)
+        stack.enter_context(torch.inference_mode(False))
+        stack.enter_context(torch.enable_grad())
+        stack.enter_context(torch.autocast(device.type, enabled=False))
+        stack.enter_context(_matmul_precision(matmul_precision))
+        stack.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(torch.float32)
+        if torch.get_default_device().type != "cpu":  # only then, since this slows every call
+            stack.enter_context(torch.device("cpu"))
+        yield
 
 
 @contextmanager
-def tuned(work: float, matmul_precision: str) -> Iterator[None]:
-    """Set threads, denormals and precision for steps of about `work` multiply-adds, and put them back after."""
-    threads, precision = torch.get_num_threads(), torch.get_float32_matmul_precision()
-    flushing = bool(torch.tensor(1e-30) * 1e-10 == 0)  # torch has no getter for this mode
-    limit = None if work > SHARED_WORK else 1
-    try:
-        torch.set_num_threads(limit or threads)
+def stepping(device: torch.device, matmul_precision: str, work: float) -> Iterator[None]:
+    """`plain_torch`, with the threads and the denormal mode that suit steps of about `work` multiply-adds."""
+    with plain_torch(device, matmul_precision), ExitStack() as stack:
+        stack.callback(torch.set_flush_denormal, _flushes_denormals())
         torch.set_flush_denormal(True)  # dying weights pass through the denormals, which are slow
-        torch.set_float32_matmul_precision(matmul_precision)
+        if work <= SHARED_WORK:
+            stack.callback(torch.set_num_threads, torch.get_num_threads())
+            torch.set_num_threads(1)
+            stack.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
         # A diverging run is reported when it is scored, so NumPy need not warn of each overflow.
-        with torch.inference_mode(), _thread_pools().limit(limits=limit, user_api="blas"), np.errstate(all="ignore"):
-            yield
-    finally:
-        torch.set_num_threads(threads)
-        torch.set_flush_denormal(flushing)
+        stack.enter_context(np.errstate(all="ignore"))
+        yield
+
+
+def _flushes_denormals() -> bool:
+    """Found by trying, since torch has no getter for this mode."""
+    denormal = torch.tensor(1e-30) * 1e-10
+    return bool(denormal == 0)
+
+
+@contextmanager
+def _matmul_precision(precision: str) -> Iterator[None]:
+    """Since torch 2.9 each library has its own `fp32_precision`. The older, overall setting overwrites them."""
+    libraries = (torch.backends.cuda, torch.backends.mkldnn)
+    products = [getattr(library, "matmul", None) for library in libraries]
+    own = [(each, each.fp32_precision) for each in products if each is not None and hasattr(each, "fp32_precision")]
+    try:
+        overall = torch.get_float32_matmul_precision()
+    except RuntimeError:  # the caller has used the newer settings, so this one is still at its default
+        overall = "highest"
+    try:
         torch.set_float32_matmul_precision(precision)
+        yield
+    finally:
+        torch.set_float32_matmul_precision(overall)
+        for each, value in own:
+            each.fp32_precision = "none"  # inherit from torch.backends, if that gives the value back
+            if each.fp32_precision != value:
+                each.fp32_precision = value

@@ -1,87 +1,169 @@
 """From a recipe's name and the user's options to the settings of a run."""
 
-import math
-from dataclasses import fields, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, Literal, Unpack
 
+from mechdihedral import tasks
+from mechdihedral.checks import whole_number
 from mechdihedral.errors import InputError, require_choice
-from mechdihedral.groups import Dihedral
-from mechdihedral.models import Architecture
-from mechdihedral.tasks import Task
-from mechdihedral.training.fast import fast
-from mechdihedral.training.recipe import Recipe, require_count
+from mechdihedral.models import Architecture, count_weights
+from mechdihedral.models.weights import require_trainable_size
+from mechdihedral.options import OPTIONS, ArchitectureOptions, TrainOptions
+from mechdihedral.tasks import Task, TaskLike
+from mechdihedral.tasks.masks import read_mask
+from mechdihedral.training import tuned
+from mechdihedral.training.callbacks import find_callback
+from mechdihedral.training.optimizers import OPTIMIZERS
+from mechdihedral.training.recipe import Recipe
+from mechdihedral.training.recipes import EPOCHS, RECIPES, RecipeName, paper
+from mechdihedral.training.splits import Split
 
-# Tables 3 and 2: n -> learning rate, penalty.
-PAPER_BY_N = {
-    "mlp": {
-        2: (5e-5, 1e-4), 4: (5e-5, 1e-6), 8: (1e-3, 1e-4), 16: (2e-3, 1e-4), 32: (2e-3, 1e-4),
-        64: (5e-4, 1e-4), 128: (2e-3, 1e-5), 256: (1e-4, 1e-6), 512: (1e-5, 1e-7),
-    },
-    "transformer": {
-        2: (1e-3, 1e-5), 4: (5e-4, 1e-4), 8: (5e-4, 1e-4), 16: (2e-3, 1e-4), 32: (2e-4, 1e-6),
-        64: (2e-4, 1e-7), 128: (2e-5, 1e-7), 256: (2e-5, 1e-7), 512: (2e-5, 1e-7),
-    },
-}  # fmt: skip
-PAPER_DEFAULT = {"mlp": (1e-3, 1e-4), "transformer": (5e-4, 1e-7)}  # B.1
+SNAPSHOT_WEIGHTS = 10**9  # 4 GB, over all the snapshots of a run
+EXCLUSIVE = (("epochs", "steps"), ("train_fraction", "train_mask"))
 
-
-def paper(task: Task, architecture: Architecture) -> Recipe:
-    """Without its length, which `plan` sets to 5000 epochs. Past n = 32, the nearest n of Tables 2 and 3 serves."""
-    kind = "transformer" if architecture.kind == "transformer" else "mlp"
-    n = task.group.n if isinstance(task.group, Dihedral) else task.order / 2
-    nearest = min(2 ** round(math.log2(n)), 512)
-    rate, penalty = PAPER_BY_N[kind][nearest] if n > 32 or n == nearest > 1 else PAPER_DEFAULT[kind]
-    return Recipe("paper", rate, penalty, batch_size=task.order, steps=0)
-
-
-# Retiring is an approximation. `paper` uses it only in the one run where benchmarks/retirement.py found that no
-# unit comes back: the paper's MLP on D18, for 5000 epochs of 32 steps. At ten times the rate, half of them do.
-CHECKED_GROUP = "D18"
-CHECKED_RECIPE = Recipe("paper", *PAPER_DEFAULT["mlp"], batch_size=36, steps=5000 * 32, retire_below=1e-5)
-
-
-def _safe_threshold(task: Task, architecture: Architecture, recipe: Recipe) -> float:
-    """The `retire_below` of a `paper` run whose user gave none."""
-    checked_task = task.is_group and task.length == 2 and task.group.name == CHECKED_GROUP
-    dynamics = replace(recipe, goal="none", evenness=0.0, retire_below=CHECKED_RECIPE.retire_below)
-    if checked_task and architecture == Architecture("mlp") and dynamics == CHECKED_RECIPE:
-        return CHECKED_RECIPE.retire_below
-    return 0.0
-
-
-RECIPES = {"fast": fast, "paper": paper}
-ARCHITECTURE_OPTIONS = ("layers", "mlp_layers", "width", "d_model", "heads", "activation")
-OPTIONS = (*ARCHITECTURE_OPTIONS, "epochs", *(field.name for field in fields(Recipe)[1:]))
+Given = dict[str, Any]  # the options that the user gave, by name
 
 
 def plan(
-    task: Task, arch: str | Architecture = "mlp", recipe: str | Recipe = "fast", **options: Any
+    task: TaskLike,
+    arch: str | Architecture = "mlp",
+    recipe: RecipeName | Recipe = "fast",
+    **options: Unpack[TrainOptions],
 ) -> tuple[Architecture, Recipe]:
-    """What `train` would run. An option that is None keeps its default; `epochs` or `steps` mean one round."""
+    """Work out what `train` would run, without training.
+
+    A named recipe is first fitted to the architecture and the optimiser, and the options then override it.
+
+    Args:
+        task: As for `train`.
+        arch: The name of a kind, or an `Architecture`.
+        recipe: A name, or a `Recipe`.
+        **options: As for `train`.
+
+    Returns:
+        The architecture and the recipe. With the task and a seed they decide a run, and can be given to `train`.
+
+    Raises:
+        InputError: If an option is unknown, out of range, or at odds with another.
+
+    Example:
+        >>> import mechdihedral as md
+        >>> architecture, recipe = md.training.plan("D18", "mlp", "paper", batch_size="full")
+        >>> recipe.batch_size, recipe.steps
+        (1166, 5000)
+    """
+    task = tasks.resolve(task)
+    given = _given(options)
+    architecture = arch if isinstance(arch, Architecture) else Architecture(arch)
+    sizes = {name: value for name, value in given.items() if name in ArchitectureOptions.__annotations__}
+    architecture = replace(architecture, **sizes)
+    require_trainable_size(task, architecture)
+
+    changes = {name: value for name, value in given.items() if name not in sizes}
+    if isinstance(recipe, Recipe):
+        planned = _overridden(recipe, task, changes)
+    else:
+        require_choice("recipe", recipe, RECIPES)
+        planned = _from_name(recipe, task, architecture, changes)
+
+    changes_the_checked_run = recipe == paper.CHECKED_RECIPE and bool(given)
+    if "retire_below" not in given:
+        if recipe == "paper" or changes_the_checked_run:
+            planned = replace(planned, retire_below=paper.safe_threshold(task, architecture, planned))
+        if backend_of(architecture, planned) == "autograd":
+            planned = replace(planned, retire_below=0.0)
+    _check(task, architecture, planned)
+    return architecture, planned
+
+
+def backend_of(architecture: Architecture, recipe: Recipe) -> Literal["tuned", "autograd"]:
+    """The back end that a run uses.
+
+    Raises:
+        InputError: If the recipe insists on the tuned one, which does not cover the run.
+    """
+    if recipe.backend == "autograd":
+        return "autograd"
+    lacking = tuned.obstacle(architecture, recipe)
+    if lacking is None:
+        return "tuned"
+    if recipe.backend == "tuned":
+        raise InputError(f"The tuned back end does not cover {lacking}; use the backend auto or autograd.")
+    return "autograd"
+
+
+def _given(options: TrainOptions) -> Given:
     for name in options:
         require_choice("option", name, OPTIONS)
-    options = {name: value for name, value in options.items() if value is not None}
-    changes_the_checked_run = recipe == CHECKED_RECIPE and bool(options)
-    decides_retirement = (recipe == "paper" or changes_the_checked_run) and "retire_below" not in options
-    sizes = {name: options.pop(name) for name in ARCHITECTURE_OPTIONS if name in options}
-    architecture = replace(arch if isinstance(arch, Architecture) else Architecture(arch), **sizes)
-    require_choice("activation", architecture.activation, ("relu", "quadratic"))
-    if architecture.d_head or architecture.normalization or architecture.equals_token:
-        raise InputError("train offers no d_head, LayerNorm or '=' token; train such a model yourself and attach it.")
-    if "epochs" in options and "steps" in options:
-        raise InputError("Give epochs or steps, not both.")
-    if "epochs" in options or "steps" in options:
-        options.setdefault("rounds", 1)
-    epochs = options.pop("epochs", 5000 if recipe == "paper" and "steps" not in options else None)
-    if not isinstance(recipe, Recipe):
-        require_choice("recipe", recipe, RECIPES)
-        recipe = RECIPES[recipe](task, architecture)
-    recipe = replace(recipe, **options)
-    rows = task.train_size(recipe.train_fraction)
+    given = {name: value for name, value in options.items() if value is not None}
+    for first, second in EXCLUSIVE:
+        if first in given and second in given:
+            raise InputError(f"Give {first} or {second}, not both.")
+    return given
+
+
+def _from_name(name: str, task: Task, architecture: Architecture, changes: Given) -> Recipe:
+    recipe = RECIPES[name](task, replace(architecture, attention_only=False))  # the rules count layers of neurons
+    recipe = replace(recipe, **architecture.design.recipe_changes(task, recipe.to_dict()))
+
+    optimizer = changes.get("optimizer", recipe.optimizer)
+    require_choice("optimizer", optimizer, OPTIMIZERS)
+    recipe = replace(recipe, learning_rate=recipe.learning_rate * OPTIMIZERS[optimizer].rate_factor)
+    if "weight_decay" in changes:
+        # One regulariser in place of the other. Retiring was checked under the penalty alone.
+        recipe = replace(recipe, penalty=0.0, retire_below=0.0)
+
+    has_length = "epochs" in changes or "steps" in changes
+    if name in EPOCHS and not has_length:
+        changes = changes | {"epochs": EPOCHS[name]}
+    return _overridden(recipe, task, changes)
+
+
+def _overridden(recipe: Recipe, task: Task, given: Given) -> Recipe:
+    changes = dict(given)
+    if "epochs" in changes or "steps" in changes:
+        changes.setdefault("rounds", 1)
+    if "train_fraction" in changes:
+        changes["train_mask"] = None
+    elif "train_mask" in changes:
+        changes["train_mask"] = Split.of(read_mask(changes["train_mask"], task))
+    if isinstance(changes.get("batch_size"), str):
+        require_choice("batch_size, if not a number,", changes["batch_size"], ["full"])
+        changes["batch_size"] = task.size
+        changes.setdefault("curriculum", 0.0)  # which would draw some rows and not others
+    epochs = changes.pop("epochs", None)
+    recipe = replace(recipe, **changes)
+
+    rows = _train_rows(task, recipe)
     recipe = replace(recipe, batch_size=min(recipe.batch_size, rows))
-    if epochs is not None:
-        require_count("epochs", epochs, 0)
-        recipe = replace(recipe, steps=epochs * (rows // recipe.batch_size))
-    if decides_retirement:
-        recipe = replace(recipe, retire_below=_safe_threshold(task, architecture, recipe))
-    return architecture, recipe
+    if epochs is None:
+        return recipe
+    steps_per_epoch = rows // recipe.batch_size
+    return replace(recipe, steps=whole_number("epochs", epochs, 0) * steps_per_epoch)
+
+
+def _train_rows(task: Task, recipe: Recipe) -> int:
+    if recipe.train_mask is None:
+        return task.train_size(recipe.train_fraction)
+    if recipe.train_mask.size != task.size:
+        raise InputError(f"That recipe's train_mask is for {recipe.train_mask.size} rows, and {task} has {task.size}.")
+    return int(recipe.train_mask.mask.sum())
+
+
+def _check(task: Task, architecture: Architecture, recipe: Recipe) -> None:
+    if backend_of(architecture, recipe) == "autograd" and recipe.retire_below:
+        raise InputError("Only the tuned back end retires units, and this run uses autograd; leave out retire_below.")
+    if recipe.goal == "fits" and not architecture.n_layers:
+        raise InputError(f"The goal fits needs neurons, and the {architecture} has none; use the goal train.")
+    if recipe.callback is not None:
+        find_callback(recipe.callback)
+
+    count = recipe.snapshots if isinstance(recipe.snapshots, int) else len(recipe.snapshots)
+    most = SNAPSHOT_WEIGHTS // count_weights(task, architecture)
+    if count > most:
+        raise InputError(f"snapshots must number from 0 to {most} for a model of this size, not {count}.")
+    if isinstance(recipe.snapshots, tuple) and any(step > recipe.steps for step in recipe.snapshots):
+        raise InputError(
+            f"snapshots lists step {max(recipe.snapshots)}, but a round has {recipe.steps} steps; "
+            "list earlier ones, or give more steps."
+        )

@@ -1,121 +1,204 @@
-"""Task and recipe to trained, hooked models."""
+"""`train` and `train_many`: from a task and some options to trained, hooked models."""
 
-import time
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import asdict, replace
-from typing import Any
+from collections import Counter
+from collections.abc import Iterable
+from itertools import islice
+from typing import Unpack, cast, overload
 
 import torch
 
 from mechdihedral import models, tasks
+from mechdihedral.checks import whole_number
 from mechdihedral.errors import InputError
-from mechdihedral.models import Architecture
-from mechdihedral.models.architecture import count_weights
+from mechdihedral.hooks import TaskModel
+from mechdihedral.models import Architecture, Model, TrainedModel
+from mechdihedral.options import ArchitectureOptions, TrainOptions
 from mechdihedral.progress import bar
-from mechdihedral.runs import Run
-from mechdihedral.tasks import Task
-from mechdihedral.tasks.scoring import table_scores
-from mechdihedral.training import convergence
-from mechdihedral.training.cohort import Cohort
-from mechdihedral.training.convergence import Verdict
+from mechdihedral.tasks import Task, TaskLike
 from mechdihedral.training.cost import cohort_size
+from mechdihedral.training.origins import GivenModel, Origin, architecture_of
 from mechdihedral.training.planning import plan
 from mechdihedral.training.recipe import Recipe
+from mechdihedral.training.recipes import RecipeName
+from mechdihedral.training.rounds import run_rounds
 
-MAX_SNAPSHOTS = 1000
+MAX_SEEDS = 10_000  # their models are all held in memory; a sweep stores each as it comes
+
+Device = str | torch.device | None
 
 
-def train(task: Task | str, arch: str | Architecture = "mlp", *, seed: int = 0, **options: Any) -> Any:
-    """Train one hooked model; `model.run` holds its history. The options are those of `train_many`."""
-    (model,) = train_many(task, arch, seeds=[seed], **options)
-    if model.run.diverged:
-        rate = model.run.recipe["learning_rate"]
+@overload
+def train(
+    task: TaskLike,
+    arch: str | Architecture | Model = ...,
+    *,
+    seed: int = ...,
+    recipe: RecipeName | Recipe = ...,
+    device: Device = ...,
+    progress: bool = ...,
+    **options: Unpack[TrainOptions],
+) -> TrainedModel: ...
+
+
+@overload
+def train(
+    task: TaskLike,
+    arch: TaskModel,
+    *,
+    seed: int = ...,
+    recipe: RecipeName | Recipe = ...,
+    device: Device = ...,
+    progress: bool = ...,
+    **options: Unpack[TrainOptions],
+) -> TaskModel: ...
+
+
+def train(
+    task: TaskLike,
+    arch: str | Architecture | TaskModel = "mlp",
+    *,
+    seed: int = 0,
+    recipe: RecipeName | Recipe = "fast",
+    device: Device = None,
+    progress: bool = True,
+    **options: Unpack[TrainOptions],
+) -> TaskModel:
+    """Train one hooked model.
+
+    Args:
+        task: A task, a group, a name such as "D18", or a table.
+        arch: "mlp", "transformer", "rnn", a registered name or an `Architecture`. Or a model from `train`, `load`
+            or `hooks.attach`: a copy of it is then trained, on the model's own split if it has one.
+        seed: Decides the initial weights, the split and the batches.
+        recipe: "fast", "paper" or a `Recipe`.
+        device: "cpu", "cuda" or "cuda:N". The default is the CPU, or where a given model is.
+        progress: Whether to show a bar.
+        **options: Fields of `Architecture` (layers, activation, normalization, ...) or of `Recipe` (optimizer,
+            batch_size, train_mask, snapshots, callback, ...), or `epochs`. None keeps a default. `epochs` or
+            `steps` means one round. docs/training.md lists them all.
+
+    Returns:
+        The model. `model.run` holds its history, its split and every setting.
+
+    Raises:
+        InputError: If an option is bad, or training diverges.
+
+    Example:
+        >>> import mechdihedral as md
+        >>> model = md.train("C7", width=32, steps=20, optimizer="adamw", weight_decay=1.0, snapshots=[0, 5])
+        >>> model.run.backend, list(model.run.snapshots)
+        ('tuned', [0, 5])
+    """
+    if "seeds" in options:
+        raise InputError("train takes one seed=; for several, call train_many.")
+    (model,) = _train(task, arch, [seed], recipe, device, progress, options)
+    run = model.run
+    if run is not None and run.diverged:
+        rate = run.recipe["learning_rate"]
         raise InputError(f"Training diverged to NaN at a learning rate of {rate:g}; use a lower one.")
     return model
 
 
 def train_many(
-    task: Task | str,
-    arch: str | Architecture = "mlp",
+    task: TaskLike,
+    arch: str | Architecture | Model = "mlp",
     *,
     seeds: Iterable[int],
-    recipe: str | Recipe = "fast",
-    device: str | torch.device = "cpu",
-    snapshots: int = 0,
+    recipe: RecipeName | Recipe = "fast",
+    device: Device = None,
     progress: bool = True,
-    **options: Any,
-) -> list[Any]:
-    """Train several seeds side by side, and return their models in the order of `seeds`.
+    **options: Unpack[TrainOptions],
+) -> list[TrainedModel]:
+    """Train several seeds. The tuned back end trains them side by side.
 
-    `options` are fields of `Architecture` (layers, width, activation, ...) or `Recipe` (learning_rate, penalty,
-    ...), or `epochs`. `snapshots` keeps that many copies of the weights for `probes.trajectory`.
-    A seed that diverges comes back with `run.diverged` set.
+    Args:
+        task: As for `train`.
+        arch: As for `train`.
+        seeds: Different whole numbers, such as range(10).
+        recipe: As for `train`.
+        device: As for `train`.
+        progress: Whether to show a bar.
+        **options: As for `train`.
+
+    Returns:
+        The models, in the order of `seeds`. A seed that diverges comes back with `run.diverged` set.
+
+    Raises:
+        InputError: If an option or a seed is bad.
+
+    Example:
+        >>> import mechdihedral as md
+        >>> [model.run.seed for model in md.train_many("C7", seeds=[3, 1], width=32, steps=5)]
+        [3, 1]
     """
-    task = tasks.resolve(task)
-    architecture, recipe = plan(task, arch, recipe, **options)
-    place, seeds = models.find_device(device), list(seeds)
-    if not 0 <= snapshots <= (most := min(MAX_SNAPSHOTS, 10**9 // count_weights(task, architecture))):
-        raise InputError(f"snapshots must be from 0 to {most} for this model, not {snapshots}.")
-    size = cohort_size(task, architecture, recipe, place)
-    trained: dict[int, Any] = {}
-    with bar(len(seeds) * recipe.steps, f"{task} {architecture}", shown=progress) as steps:
+    return cast(list[TrainedModel], _train(task, arch, seeds, recipe, device, progress, options))
+
+
+def _train(
+    task: TaskLike,
+    arch: str | Architecture | TaskModel,
+    seeds: Iterable[int],
+    recipe: RecipeName | Recipe,
+    device: Device,
+    progress: bool,
+    options: TrainOptions,
+) -> list[TaskModel]:
+    checked_seeds = _checked_seeds(seeds)
+    origin, planned = _prepare(tasks.resolve(task), arch, recipe, device, options)
+    size = cohort_size(origin.task, origin.architecture, planned, origin.device)
+    trained = []
+    with bar(len(checked_seeds) * planned.steps, str(origin), shown=progress) as steps:
 
         def advance(count: int) -> None:
-            steps.total += recipe.steps * (steps.n + count > steps.total)  # a further round
+            while steps.n + count > steps.total:  # another round has begun
+                steps.total += planned.steps
             steps.update(count)
 
-        for start in range(0, len(seeds), size):
-            cohort = Cohort(task, architecture, recipe, seeds[start : start + size], place, snapshots)
-            trained |= {model.run.seed: model for model in _finish(cohort, advance)}
-    return [trained[seed] for seed in seeds]
+        for start in range(0, len(checked_seeds), size):
+            trained += run_rounds(origin, planned, checked_seeds[start : start + size], advance)
+    return trained
 
 
-def _finish(cohort: Cohort, advance: Callable[[int], object]) -> Iterator[Any]:
-    """Run rounds until each seed has converged or used up its budget."""
-    recipe = cohort.recipe
-    best: dict[int, tuple[Any, Verdict]] = {}
-    for rounds_done in range(recipe.rounds):
-        start = time.perf_counter()
-        if convergence.starts_afresh(rounds_done, recipe):
-            cohort.start_afresh()
-        cohort.run_round(advance)
-        seconds_each = (time.perf_counter() - start) / len(cohort.members)
-        unfinished = []
-        for index, member in enumerate(cohort.members):
-            member.seconds += seconds_each
-            latest, verdict = _judge(cohort, index)
-            if member.seed not in best or convergence.replaces(verdict, best[member.seed][1]):
-                best[member.seed] = (latest, verdict)
-            if convergence.is_finished(verdict, rounds_done + 1, recipe):
-                model, _ = best[member.seed]
-                model.run = replace(model.run, seconds=member.seconds)
-                yield model
-            else:
-                unfinished.append(index)
-        if not unfinished:
-            return
-        cohort.keep(unfinished)
+def _checked_seeds(seeds: Iterable[int]) -> list[int]:
+    if isinstance(seeds, str) or not isinstance(seeds, Iterable) or getattr(seeds, "ndim", None) == 0:
+        raise InputError(f"seeds must be a list or a range, such as range(10), not {seeds!r}.")
+    listed = list(islice(seeds, MAX_SEEDS + 1))
+    if len(listed) > MAX_SEEDS:
+        raise InputError(
+            f"train_many holds every model in memory, so it takes {MAX_SEEDS:,} seeds at most; use a sweep."
+        )
+    checked = [whole_number("A seed", seed, 0) for seed in listed]
+    repeated = [seed for seed, count in Counter(checked).items() if count > 1]
+    if repeated:
+        raise InputError(f"The seed {repeated[0]} is given more than once, and would repeat one run; give each once.")
+    return checked
 
 
-def _judge(cohort: Cohort, index: int) -> tuple[Any, Verdict]:
-    """A member's hooked model, scored on the whole table, and the verdict on its round."""
-    member, weights, recipe = cohort.members[index], cohort.parameters.weights(index), cohort.recipe
-    model = models.build(cohort.task, cohort.architecture, weights, device=cohort.device)
-    start = time.perf_counter()
-    model.run = Run(
-        title=f"{cohort.task} {cohort.architecture}, seed {member.seed}, {recipe.name} recipe",
-        seed=member.seed, recipe=asdict(recipe), train_mask=member.train_mask, history=list(member.history),
-        train_accuracy=0.0, test_accuracy=0.0, seconds=member.seconds, snapshots=dict(member.snapshots),
-    )  # fmt: skip
-    scores = table_scores(lambda tokens: model(tokens.to(cohort.device)), cohort.task, member.train_mask)
-    accuracies = {name: scores[name] for name in ("train_accuracy", "test_accuracy")}
-    model.run = replace(model.run, **accuracies)
-    verdict = convergence.judge(model, scores, recipe)
-    if verdict.diverged:
-        model.run = replace(model.run, train_accuracy=0.0, test_accuracy=0.0, diverged=True)
-        return model, verdict
-    sides = (f"{side}_{measure}" for side in ("train", "test") for measure in ("loss", "accuracy"))
-    member.history.append(cohort.clock() | {name: scores[name] for name in sides})
-    member.seconds += time.perf_counter() - start
-    model.run = replace(model.run, converged=verdict.met, history=list(member.history))
-    return model, verdict
+def _prepare(
+    task: Task, arch: str | Architecture | TaskModel, recipe: RecipeName | Recipe, device: Device, options: TrainOptions
+) -> tuple[Origin, Recipe]:
+    if isinstance(arch, TaskModel):
+        architecture = architecture_of(arch, task)
+        _, planned = plan(task, architecture, recipe, **_going_on(arch, recipe, options))
+        place = models.find_device(device or next(arch.parameters()).device)
+        return GivenModel(task, architecture, place, arch), planned
+    if isinstance(arch, torch.nn.Module):
+        raise InputError("To train a module of your own, attach it first: train(task, hooks.attach(module, task)).")
+    architecture, planned = plan(task, arch, recipe, **options)
+    return Origin(task, architecture, models.find_device(device or "cpu")), planned
+
+
+def _going_on(model: TaskModel, recipe: RecipeName | Recipe, options: TrainOptions) -> TrainOptions:
+    """The options for training a given model further."""
+    given = [name for name, value in options.items() if value is not None]
+    for name in given:
+        if name in ArchitectureOptions.__annotations__:
+            raise InputError(f"A model's {name} cannot be changed; leave it out, or give the architecture's name.")
+    if options.get("backend") == "tuned":
+        raise InputError("The tuned back end does not cover a given model; use the backend auto or autograd.")
+    changed = options.copy()
+    changed["backend"] = "autograd"
+    recipe_has_split = isinstance(recipe, Recipe) and recipe.train_mask is not None
+    if not recipe_has_split and "train_mask" not in given and "train_fraction" not in given:
+        changed["train_mask"] = model.train_mask  # so that its test rows stay unseen
+    return changed

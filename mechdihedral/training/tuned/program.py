@@ -2,32 +2,36 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from mechdihedral.training.machine import quicker_in_numpy
+from mechdihedral.training.tuned.products import quicker_in_numpy
 
 
 class Program:
-    """A small step is mostly overhead: making views, allocating, and finding the next call. A replay has none."""
+    """A small step is mostly overhead: making views, allocating, and finding the next call. A replay has none.
+
+    Args:
+        numpy_products: Whether NumPy may do the matrix products at which it is the quicker.
+    """
 
     def __init__(self, numpy_products: bool) -> None:
         self._numpy_products = numpy_products
-        self.calls: list[partial] = []
+        self.calls: list[partial[object]] = []
 
     def run(self) -> None:
+        """Make every call, in order."""
         for call in self.calls:
             call()
 
-    def call(self, function: Callable, *arguments: Any, **options: Any) -> None:
+    def call(self, function: Callable[..., object], *arguments: object, **options: object) -> None:
         """Add a call that writes into one of its arguments."""
         self.calls.append(partial(function, *arguments, **options))
 
-    def result(self, function: Callable, *arguments: Any, **options: Any) -> Tensor:
+    def result(self, function: Callable[..., Tensor], *arguments: object, **options: object) -> Tensor:
         """Add a call to a torch function that accepts `out`, and return the buffer that it will fill."""
         out = function(*arguments, **options)
         self.call(function, *arguments, **options, out=out)
@@ -39,9 +43,10 @@ class Program:
         right: Float[Tensor, "matrix inner column"],
         out: Float[Tensor, "matrix row column"] | None = None,
     ) -> Float[Tensor, "matrix row column"]:
-        """Add a stack of matrix products."""
+        """Add a stack of matrix products, and return the buffer that it will fill."""
         if out is None:
-            out = left.new_empty(*left.shape[:2], right.shape[2])
+            matrices, rows, _ = left.shape
+            out = left.new_empty(matrices, rows, right.shape[2])
         if self._numpy_products and quicker_in_numpy(right):
             self.call(np.matmul, left.numpy(), right.numpy(), out.numpy())
         else:

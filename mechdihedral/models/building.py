@@ -1,0 +1,78 @@
+"""From an architecture and weights to a hooked model."""
+
+from contextlib import redirect_stdout
+
+import torch
+from torch import nn
+
+from mechdihedral.errors import InputError
+from mechdihedral.models.architecture import Architecture
+from mechdihedral.models.design import Weights
+from mechdihedral.models.devices import find_device
+from mechdihedral.models.model import Model
+from mechdihedral.models.weights import fill, initial_weights, layout
+from mechdihedral.tasks import Task
+
+
+def build(
+    task: Task,
+    architecture: Architecture | str = "mlp",
+    weights: Weights | None = None,
+    *,
+    seed: int = 0,
+    device: str | torch.device = "cpu",
+) -> Model:
+    """Make a hooked model, without training it.
+
+    Args:
+        task: What the model is for.
+        architecture: An `Architecture`, or the name of a kind at its default sizes.
+        weights: By name, as `weights_of` gives them. They are copied.
+        seed: Without `weights`, the model is the one that `train` starts this seed from.
+        device: "cpu", "cuda" or "cuda:N".
+
+    Returns:
+        The model, in float32 and in evaluation mode.
+
+    Raises:
+        InputError: If the weights do not fit the architecture, or there is no such kind or device.
+
+    Example:
+        >>> import mechdihedral as md
+        >>> task = md.tasks.dihedral(3)
+        >>> model = md.models.build(task, "mlp", seed=1)
+        >>> model(task.tokens).shape
+        torch.Size([36, 1, 6])
+    """
+    place = find_device(device)
+    if not isinstance(architecture, Architecture):
+        architecture = Architecture(architecture)
+    if weights is None:
+        weights = initial_weights(task, architecture, seed)
+    _require_layout(weights, task, architecture, "The weights do not fit")
+    # Made in inference mode, the weights could never be trained. Some modules draw weights of their own.
+    with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
+        model = architecture.design.build(task)
+        _require_layout(model.stored(), task, architecture, "The design's module does not fit the layout of")
+        nn.Module.float(model)  # whatever torch's default is
+        fill(model, weights)
+        if place.type != "cpu":
+            move(model, place)
+    return model.eval()
+
+
+def move(model: nn.Module, device: torch.device) -> None:
+    """Send a model to a device. A HookedTransformer would announce it, and so spoil --json."""
+    with redirect_stdout(None):
+        model.to(device)
+
+
+def _require_layout(weights: Weights, task: Task, architecture: Architecture, complaint: str) -> None:
+    expected = {name: tuple(shape) for name, (shape, _) in layout(task, architecture).items()}
+    found = {name: tuple(tensor.shape) for name, tensor in weights.items()}
+    for name in sorted(expected | found):
+        if expected.get(name) != found.get(name):
+            raise InputError(
+                f"{complaint} the {architecture} on {task}: {name} is {found.get(name, 'missing')}, "
+                f"and should be {expected.get(name, 'absent')}."
+            )

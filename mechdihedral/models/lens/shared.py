@@ -1,0 +1,79 @@
+"""What the transformers of the two versions of TransformerLens share."""
+
+from functools import partial
+from typing import Any
+
+import torch
+from jaxtyping import Float
+from torch import Tensor, nn
+
+from mechdihedral.hooks.readout import Readout, transformer_readout
+from mechdihedral.models.architecture import Architecture
+from mechdihedral.models.layers import Dense
+from mechdihedral.models.model import Model
+from mechdihedral.tasks import Task
+
+
+def config_settings(task: Task, architecture: Architecture) -> dict[str, Any]:
+    """The keywords that both versions' configs take."""
+    equals = int(architecture.equals_token)
+    masked = architecture.attention_mix is None and not architecture.bidirectional
+    return {
+        "n_layers": architecture.layers,
+        "d_model": architecture.d_model,
+        "d_head": architecture.head_width,
+        "n_heads": architecture.heads,
+        "d_mlp": architecture.width,
+        "d_vocab": task.order + equals,
+        "d_vocab_out": task.order,
+        "n_ctx": task.length + equals,
+        "act_fn": "relu",  # TransformerLens lacks some activations, so the real one is set afterwards
+        "attn_only": architecture.attention_only,
+        "attention_dir": "causal" if masked else "bidirectional",
+        "normalization_type": architecture.normalization,
+        "eps": architecture.norm_epsilon,
+        "device": "cpu",
+    }
+
+
+def deeper_layers(architecture: Architecture) -> nn.Sequential:
+    """The layers of a deep MLP after its first."""
+    width = architecture.width
+    layers = [Dense(width, width, architecture.activation) for _ in range(architecture.mlp_layers - 1)]
+    return nn.Sequential(*layers)
+
+
+def _mixed(mix: float, softmax: Float[Tensor, "row head query key"]) -> Float[Tensor, "row head query key"]:
+    return mix * softmax + (1 - mix)
+
+
+class GroupTransformer(Model):
+    """Mixed into a transformer of TransformerLens, so that it carries its task."""
+
+    cfg: Any  # either version's config
+
+    def _adopt(self, task: Task, architecture: Architecture) -> None:
+        self.task = task
+        self.architecture = architecture
+        self.cfg.act_fn = architecture.activation
+        self.n_layers = architecture.n_layers
+        self.earlier_positions_matter = architecture.layers > 1
+        if architecture.attention_mix is not None:
+            for block in self.blocks:
+                # The hook point itself mixes, so that hooks see the pattern that is used.
+                block.attn.hook_pattern.forward = partial(_mixed, architecture.attention_mix)
+
+    def forward(self, input: Tensor, *arguments: object, **options: object) -> Tensor:
+        """TransformerLens's `forward`. Where the model has an "=" token and the input lacks it, it is added."""
+        are_factors = input.dim() <= 2 and input.shape[-1] == self.task.length
+        if self.architecture.equals_token and are_factors:
+            input = self.task.with_equals(torch.atleast_2d(input))
+        return super().forward(input, *arguments, **options)
+
+    def readout(self, layer: int) -> Readout:
+        """The next layer's `W_in` inside a deep MLP, and otherwise the way out through the block's `W_out`."""
+        mlp_layers = self.architecture.mlp_layers
+        if layer < mlp_layers - 1:
+            following = self.blocks[0].mlp.deeper[layer]
+            return Readout(following.W_in.detach(), to_logits=False)
+        return transformer_readout(self, layer // mlp_layers, self.task.order)

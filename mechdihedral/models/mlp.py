@@ -1,0 +1,58 @@
+"""The paper's MLP: an embedding for each factor, concatenated, and then layers of neurons."""
+
+import torch
+from einops import rearrange
+from jaxtyping import Float, Int
+from torch import Tensor, nn
+
+from mechdihedral.models.design import Design, Layout, Weight, register
+from mechdihedral.models.layers import Dense, dense_layout, he_std, unfilled
+from mechdihedral.models.model import Model
+from mechdihedral.tasks import Task
+
+
+class FactorEmbedding(nn.Module):
+    """Each factor has its own embedding. They are concatenated, so the hooks have one position."""
+
+    def __init__(self, task: Task, d_model: int) -> None:
+        super().__init__()
+        self.W_E = unfilled(task.length, task.order, d_model)
+
+    def forward(self, tokens: Int[Tensor, "row factor"]) -> Float[Tensor, "row 1 input"]:
+        """The factors' embeddings, side by side."""
+        factors = torch.arange(len(self.W_E), device=tokens.device)
+        return rearrange(self.W_E[factors, tokens], "row factor model -> row 1 (factor model)")
+
+
+@register("mlp")
+class MLP(Design):
+    """He-normal weights and zero biases. An embedding's fan-in is |G|."""
+
+    name = "MLP"
+
+    def _fan_ins(self, task: Task) -> list[int]:
+        first = task.length * self.architecture.d_model
+        later = [self.architecture.width for _ in range(1, self.n_layers)]
+        return [first, *later]
+
+    def layout(self, task: Task) -> Layout:
+        """The embeddings, each layer, and the unembedding."""
+        width = self.architecture.width
+        embedding = (task.length, task.order, self.architecture.d_model)
+        entries = {"embed.W_E": Weight(embedding, he_std(task.order))}
+        for layer, fan_in in enumerate(self._fan_ins(task)):
+            entries |= dense_layout(f"blocks.{layer}.mlp", "in", fan_in, width)
+        return entries | dense_layout("unembed", "U", width, task.order)
+
+    def build(self, task: Task) -> Model:
+        """A `Stack` of dense layers."""
+        from mechdihedral.models.stack import Stack  # needs TransformerLens
+
+        architecture = self.architecture
+        layers = [Dense(fan_in, architecture.width, architecture.activation) for fan_in in self._fan_ins(task)]
+        return Stack(task, architecture, FactorEmbedding(task, architecture.d_model), layers)
+
+    def work(self, task: Task) -> float:
+        """The first layer is left out: it can be computed once for each token."""
+        width = self.architecture.width
+        return width * (task.order + (self.n_layers - 1) * width)

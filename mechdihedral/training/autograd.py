@@ -1,0 +1,116 @@
+"""The plain back end: any hooked model, trained by autograd and torch.optim."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from mechdihedral.hooks import TaskModel
+from mechdihedral.models import Weights, weights_of
+from mechdihedral.tasks import seeded
+from mechdihedral.training.examples import Examples
+from mechdihedral.training.optimizers import OPTIMIZERS, Groups, add_penalty
+from mechdihedral.training.recipe import Recipe
+
+
+class Autograd:
+    """A `Backend` for one seed.
+
+    Args:
+        examples: The inputs and targets.
+        model: Trained in place. Parameters that do not require gradients stay as they are.
+        recipe: Gives the optimiser and its schedule.
+        seed: Decides whatever the model leaves to chance, such as dropout.
+        is_inner: Whether the weight of a name learns at the recipe's `inner_rate`.
+        rows_at_once: A larger batch is run in pieces, whose gradients add up.
+    """
+
+    def __init__(
+        self,
+        examples: Examples,
+        model: TaskModel,
+        recipe: Recipe,
+        *,
+        seed: int,
+        is_inner: Callable[[str], bool],
+        rows_at_once: int,
+    ) -> None:
+        self._model = model
+        self._recipe = recipe
+        self._rows_at_once = rows_at_once
+        self._first_chance = int(seeded(seed, "dropout").integers(2**62))
+        self._parameters: list[Tensor] = [each for each in model.parameters() if each.requires_grad]
+        self._device = self._parameters[0].device
+        self._tokens = examples.tokens.to(self._device)
+        self._labels = examples.labels.to(self._device)
+        # Made once, so that a weight which no batch reaches still feels the penalty.
+        self._grads = [torch.zeros_like(parameter) for parameter in self._parameters]
+        for parameter, grad in zip(self._parameters, self._grads, strict=True):
+            parameter.grad = grad
+        self._optimizer = OPTIMIZERS[recipe.optimizer].create(self._groups(is_inner), recipe)
+
+    def _groups(self, is_inner: Callable[[str], bool]) -> Groups:
+        # Matched by address, since `stored` may give views of the parameters.
+        addresses = {weight.data_ptr() for name, weight in self._model.stored().items() if is_inner(name)}
+        outer = [each for each in self._parameters if each.data_ptr() not in addresses]
+        inner = [each for each in self._parameters if each.data_ptr() in addresses]
+        return [{"params": outer, "factor": 1.0}, {"params": inner, "factor": self._recipe.inner_rate}]
+
+    def learn(self, rows: Int[np.ndarray, "step 1 example"], first_step: int) -> None:
+        """Take a step on each batch."""
+        batches = torch.from_numpy(rows[:, 0]).to(self._device)
+        self._model.train()
+        with _borrowed_generators() as generators:
+            for step, batch in enumerate(batches, first_step):
+                for generator in generators:
+                    generator.manual_seed(self._first_chance + step)
+                self._step(batch, step)
+
+    def _step(self, batch: Int[Tensor, " example"], step: int) -> None:
+        self._optimizer.zero_grad(set_to_none=False)
+        for piece in batch.split(self._rows_at_once):
+            logits = self._model(self._tokens[piece])[:, -1]
+            total_loss = torch.nn.functional.cross_entropy(logits, self._labels[piece], reduction="sum")
+            (total_loss / len(batch)).backward()
+        with torch.no_grad():
+            add_penalty(self._grads, self._parameters, self._recipe.penalty_at(step))
+        for group in self._optimizer.param_groups:
+            group["lr"] = self._recipe.rate_at(step) * group["factor"]
+        self._optimizer.step()
+
+    def watcher(self, rows: Int[np.ndarray, "1 example"]) -> Callable[[], Float[Tensor, "1 example answer"]]:
+        """A function that gives the present logits of these rows."""
+        tokens = self._tokens[torch.from_numpy(rows[0])]
+
+        def logits() -> Tensor:
+            self._model.eval()
+            with torch.no_grad():
+                return self._model(tokens)[None, :, -1]
+
+        return logits
+
+    def weights(self, member: int) -> Weights:
+        """A copy of the weights."""
+        return weights_of(self._model)
+
+    def keep(self, members: list[int]) -> None:
+        """There is only one seed to keep."""
+
+    def retire(self, below: float) -> None:
+        """A plain module keeps its shape, so `plan` never asks for this."""
+        raise NotImplementedError
+
+
+@contextmanager
+def _borrowed_generators() -> Iterator[list[torch.Generator]]:
+    """torch's own random generators, whose states come back after the block."""
+    generators = [torch.default_generator, *torch.cuda.default_generators]
+    states = [generator.get_state() for generator in generators]
+    try:
+        yield generators
+    finally:
+        for generator, state in zip(generators, states, strict=True):
+            generator.set_state(state)

@@ -1,0 +1,29 @@
+"""What the training loop asks of whatever computes the gradients."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+import numpy as np
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from mechdihedral.models import Weights
+
+
+class Backend(Protocol):
+    """Holds the weights and the optimiser's state of some seeds, from a fresh start."""
+
+    def learn(self, rows: Int[np.ndarray, "step seed example"], first_step: int) -> None:
+        """Take a step on each batch, at the rate and the penalty that the recipe has from `first_step` on."""
+
+    def watcher(self, rows: Int[np.ndarray, "seed example"]) -> Callable[[], Float[Tensor, "seed example answer"]]:
+        """A function that gives the logits of these rows, for the weights as they are when it is called."""
+
+    def weights(self, member: int) -> Weights:
+        """A copy of one seed's weights, on the CPU."""
+
+    def keep(self, members: list[int]) -> None:
+        """Go on with only these of the seeds."""
+
+    def retire(self, below: float) -> None:
+        """Drop the units whose strength has fallen below a share of the strongest's."""

@@ -1,0 +1,101 @@
+"""Where a run's weights come from: a seed's own draw, or a model that the user gives."""
+
+import copy
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from jaxtyping import Bool
+
+from mechdihedral import models
+from mechdihedral.errors import InputError
+from mechdihedral.hooks import TaskModel
+from mechdihedral.models import Architecture, Model, Weights
+from mechdihedral.models.building import move
+from mechdihedral.models.weights import fill
+from mechdihedral.notes import Note
+from mechdihedral.tasks import Task
+
+# A module of the user's own has no architecture, so it gets the recipe of the one whose steps are the most cautious.
+STAND_IN = Architecture("transformer")
+
+CONTINUED = Note("Its training began from the weights of an earlier model.", "provenance")
+NOT_HELD_OUT = Note("Warning: some of its test rows were training rows of the model that it began from.", "caution")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Starts each seed from its own draw of weights, and makes hooked models of the weights that follow."""
+
+    task: Task
+    architecture: Architecture
+    device: torch.device
+
+    def first_weights(self, seed: int, attempt: int) -> Weights:
+        """The weights that an attempt starts from."""
+        return models.initial_weights(self.task, self.architecture, seed, attempt)
+
+    def build(self, weights: Weights) -> TaskModel:
+        """A new model with these weights."""
+        return models.build(self.task, self.architecture, weights, device=self.device)
+
+    def notes(self, train_mask: Bool[np.ndarray, " row"]) -> tuple[Note, ...]:
+        """What a model trained on these rows must say about where it came from."""
+        return ()
+
+    def __str__(self) -> str:
+        return f"{self.task} {self.architecture}"
+
+
+@dataclass(frozen=True)
+class GivenModel(Origin):
+    """Starts every seed from a copy of one model, which is left as it was."""
+
+    model: TaskModel
+
+    def first_weights(self, seed: int, attempt: int) -> Weights:
+        """The model's own."""
+        return models.weights_of(self.model)
+
+    def build(self, weights: Weights) -> TaskModel:
+        """A copy of the model with these weights. What is frozen in the model is frozen in the copy."""
+        if isinstance(self.model, Model):
+            twin = super().build(weights)
+            for ours, theirs in zip(twin.parameters(), self.model.parameters(), strict=True):
+                ours.requires_grad_(theirs.requires_grad)
+            return twin
+        twin = copy.deepcopy(self.model, {id(self.model.task): self.model.task})  # the task may be large
+        fill(twin, weights)
+        move(twin, self.device)
+        twin.run = None
+        twin.train_mask = None
+        return twin
+
+    def notes(self, train_mask: Bool[np.ndarray, " row"]) -> tuple[Note, ...]:
+        """The model's notes that outlast its weights, and a caution where the test rows are no longer unseen."""
+        notes = [note for note in self.model.notes if getattr(note, "kind", None) != "unsolved"]
+        notes.append(CONTINUED)
+        earlier = self.model.train_mask
+        if earlier is not None and self.task.same_table(self.model.task) and (earlier & ~train_mask).any():
+            notes.append(NOT_HELD_OUT)
+        return tuple(dict.fromkeys(notes))
+
+    def __str__(self) -> str:
+        return super().__str__() if isinstance(self.model, Model) else f"{self.task} attached module"
+
+
+def architecture_of(model: TaskModel, task: Task) -> Architecture:
+    """Check that a model can be trained on a task, and give the architecture whose recipe it gets.
+
+    Raises:
+        InputError: If it is for other tokens, is under hooks, or has nothing to train.
+    """
+    if (model.task.order, model.task.length) != (task.order, task.length):
+        raise InputError(f"That model takes the tokens of {model.task}, which are not those of {task}.")
+    if not isinstance(model, Model) and not task.same_table(model.task):
+        raise InputError(f"That module is attached to {model.task}; attach it to {task} to train it on that.")
+    if set(model.state().hooked) & set(model.hook_dict):
+        raise InputError("That model is under hooks, and train works on a copy without them; remove them first.")
+    if not any(parameter.requires_grad for parameter in model.parameters()):
+        raise InputError("None of that model's parameters requires a gradient; call model.requires_grad_() first.")
+    return model.architecture if isinstance(model, Model) else STAND_IN

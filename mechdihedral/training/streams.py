@@ -1,0 +1,58 @@
+"""The order in which a seed meets its training rows."""
+
+import math
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+
+from mechdihedral.tasks import seeded
+
+
+class RowStream:
+    """A seed's batches, reshuffled each epoch. Rows left over after the last full batch sit that epoch out.
+
+    The batches do not depend on how many are taken at a time.
+    """
+
+    def __init__(self, seed: int, train_mask: Bool[np.ndarray, " row"], batch_size: int) -> None:
+        self._random = seeded(seed, "batches")
+        self._rows = np.flatnonzero(train_mask)
+        self._batch_size = batch_size
+        self._ready = np.empty((0, batch_size), dtype=np.int64)
+        self._leading_steps = 0
+        self._leading_chances: Float[np.ndarray, " train_row"] | None = None
+
+    @property
+    def steps_per_epoch(self) -> int:
+        """The full batches that the training rows make."""
+        return len(self._rows) // self._batch_size
+
+    def lead_with(self, weights: Float[np.ndarray, " row"], steps: int) -> None:
+        """Draw the next `steps` batches with replacement, each training row in proportion to its weight."""
+        own = weights[self._rows]
+        self._leading_chances = own / own.sum()
+        self._leading_steps = steps
+        self._ready = self._ready[:0]
+
+    def take(self, steps: int) -> Int[np.ndarray, "step example"]:
+        """The rows of the next batches."""
+        leading = min(steps, self._leading_steps)
+        if not leading:
+            return self._shuffled(steps)
+        self._leading_steps -= leading
+        drawn = self._random.choice(self._rows, (leading, self._batch_size), p=self._leading_chances)
+        return np.concatenate([drawn, self._shuffled(steps - leading)])
+
+    def _shuffled(self, steps: int) -> Int[np.ndarray, "step example"]:
+        missing = steps - len(self._ready)
+        if missing > 0:
+            epochs = [self._epoch() for _ in range(math.ceil(missing / self.steps_per_epoch))]
+            self._ready = np.concatenate([self._ready, *epochs])
+        taken = self._ready[:steps]
+        self._ready = self._ready[steps:]
+        return taken
+
+    def _epoch(self) -> Int[np.ndarray, "epoch_step example"]:
+        shuffled = self._random.permutation(self._rows)
+        whole_batches = shuffled[: self.steps_per_epoch * self._batch_size]
+        return whole_batches.reshape(-1, self._batch_size)

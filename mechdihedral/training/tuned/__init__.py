@@ -1,0 +1,5 @@
+"""The tuned back end: hand-written passes for the paper's architectures, with many seeds side by side."""
+
+from mechdihedral.training.tuned.backend import Tuned, obstacle
+
+__all__ = ["Tuned", "obstacle"]

@@ -1,0 +1,135 @@
+"""The tuned passes as a `Backend`, and the models and recipes that they cover."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from mechdihedral.models import Architecture, Weights
+from mechdihedral.training.examples import Examples
+from mechdihedral.training.optimizers import OPTIMIZERS
+from mechdihedral.training.recipe import Recipe
+from mechdihedral.training.tuned.batches import Batch, batches
+from mechdihedral.training.tuned.parameters import Parameters
+from mechdihedral.training.tuned.passes import Pass
+from mechdihedral.training.tuned.products import suits_numpy
+
+KINDS = ("mlp", "rnn", "transformer")
+ACTIVATIONS = ("relu", "quadratic")
+SETTINGS = ("kind", "layers", "width", "d_model", "activation", "heads", "mlp_layers")  # any other needs autograd
+
+
+def obstacle(architecture: Architecture, recipe: Recipe) -> str | None:
+    """What the tuned back end lacks for a run, in a few words; None if it covers the run."""
+    if architecture.kind not in KINDS:
+        return f"the architecture {architecture.kind}"
+    if architecture.activation not in ACTIVATIONS:
+        return f"the activation {architecture.activation}"
+    if OPTIMIZERS[recipe.optimizer].flat_step is None:
+        return f"the optimizer {recipe.optimizer}"
+    uncovered = [name for name in architecture.changed() if name not in SETTINGS]
+    return uncovered[0] if uncovered else None
+
+
+class Tuned:
+    """A `Backend` for any number of seeds.
+
+    Args:
+        examples: The inputs and targets.
+        architecture: One for which there is no `obstacle`.
+        weights: Each seed's first weights.
+        recipe: Gives the optimiser and its schedule.
+        device: Where the steps run.
+        work: The multiply-adds of one seed's step.
+        rows_at_once: A larger batch is run in pieces, whose gradients add up.
+    """
+
+    def __init__(
+        self,
+        examples: Examples,
+        architecture: Architecture,
+        weights: list[Weights],
+        recipe: Recipe,
+        *,
+        device: torch.device,
+        work: float,
+        rows_at_once: int,
+    ) -> None:
+        self._examples = examples
+        self._recipe = recipe
+        self._device = device
+        self._work = work
+        self._rows_at_once = rows_at_once
+        self._seeds = len(weights)
+        self._vocabulary = weights[0]["embed.W_E"].shape[-2]
+        self._passes: dict[tuple[int, ...], Pass] = {}  # by a batch's sizes, which vary with the tokens that it holds
+        length = examples.tokens.shape[1]
+        with torch.inference_mode():
+            self.parameters = Parameters(weights, architecture, length, device)
+
+    @torch.inference_mode()
+    def learn(self, rows: Int[np.ndarray, "step seed example"], first_step: int) -> None:
+        """Take a step on each batch."""
+        if rows.shape[2] > self._rows_at_once:
+            for step, batch_rows in enumerate(rows, first_step):
+                self._gradient_in_pieces(batch_rows)
+                self.parameters.update(self._recipe, step)
+            return
+        for step, batch in enumerate(self._batches(rows), first_step):
+            self._gradient(batch)
+            self.parameters.update(self._recipe, step)
+
+    def _gradient(self, batch: Batch) -> None:
+        if batch.sizes not in self._passes:
+            self._passes[batch.sizes] = self._new_pass(batch, backward=True)
+        self._passes[batch.sizes](batch)
+
+    def _gradient_in_pieces(self, rows: Int[np.ndarray, "seed example"]) -> None:
+        count = rows.shape[1]
+        total = torch.zeros_like(self.parameters.grad)
+        for piece in np.array_split(rows, math.ceil(count / self._rows_at_once), axis=1):
+            (batch,) = self._batches(piece[None])
+            if batch.sizes not in self._passes:
+                self._passes.clear()  # each holds a whole piece's activations
+            self._gradient(batch)
+            total.add_(self.parameters.grad, alpha=piece.shape[1] / count)
+        self.parameters.grad.copy_(total)
+
+    def _batches(self, rows: Int[np.ndarray, "step seed example"]) -> list[Batch]:
+        kind = self.parameters.architecture.kind
+        return batches(self._examples, kind, self._vocabulary, rows, self._device)
+
+    def _new_pass(self, batch: Batch, *, backward: bool) -> Pass:
+        numpy_products = suits_numpy(self._work * self._seeds, self._recipe.matmul_precision, self._device)
+        return Pass(self.parameters, batch, backward=backward, numpy_products=numpy_products)
+
+    def watcher(self, rows: Int[np.ndarray, "seed example"]) -> Callable[[], Float[Tensor, "seed example answer"]]:
+        """A function that gives the present logits of these rows."""
+        (batch,) = self._batches(rows[None])
+
+        @torch.inference_mode()
+        def logits() -> Tensor:
+            forward = self._new_pass(batch, backward=False)  # anew, since retiring replaces the buffers
+            return forward(batch)
+
+        return logits
+
+    def weights(self, member: int) -> Weights:
+        """A copy of one seed's weights at full size."""
+        return self.parameters.weights(member)
+
+    @torch.inference_mode()
+    def keep(self, members: list[int]) -> None:
+        """Go on with only these of the seeds."""
+        self.parameters.keep_seeds(members)
+        self._seeds = len(members)
+        self._passes.clear()
+
+    @torch.inference_mode()
+    def retire(self, below: float) -> None:
+        """Drop the collapsed units."""
+        if self.parameters.retire(below):
+            self._passes.clear()

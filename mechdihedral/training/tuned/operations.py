@@ -1,0 +1,143 @@
+"""The operations of the tuned passes.
+
+Each adds its calls to a program. It returns its output's buffer, and a function that adds the calls that carry a
+gradient back. At these sizes autograd's bookkeeping costs as much as the arithmetic, so the gradients are written out.
+
+Every tensor has the seeds on its first axis. Buffers are reshaped with `view`, which fails where einops would copy:
+a copy would keep its first values through every replay.
+"""
+
+from collections.abc import Callable
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from mechdihedral.training.tuned.batches import Indices
+from mechdihedral.training.tuned.parameters import Slot
+from mechdihedral.training.tuned.program import Program
+
+Rows = Float[Tensor, "seed _ _"]
+Back = Callable[[Rows], Rows]
+
+
+def embed(program: Program, embedding: Slot, indices: Indices) -> tuple[Rows, Back]:
+    """The rows of the embedding that the batch uses."""
+    seeds = len(embedding.value)
+    width = embedding.value.shape[-1]
+
+    def back(grad: Rows) -> Rows:
+        program.call(embedding.grad.zero_)
+        program.call(embedding.grad.view(-1, width).index_copy_, 0, indices.used, grad.view(-1, width))
+        return grad
+
+    used = program.result(torch.index_select, embedding.value.view(-1, width), 0, indices.used)
+    return used.view(seeds, -1, width), back
+
+
+def dense(program: Program, inputs: Rows, weight: Slot, bias: Slot, biased: slice = slice(None)) -> tuple[Rows, Back]:
+    """If `weight` has a matrix for each factor, each takes its share of the rows. Only `biased` rows get the bias."""
+    matrices = weight.value.flatten(0, -3)
+    matrix_grads = weight.grad.flatten(0, -3)
+    seeds, count, _ = inputs.shape
+
+    def by_matrix(rows: Rows) -> Float[Tensor, "matrix _ _"]:
+        return rows.view(len(matrices), -1, rows.shape[2])
+
+    def back(grad: Rows) -> Rows:
+        program.call(torch.sum, grad[:, biased], 1, True, out=bias.grad)
+        program.product(by_matrix(inputs).mT, by_matrix(grad), matrix_grads)
+        input_grad = program.product(by_matrix(grad), matrices.mT)
+        return input_grad.view(inputs.shape)
+
+    output = program.product(by_matrix(inputs), matrices).view(seeds, count, -1)
+    program.call(output[:, biased].add_, bias.value)
+    return output, back
+
+
+def activate(program: Program, pre: Rows, activation: str) -> tuple[Rows, Back]:
+    """May overwrite `pre`, on either pass, and overwrites the gradient."""
+
+    def square_back(grad: Rows) -> Rows:
+        program.call(grad.mul_, pre)
+        program.call(grad.add_, grad)
+        return grad
+
+    def relu_back(grad: Rows) -> Rows:
+        program.call(pre.sign_)
+        program.call(grad.mul_, pre)
+        return grad
+
+    if activation == "quadratic":
+        return program.result(torch.square, pre), square_back
+    program.call(pre.relu_)
+    return pre, relu_back
+
+
+def look_up(program: Program, table: Rows, indices: Indices) -> tuple[Rows, Back]:
+    """Each bag's sum of table rows."""
+    seeds, _, width = table.shape
+
+    def sums(source: Rows, entries: Int[Tensor, " entry"], starts: Int[Tensor, " sum"]) -> Rows:
+        rows = source.view(-1, width)
+        out = source.new_empty(len(starts), width)
+        program.call(lambda: out.copy_(torch.embedding_bag(rows, entries, starts)[0]))
+        return out.view(seeds, -1, width)
+
+    def back(grad: Rows) -> Rows:
+        return sums(grad, indices.bags, indices.bag_starts)
+
+    return sums(table, indices.rows, indices.row_starts), back
+
+
+def recur(program: Program, drive: Rows, weight: Slot, length: int, activation: str) -> tuple[Rows, Back]:
+    """An Elman layer's states, from each position's input drive."""
+    seeds, _, width = drive.shape
+
+    def by_position(rows: Rows) -> tuple[Tensor, ...]:
+        return rows.view(seeds, -1, length, width).unbind(2)
+
+    states: list[Rows] = []
+    activation_backs = []
+    for pre in by_position(drive):
+        if states:
+            program.call(pre.add_, program.product(states[-1], weight.value))
+        state, activation_back = activate(program, pre, activation)
+        states.append(state)
+        activation_backs.append(activation_back)
+
+    def back(grad: Rows) -> Rows:
+        grads = by_position(grad)
+        program.call(weight.grad.zero_)
+        for position in reversed(range(length)):
+            activation_backs[position](grads[position])
+            if position:
+                program.call(weight.grad.add_, program.product(states[position - 1].mT, grads[position]))
+                program.call(grads[position - 1].add_, program.product(grads[position], weight.value.mT))
+        return grad
+
+    stacked = program.result(torch.stack, states, dim=2)
+    return stacked.view(drive.shape), back
+
+
+def last_position(program: Program, states: Rows, length: int) -> tuple[Rows, Back]:
+    """Each example's last row, from rows that run over the examples and their positions."""
+    last = slice(length - 1, None, length)
+
+    def back(grad: Rows) -> Rows:
+        full = torch.empty_like(states)
+        program.call(full.zero_)
+        program.call(full[:, last].copy_, grad)
+        return full
+
+    return states[:, last], back
+
+
+def cross_entropy_gradient(program: Program, logits: Rows, indices: Indices) -> Rows:
+    """Of the mean over each seed's batch: the softmax, less one at the label, over the batch's size."""
+    seeds, examples, _ = logits.shape
+    labels = indices.labels.view(seeds, examples, 1)
+    grad = program.result(torch.softmax, logits, 2)
+    program.call(grad.scatter_add_, 2, labels, logits.new_full(labels.shape, -1))
+    program.call(grad.div_, logits.new_tensor(examples))
+    return grad

@@ -1,0 +1,84 @@
+"""The hand-written passes, their batches, and retiring units."""
+
+import numpy as np
+import pytest
+import torch
+from test_models import every_architecture
+
+from mechdihedral import models, tasks
+from mechdihedral.training.streams import RowStream
+from mechdihedral.training.tuned import products
+from mechdihedral.training.tuned.batches import Indices, batches
+from mechdihedral.training.tuned.packing import unpack
+from mechdihedral.training.tuned.parameters import Parameters
+from mechdihedral.training.tuned.passes import Pass
+
+CPU = torch.device("cpu")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+def disturbed(task, architecture, seed):
+    """Initial weights with biases that are not zero."""
+    generator = torch.Generator().manual_seed(seed)
+    weights = models.initial_weights(task, architecture, seed)
+    return {name: tensor + 0.1 * torch.randn(tensor.shape, generator=generator) for name, tensor in weights.items()}
+
+
+@pytest.mark.parametrize(
+    ("device", "library"),
+    [("cpu", "numpy"), ("cpu", "mixed"), ("cpu", "torch"), pytest.param("cuda", "torch", marks=needs_gpu)],
+)
+@every_architecture
+@pytest.mark.parametrize(("length", "examples"), [(2, 3), (3, 9)])  # few enough to leave tokens out, and most in
+def test_the_tuned_pass_has_the_hooked_models_logits_and_gradients(
+    architecture, length, examples, device, library, monkeypatch
+):
+    monkeypatch.setattr(products, "_on_intel", lambda: library == "mixed")
+    task, device = tasks.dihedral(4, length=length), torch.device(device)
+    weights = [disturbed(task, architecture, seed) for seed in (0, 1)]
+    parameters = Parameters(weights, architecture, length, device)
+    rows = np.random.default_rng(0).integers(task.size, size=(40, 2, examples))
+    *earlier, last = batches(task, architecture.kind, task.order, rows, device)
+    alike = [batch for batch in earlier if batch.sizes == last.sizes]
+    tuned = Pass(parameters, alike[0], backward=True, numpy_products=library != "torch")
+    for batch in (*alike, last):  # a replay must keep nothing from the batches before it
+        tuned(batch)
+    for member in (0, 1):
+        model = models.build(task, architecture, weights[member])
+        logits = model(task.tokens[rows[-1, member]])[:, -1]
+        torch.nn.functional.cross_entropy(logits, task.labels[rows[-1, member]]).backward()
+        assert torch.allclose(tuned.logits[member].cpu(), logits, atol=1e-4, rtol=1e-4)
+        for parameter in model.parameters():
+            parameter.data = parameter.grad
+        found = unpack({name: slot.grad[member] for name, slot in parameters.slots.items()}, architecture, length)
+        for name, expected in models.weights_of(model).items():
+            assert torch.allclose(found[name], expected, atol=1e-4, rtol=1e-3), name
+
+
+def test_a_batch_computes_only_the_tokens_that_it_holds_however_the_steps_are_grouped():
+    task = tasks.dihedral(18)
+    rows = RowStream(0, task.split(0), 36).take(50)[:, None]
+    together = batches(task, "mlp", task.order, rows, CPU)
+    for batch, step in zip(together, rows, strict=True):
+        most = max(len(factor.unique()) for factor in task.tokens[step[0]].T)
+        assert most <= len(Indices(*batch.indices.split(batch.sizes)).used) / 2 < most + 4
+    for batch, again in zip(together[7:14], batches(task, "mlp", task.order, rows[7:14], CPU), strict=True):
+        assert torch.equal(batch.indices, again.indices)
+
+
+@every_architecture
+def test_retiring_drops_collapsed_units_and_keeps_the_function(architecture):
+    task = tasks.dihedral(3)
+    parameters = Parameters([disturbed(task, architecture, seed) for seed in (0, 1)], architecture, 2, CPU)
+    generator = torch.Generator().manual_seed(0)
+    for units, strength in zip(parameters.units, parameters.strengths(), strict=True):
+        fading = torch.rand(strength.shape, generator=generator).argsort(-1) < 0.6 * units.size
+        for name, axis in units.axes:
+            value = parameters.slots[name].value
+            value.mul_(units.along(torch.where(fading, 1e-5, 1), value.dim(), axis))
+    before = [models.build(task, architecture, parameters.weights(member))(task.tokens) for member in (0, 1)]
+    parameters.retire(1e-4)
+    assert [strength.shape[-1] for strength in parameters.strengths()] == [8] + [16] * architecture.n_layers
+    for member in (0, 1):
+        after = models.build(task, architecture, parameters.weights(member))(task.tokens)
+        assert torch.allclose(after, before[member], atol=1e-3)

@@ -47,6 +47,10 @@ def test_a_known_order_fixes_the_frequencies_names_unless_another_fits_better():
     assert found.accuracy == 1 and found.order.tolist() == [*range(95), 96, 95]
 
 
+def test_a_group_with_many_generators():
+    assert tasks.recognise(scrambled("C2xC2xC4xD8"), "C2xC2xC4xD8").accuracy == 1
+
+
 def test_groups_whose_elements_have_the_same_orders_are_told_apart():
     with pytest.raises(tasks.WrongGroup, match="table of C2xQ8, not C4xC4"):
         tasks.recognise(scrambled("C2xQ8"), "C4xC4")

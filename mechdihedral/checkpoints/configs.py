@@ -1,6 +1,7 @@
 """Finding a foreign model's configs: the user's, the one in its file, and the ones beside it."""
 
 import json
+import os
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
@@ -96,8 +97,10 @@ def given(config: ConfigLike) -> Config:
     """The user's own config: a dict, or the path of a JSON, YAML or TOML file."""
     if isinstance(config, Mapping):
         return from_data("config=", config)
-    if not isinstance(config, str | Path) and hasattr(config, "__dict__"):  # a Namespace, or TransformerLens's
-        return from_data("config=", vars(config))
+    if not isinstance(config, str | os.PathLike):
+        if not hasattr(config, "__dict__"):
+            raise InputError(f"config is a dict, a path or a config object, not {type(config).__name__}.")
+        return from_data("config=", vars(config))  # a Namespace, or TransformerLens's
     file = Path(config).expanduser()
     if not file.is_file():
         raise InputError(f"There is no config file {file}.")

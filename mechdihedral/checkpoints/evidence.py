@@ -26,13 +26,15 @@ class Evidence:
     Attributes:
         layout: What the tensors say.
         configs: The configs that are this file's, the most trusted first.
-        settings: What those configs say.
+        passed_over: A sentence on each config beside the file that turned out to be another model's.
+        settings: What the configs say.
         length: The number of factors, if the file records it.
         loss_range: The least and the most that the loss over the whole table can be, if the file records enough.
     """
 
     layout: Layout
     configs: Sequence[Config]
+    passed_over: Sequence[str]
     settings: Settings
     length: int | None
     loss_range: tuple[float, float] | None
@@ -61,7 +63,8 @@ def gather(contents: Contents, state: StateDict, given: Sequence[Config]) -> Evi
         misfit = _misfit(config, layout)
         if misfit:
             raise InputError(f"In {config.source}, {misfit}. Is it another model's config?")
-    trusted = [*given, *own, inside, *(config for config in nearby if not _misfit(config, layout))]
+    misfits = [config for config in nearby if _misfit(config, layout)]
+    trusted = [*given, *own, inside, *(config for config in nearby if config not in misfits)]
     kind = settings.look_up(own, "kind")
     if kind is not None and kind.value != layout.kind:
         raise InputError(f"It is the state dict of the architecture {kind.value!r}; save such a model with md.save.")
@@ -71,6 +74,7 @@ def gather(contents: Contents, state: StateDict, given: Sequence[Config]) -> Evi
     return Evidence(
         layout=layout,
         configs=trusted,
+        passed_over=[f"{config.source} is not used: {_misfit(config, layout)}." for config in misfits],
         settings=found,
         length=None if length is None else length.value,
         loss_range=_loss_range(contents.data, state),

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from mechdihedral import notes, tasks
-from mechdihedral.checkpoints import advice, layouts, settings
+from mechdihedral.checkpoints import advice, layouts, provenance, settings
 from mechdihedral.checkpoints.configs import Config
 from mechdihedral.checkpoints.contents import Contents
 from mechdihedral.checkpoints.evidence import Evidence, gather
-from mechdihedral.checkpoints.layouts import UnknownLayout
+from mechdihedral.checkpoints.layouts import Layout, UnknownLayout
 from mechdihedral.checkpoints.readings import Reading, readings, shown_settings
-from mechdihedral.checkpoints.settings import Setting, Settings
+from mechdihedral.checkpoints.settings import Setting
 from mechdihedral.checkpoints.state_dicts import StateDict
 from mechdihedral.checkpoints.stored import Stored, check_finite
 from mechdihedral.checkpoints.unpickling import Data
@@ -24,7 +24,6 @@ from mechdihedral.tasks.recognition import MIN_ACCURACY
 # Tried only to see whether a model is trained. A model often keeps 100% under an activation that is not its own,
 # and may even lower its loss, so neither figure ever chooses one.
 TRIAL_ACTIVATIONS = ("relu", "gelu", "quadratic")
-PRESUMED = "presumed"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,12 +41,12 @@ class Interpretation:
     Attributes:
         fit: Its function and its group.
         configs: The configs that were heeded.
-        provenance: All that, in words.
+        note: All that, in words.
     """
 
     fit: Fit
     configs: Sequence[Config]
-    provenance: Note
+    note: Note
 
     def stored(self) -> Stored:
         """The model, in this project's order."""
@@ -69,7 +68,7 @@ class Interpretation:
     def _convert(self, reading: Reading) -> Stored:
         found = self.fit.found
         weights = reading.weights(found.order)
-        return Stored(task=found.task, architecture=reading.architecture, weights=weights, notes=(self.provenance,))
+        return Stored(task=found.task, architecture=reading.architecture, weights=weights, notes=(self.note,))
 
 
 def interpret(
@@ -95,13 +94,26 @@ def interpret(
         check_finite(evidence.layout.weights, "It")
         return _interpret(evidence, expected, min_accuracy)
     except InputError as error:
-        message = f"{contents.path}: {error}"
-        may_be_miswired = evidence is not None and evidence.layout.is_guess and not isinstance(error, WrongGroup)
-        if may_be_miswired:
-            message += " All this takes it for a plain chain of layers, which it may not be."
-        if may_be_miswired or isinstance(error, UnknownLayout):
-            message += " " + advice.attach_lines(contents.path, state.tensors, expected)
-        raise type(error)(message) from error
+        sentences = [f"{contents.path}: {error}"]
+        if evidence is not None:
+            sentences += evidence.passed_over
+        doubt = None if evidence is None else _doubt_of_layout(evidence.layout, error)
+        if doubt:
+            sentences.append(doubt)
+        if doubt or isinstance(error, UnknownLayout):
+            sentences.append(advice.attach_lines(contents.path, state.tensors, expected))
+        raise type(error)(" ".join(sentences)) from error
+
+
+def _doubt_of_layout(layout: Layout, error: InputError) -> str | None:
+    """Why an error may lie in how the model was run, and not in the model."""
+    if isinstance(error, WrongGroup):
+        return None
+    if layout.is_guess:
+        return "All this takes it for a plain chain of layers, which it may not be."
+    if isinstance(error, AtChance) and layout.attends and layout.positions > 3:
+        return 'All this takes its input for (a, b) or (a, b, "="), and it has room for more.'
+    return None
 
 
 def _interpret(evidence: Evidence, expected: Task | None, min_accuracy: float) -> Interpretation:
@@ -129,9 +141,12 @@ def _interpret(evidence: Evidence, expected: Task | None, min_accuracy: float) -
     elif needed:
         raise _ask_for(list(needed), layout.name)
     if changed in presumed:
-        raise settings.ask([changed], f"It is {layout.name}, but fits a group only with an unusual {changed}")
+        tried = getattr(fit.reading.architecture, changed)
+        reason = f"It is {layout.name}, but fits a group only with an unusual {changed}, such as {tried!r}"
+        raise settings.ask([changed], reason)
     _check_presumptions(fit, presumed, evidence)
-    return Interpretation(fit=fit, configs=evidence.configs, provenance=_provenance(fit, known, presumed))
+    sentences = [*provenance.describe(fit.reading, fit.found, known, presumed), *evidence.passed_over]
+    return Interpretation(fit=fit, configs=evidence.configs, note=Note(" ".join(sentences), "provenance"))
 
 
 def _ask_for(names: list[str], layout: str) -> InputError:
@@ -248,31 +263,3 @@ def _check_presumptions(fit: Fit, presumed: dict[str, tuple[Data, ...]], evidenc
             accuracy, _ = fit.reading.with_settings(**{name: rival}).scores(fit.found)
             if accuracy >= fit.found.accuracy:
                 raise settings.ask([name], f"It does as well with {name} {rival} as with the usual {usual}")
-
-
-def _provenance(fit: Fit, known: Settings, presumed: dict[str, tuple[Data, ...]]) -> Note:
-    """Such as "Read as X on D18, with elements in Y. Settings: activation gelu (from config.json)."."""
-    architecture = fit.reading.architecture
-    layout = fit.reading.layout
-    sources = dict.fromkeys(presumed, PRESUMED)
-    if architecture.equals_token:
-        sources["equals_token"] = PRESUMED if fit.found.at_chance else "its answers"
-    if layout.heads_are_joined:
-        sources["heads"] = "its answers"
-    for name, setting in known.items():
-        is_default = getattr(architecture, name) == getattr(type(architecture), name)
-        if name in sources or name == "activation" or not (is_default or name in shown_settings(layout)):
-            sources[name] = setting.source
-    by_source = defaultdict(list)
-    for name in settings.KEYS:
-        if name in sources:
-            by_source[sources[name]].append(f"{name} {getattr(architecture, name)}")
-    parts = []
-    for source, entries in by_source.items():
-        origin = source if source == PRESUMED else f"from {source}"
-        parts.append(f"{', '.join(entries)} ({origin})")
-    text = (
-        f"Read as {layout.name} on {fit.found.task}, with elements in {fit.found.description}; "
-        "results use this project's order."
-    )
-    return Note(f"{text} Settings: {'; '.join(parts)}." if parts else text, "provenance")

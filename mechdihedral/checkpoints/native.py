@@ -155,7 +155,7 @@ def _run_from_file(header: dict[str, Data], tensors: Tensors, task: Task) -> Run
     for key in [key for key in tensors if key.startswith(SNAPSHOT)]:
         step, name = key.removeprefix(SNAPSHOT).split(".", 1)
         snapshots.setdefault(int(step), {})[name] = tensors.pop(key).numpy()
-    restored = {
+    restored: dict[str, Data] = {
         "notes": _notes_from_file(header["notes"]),
         "history": [{key: _number(value) for key, value in row.items()} for row in header["history"]],
         "train_accuracy": _number(header["train_accuracy"]),

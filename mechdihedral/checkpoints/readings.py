@@ -69,11 +69,11 @@ class Reading:
 
     def scores(self, found: Recognition) -> tuple[float, float]:
         """The accuracy and the loss over the table, in float64: a trained model's loss is below float32's grain."""
-        right = np.empty(found.task.size, dtype=np.int64)
-        right[found.relabel_rows(np.arange(found.task.size))] = found.order[found.task.labels.numpy()]
-        labels = torch.from_numpy(right)
-        totals = sum(row_scores(logits.double(), labels[rows]).sum(dim=1) for rows, logits in self._logits())
-        accuracy, loss, _ = (totals / found.task.size).tolist()
+        their_rows = found.relabel_rows(np.arange(found.task.size))
+        labels = torch.empty_like(found.task.labels)
+        labels[their_rows] = torch.from_numpy(found.order)[found.task.labels]
+        by_row = torch.cat([row_scores(logits.double(), labels[rows]) for rows, logits in self._logits()], dim=1)
+        accuracy, loss, _ = by_row.mean(dim=1).tolist()
         return accuracy, loss
 
     def _inputs(self) -> Task:

@@ -76,7 +76,7 @@ KEYS: dict[str, dict[str, Callable[[Data], Data]]] = {
         ),
         _activation,
     ),
-    "normalization": dict.fromkeys(("normalization", "normalization_type", "norm_type"), _normalization),
+    "normalization": dict.fromkeys(("normalization", "normalization_type"), _normalization),
     "heads": dict.fromkeys(("heads", "n_heads", "num_heads", "n_head"), int),
     "equals_token": dict.fromkeys(("equals_token", "eqn_sign"), _switch),
     "attention_mix": dict.fromkeys(("attention_mix", "attn_coeff"), _optional_number),

@@ -1,6 +1,7 @@
 """The name of a group that is known only by its table."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import reduce
 
 import numpy as np
@@ -8,7 +9,7 @@ from jaxtyping import Int
 
 from mechdihedral.groups import registry
 from mechdihedral.groups.group import Group
-from mechdihedral.groups.isomorphisms import isomorphism
+from mechdihedral.groups.isomorphisms import Undecided, isomorphism
 from mechdihedral.groups.products import direct_product
 
 
@@ -19,7 +20,7 @@ def identify(group: Group) -> tuple[Group, Int[np.ndarray, " element"]] | None:
         group: Any group, in any order.
 
     Returns:
-        The named group, and for each of its elements the index in `group`. None if no named group is isomorphic.
+        The named group, and for each of its elements the index in `group`. None if none is found.
 
     Example:
         >>> import mechdihedral as md
@@ -27,9 +28,10 @@ def identify(group: Group) -> tuple[Group, Int[np.ndarray, " element"]] | None:
         Group('D6', order=12)
     """
     for known in _look_alikes(group):
-        images = isomorphism(known, group)
-        if images is not None:
-            return known, images
+        with suppress(Undecided):
+            images = isomorphism(known, group)
+            if images is not None:
+                return known, images
     return None
 
 

@@ -13,6 +13,8 @@ from mechdihedral import InputError, models, tasks
 from mechdihedral.checkpoints import NeedsSetting, read
 from mechdihedral.models import Architecture
 
+pytestmark = pytest.mark.bridge
+
 A, B = tasks.cyclic(5).tokens.T
 ONE_HOT = torch.eye(5)
 

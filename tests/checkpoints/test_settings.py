@@ -1,6 +1,7 @@
 """A foreign file is read as the function that its authors ran, or not at all."""
 
 import json
+from importlib.metadata import version
 
 import pytest
 import torch
@@ -80,6 +81,7 @@ def test_a_config_of_another_model_is_not_used(other, tmp_path):
     with pytest.raises(NeedsSetting, match="activation"):
         read(path)
     if "runid" not in other:
+        assert "config.json is not used" in read(path, activation="relu").notes[0]
         with pytest.raises(InputError, match="but the weights have"):
             read(path, config=tmp_path / "config.json")
 
@@ -139,10 +141,11 @@ def test_a_bad_config_names_its_fault(config, message, tmp_path, monkeypatch):
     ],
     ids=lambda settings: settings["act_fn"],
 )
+@pytest.mark.filterwarnings("ignore:HookedTransformer is deprecated")
 def test_a_real_hooked_transformer_with_its_config(settings, tmp_path):
     import transformer_lens
 
-    if not hasattr(transformer_lens, "HookedTransformer"):
+    if not version("transformer-lens").startswith("3."):
         pytest.skip("TransformerLens 4 has no HookedTransformer")
     sizes = {"n_layers": 2, "d_model": 12, "d_head": 5, "n_heads": 2, "d_mlp": 20, "n_ctx": 3, "d_vocab": 6}
     config = transformer_lens.HookedTransformerConfig(**sizes, **settings, seed=0, device="cpu", initializer_range=0.5)

@@ -132,7 +132,7 @@ def linear_chain(state: Weights, configs: Sequence[Config]) -> Layout | None:
         return None
     *hidden, readout = layers
     classes = len(readout.weight)
-    embeddings = []
+    embeddings: list[Tensor] = []
     while len(hidden) > 1 and len(embeddings) < 2 and hidden[0].bias is None and len(hidden[0].weight) == classes:
         embeddings.append(hidden.pop(0).weight)
     inputs = hidden[0].weight.shape[1]

@@ -57,11 +57,11 @@ def to_group(rows: Rows, name: str) -> Group:
         block = {number: row[1:] for number, row in block.items()}
 
     if has_top and has_left:
-        return _from_names(block, left, top, name)
+        return from_names(block, left, top, name)
     if has_top:
-        return _from_names(block, top, top, name)
+        return from_names(block, top, top, name)
     if has_left:
-        return _from_names(block, left, left, name)
+        return from_names(block, left, left, name)
     return _without_headers(block, left, top, name)
 
 
@@ -142,10 +142,11 @@ def _without_headers(body: Rows, first_column: list[str], first_row: list[str], 
         return from_table(np.array(list(body.values()), dtype=np.int64), name=name)
     if first_row != first_column and set(first_row) >= used:
         raise InputError("A table of names needs headers, or else the identity's row and column first.")
-    return _from_names(body, first_column, first_row, name)
+    return from_names(body, first_column, first_row, name)
 
 
-def _from_names(body: Rows, row_names: list[str], column_names: list[str], name: str) -> Group:
+def from_names(body: Rows, row_names: list[str], column_names: list[str], name: str) -> Group:
+    """The group whose products are named in `body`, given the names of its rows and of its columns."""
     index = {text: place for place, text in enumerate(row_names)}
     for number, row in body.items():
         unknown = [text for text in row if text not in index]

@@ -64,8 +64,10 @@ def from_json(text: str, name: str) -> Group:
         raise InputError(f'Its "elements" should list the {len(table)} elements, in the order of the rows.')
     if elements is not None and type(table[0][0]) is not type(elements[0]):  # indices into a list of names
         return from_table(table, map(str, elements), name)
-    rows = [[str(cell) for cell in row] for row in table]
-    if elements is not None:
-        header = [str(element) for element in elements]
-        rows = [["·", *header], *([element, *row] for element, row in zip(header, rows, strict=True))]
-    return cells.to_group(dict(enumerate(rows, start=1)), name)
+    rows = {number: [str(cell) for cell in row] for number, row in enumerate(table, start=1)}
+    if elements is None:
+        return cells.to_group(rows, name)
+    if any(len(row) != len(elements) for row in table):
+        raise InputError(f"Each row of its table should have {len(elements)} cells.")
+    names = [str(element) for element in elements]
+    return cells.from_names(rows, names, names, name)

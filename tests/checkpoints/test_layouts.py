@@ -13,8 +13,6 @@ from mechdihedral import InputError, models, tasks
 from mechdihedral.checkpoints import NeedsSetting, read
 from mechdihedral.models import Architecture
 
-pytestmark = pytest.mark.bridge
-
 A, B = tasks.cyclic(5).tokens.T
 ONE_HOT = torch.eye(5)
 
@@ -214,12 +212,13 @@ class HandWritten(nn.Module):
         return self.head(self.block(self.tok(tokens)))
 
 
-def test_a_hand_written_transformer_gets_the_lines_of_attach(tmp_path):
-    path = saved({"model": HandWritten().state_dict()}, tmp_path / "theirs.pt")
+def test_a_hand_written_transformer_gets_lines_of_attach_that_work(tmp_path):
+    theirs = HandWritten().eval()
     with pytest.raises(InputError) as error:
-        md.load(path, "C5")
-    *_, last = str(error.value).splitlines()
-    assert (
-        last.strip()
-        == "model = md.hooks.attach(module, 'C5', layers=['block.linear1'], readout='head', equals_token=True)"
-    )
+        md.load(saved({"model": theirs.state_dict()}, tmp_path / "theirs.pt"), "C5")
+    _, *lines = str(error.value).splitlines()
+    assert "layers=['block.linear1'], readout='head', equals_token=True" in lines[-1]
+    names = {"md": md, "TheirModel": lambda _: HandWritten()}
+    exec("\n".join(line.strip() for line in lines), names)
+    model = names["model"]
+    assert torch.allclose(logits_of(model), theirs(model.task.with_equals(model.task.tokens))[:, -1], atol=1e-5)

@@ -19,8 +19,6 @@ from mechdihedral import InputError, groups, models, tasks
 from mechdihedral.models import Architecture
 from mechdihedral.notes import Note
 
-pytestmark = pytest.mark.bridge
-
 DATA = Path(__file__).parent.parent / "data"
 
 

@@ -85,6 +85,8 @@ def _entries(mapping: Mapping[Data, Data]) -> Iterator[tuple[str, Data]]:
             continue
         if isinstance(value, Mapping) and "value" in value and set(value) <= {"value", "desc"}:  # Weights & Biases
             value = value["value"]
+        if isinstance(value, Mapping) and "_val" in value:  # a pickled leaf of OmegaConf
+            value = value["_val"]
         if hasattr(value, "ndim"):  # a tensor or an array
             if value.ndim > 0:
                 continue

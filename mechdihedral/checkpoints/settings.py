@@ -96,6 +96,7 @@ NO_CAP = (None, 0, -1)
 UNSUPPORTED = {
     "logit_scale": (None, 1),
     "output_logits_soft_cap": NO_CAP,
+    "diff_vocab": OFF,
     "gated_mlp": OFF,
     "scale_embedding": OFF,
     "use_batchnorm": OFF,
@@ -105,7 +106,6 @@ UNSUPPORTED_IN_TRANSFORMERS = {
     "positional_embedding_type": (None, "standard", "learned"),
     "attn_scores_soft_cap": NO_CAP,
     "clip_qkv": OFF,
-    "diff_vocab": OFF,
     "norm_first": (None, True),
     "num_experts": OFF,
     "parallel_attn_mlp": OFF,

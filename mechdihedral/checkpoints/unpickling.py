@@ -142,7 +142,7 @@ class _Converter:
 
     def _object(self, name: str, record: Record) -> Data:
         """A config becomes the dict of its attributes, and an enum's member its value."""
-        attributes = record.state if isinstance(record.state, dict) else {}
+        attributes = _attributes(record.state)
         if "_parameters" in attributes:  # a torch module. As a config's activation, its name is all that matters
             is_approximate = attributes.get("approximate") == "tanh"
             return Code(f"{name}_tanh" if is_approximate else name)
@@ -160,6 +160,12 @@ class _Converter:
             if isinstance(entry, dict) and OWN_RECORD in entry:
                 return {OWN_RECORD: entry[OWN_RECORD]}
         return {}
+
+
+def _attributes(state: Data) -> dict[Data, Data]:
+    """An object's state is its dict, or else a pair: that, and its slots."""
+    parts = state if isinstance(state, tuple) else (state,)
+    return {name: value for part in parts if isinstance(part, dict) for name, value in part.items()}
 
 
 def _from_numpy(name: str, record: Record) -> Data:

@@ -4,6 +4,7 @@ import enum
 import pickle
 from argparse import Namespace
 from collections import OrderedDict, defaultdict
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,11 @@ class Bomb:
 
 class Act(enum.Enum):
     GELU = "gelu"
+
+
+@dataclass(slots=True)
+class Slotted:
+    act_fn: str
 
 
 class AttributeDict(dict):
@@ -108,8 +114,9 @@ def test_several_state_dicts_need_a_key(tmp_path):
         {"act_fn": torch.nn.GELU()},
         {"act_fn": torch.nn.functional.gelu},
         AttributeDict(act_type="GeLU"),
+        Slotted("gelu"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_pickled_configs_plain_settings_are_used(config, tmp_path):
     model = md.load(saved({"weights": STATE, "cfg": config}, tmp_path / "theirs.pt"))

@@ -115,6 +115,12 @@ def test_mlps_with_the_same_tensors_need_their_config(tmp_path):
         read(saved(MLPS["Zhong B"][0], tmp_path / "theirs.pt"), "C5", min_accuracy=0)
 
 
+def test_an_input_that_the_layout_does_not_have_is_not_cut_off(tmp_path):
+    with_equals = drawn(embed__W_E=(3, 6), unembed__W_U=(9, 6), blocks__0__W_in=(9, 9), blocks__0__b_in=9)
+    with pytest.raises(InputError, match="hooks.attach"):
+        read(saved(with_equals, tmp_path / "theirs.pt"), "C5", activation="relu", min_accuracy=0)
+
+
 def test_a_run_folder_that_is_named_after_its_activation(tmp_path):
     path = saved(MLPS["summed one-hot"][0], tmp_path / "p_5_dmlp_7_Quad_random_decay_0" / "200.pth")
     assert read(path, "C5", min_accuracy=0).architecture.activation == "quadratic"

@@ -4,11 +4,11 @@ import shutil
 
 import pytest
 import torch
-from theirs import logits_of
+from theirs import logits_of, saved
 
 import mechdihedral as md
 from mechdihedral import InputError, probes
-from mechdihedral.checkpoints import NeedsSetting, read, read_series
+from mechdihedral.checkpoints import NeedsSetting, read, read_series, read_state_dict
 from mechdihedral.tasks.scoring import row_scores
 
 GROUPS = {
@@ -65,6 +65,13 @@ def test_the_pizza_transformer_has_uniform_attention(outside, tmp_path):
     with pytest.raises(NeedsSetting, match="attn_coeff"):
         read(alone, "C59")
     assert read(alone, config=outside / "zhong/config_p99zdpze5l.json").architecture.attention_mix == 0
+
+
+def test_saved_anew_without_its_marks_it_is_still_doubted(outside, tmp_path):
+    state = read_state_dict(outside / "zhong/model_p99zdpze5l.pt")
+    bare = {name: state[name] for name in sorted(state) if not name.endswith("mask")}
+    with pytest.raises(NeedsSetting, match="as well with attention_mix 0.0"):
+        read(saved(bare, tmp_path / "theirs.pt"))
 
 
 def test_the_square_is_known_by_the_recorded_loss(outside):

@@ -98,9 +98,10 @@ def zhong_linearformer(state: Weights, configs: Sequence[Config]) -> Layout | No
     readout = Linear(state.pop("unembed.W_U").T)
     depth = len(state) // 2
     hidden = [Linear(state.pop(f"blocks.{layer}.W_in"), state.pop(f"blocks.{layer}.b_in")) for layer in range(depth)]
-    if state:
+    inputs = 2 * embedding.shape[1]
+    padding = hidden[0].weight.shape[1] - inputs  # an odd width takes one zero
+    if state or padding not in (0, 1):
         return None
-    inputs = 2 * embedding.shape[1]  # an odd width is padded with a zero
     hidden[0] = Linear(hidden[0].weight[:, :inputs], hidden[0].bias)
     return Layout(name="Zhong et al.'s linearformer", kind="mlp", weights=_chain([embedding] * 2, hidden, readout))
 

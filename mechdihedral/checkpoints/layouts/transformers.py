@@ -11,7 +11,7 @@ from mechdihedral.models import Weights
 
 BUFFERS = re.compile(r".*\.attn\.(mask|IGNORE)")  # the settings decide the mask
 CHUGHTAI_EXTRAS = ("x_embed", "y_embed")  # copies that their metrics read, and the model does not
-UNIFORM_ATTENTION = {"attention_mix": (0.0,)}
+UNIFORM_ATTENTION: dict[str, tuple[object, ...]] = {"attention_mix": (0.0,)}
 BRIDGE_NAMES = {
     r"embed\.weight": "embed.W_E",
     r"pos_embed\.weight": "pos_embed.W_pos",
@@ -82,9 +82,12 @@ def grokking(state: Weights, configs: Sequence[Config]) -> Layout | None:
         # Their runs draw the mix at random, and have several activations.
         needed = {"attention_mix": (1.0, 0.5, 0.0)}
         return Layout(name="Zhong et al.'s transformer", kind="transformer", weights=weights, needed=needed)
-    name = "Nanda et al.'s grokking transformer"
     return Layout(
-        name=name, kind="transformer", weights=weights, fixed={"activation": "relu"}, rivals=UNIFORM_ATTENTION
+        name="Nanda et al.'s grokking transformer",
+        kind="transformer",
+        weights=weights,
+        fixed={"activation": "relu"},
+        rivals=UNIFORM_ATTENTION if has_two_positions else {},  # it could be Zhong et al.'s, saved anew
     )
 
 

@@ -37,6 +37,12 @@ def test_links(page):
     assert [target for target in targets if not (page.parent / target).exists()] == []
 
 
+@pytest.mark.parametrize("name", ["group", "architecture", "probe"])
+def test_the_contributors_page_shows_the_files_that_are_tested(name):
+    example = (ROOT / "examples" / f"{name}.py").read_text(encoding="utf-8")
+    assert example in (ROOT / "docs" / "contributing.md").read_text(encoding="utf-8")
+
+
 @pytest.mark.parametrize("path", sorted(ROOT.glob("demos/*.ipynb")), ids=lambda path: path.stem)
 def test_notebooks(path, tmp_path, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")

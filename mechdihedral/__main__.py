@@ -1,3 +1,5 @@
+"""`python -m mechdihedral`."""
+
 from mechdihedral.cli import main
 
 if __name__ == "__main__":

@@ -39,11 +39,16 @@ def check_output(path: Path, *suffixes: str) -> None:
     files.check_writable(path)
 
 
-def show(results: Mapping[str, "Result"], as_json: bool) -> None:
-    """Print results as tables, or as JSON: a lone result itself, and several as an object by name."""
-    if not as_json:
-        print(*results.values(), sep="\n\n")
-        return
+def as_value(results: Mapping[str, "Result"]) -> dict[str, object]:
+    """Results in JSON's types: a lone result itself, and several as an object by name."""
     by_name = {name: result.to_dict() for name, result in results.items()}
     first, *others = by_name.values()
-    print(json.dumps(by_name if others else first, allow_nan=False))
+    return dict(by_name) if others else first
+
+
+def show(results: Mapping[str, "Result"], as_json: bool) -> None:
+    """Print results as tables, or as one JSON value."""
+    if as_json:
+        print(json.dumps(as_value(results), allow_nan=False))
+    else:
+        print(*results.values(), sep="\n\n")

@@ -10,12 +10,8 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from mechdihedral.groups import Group, Irrep
+from mechdihedral.hooks.transforms import with_constant
 from mechdihedral.tasks import seeded
-
-
-def with_constant(basis: Float[np.ndarray, "element span"]) -> Float[np.ndarray, "element _"]:
-    """The basis, after a column of ones."""
-    return np.hstack([np.ones((len(basis), 1)), basis])
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,6 +8,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from mechdihedral.hooks import Reader
+from mechdihedral.hooks.transforms import as_grid, first_factors, varying
 from mechdihedral.tasks import Task
 
 
@@ -38,6 +39,30 @@ class Moments:
         return float(np.sum(covariance * (weights @ weights.T)))
 
 
+class FactorSums:
+    """A table's sums given each factor, collected a chunk at a time."""
+
+    def __init__(self, task: Task, width: int, device: torch.device) -> None:
+        self.task = task
+        self._sums = torch.zeros((task.length, task.order, width), dtype=torch.float64, device=device)
+
+    def add(self, rows: slice, values: Float[Tensor, "row feature"]) -> None:
+        """Take in one chunk of the table."""
+        task = self.task
+        grid = as_grid(task, values)
+        for factor in range(task.length):
+            other_factors = [axis for axis in range(task.length) if axis != factor]
+            elements = first_factors(task, rows) if factor == 0 else slice(None)
+            self._sums[factor, elements] += grid.sum(other_factors)
+
+    def finish(self) -> tuple[Float[np.ndarray, " feature"], Float[np.ndarray, "factor element feature"]]:
+        """The mean, and the means given one factor less that."""
+        sums = self._sums.cpu().numpy()
+        mean = sums[0].sum(0) / self.task.size
+        rows_per_element = self.task.size / self.task.order
+        return mean, sums / rows_per_element - mean
+
+
 class _Sums:
     """Sums about the first chunk's mean, which keeps float32 products accurate under a large bias."""
 
@@ -45,50 +70,31 @@ class _Sums:
         width = first.shape[1]
         self.task = task
         self.shift = first.mean(0)
-        self.by_factor = first.new_zeros((task.length, task.order, width), dtype=torch.float64)
+        self.by_factor = FactorSums(task, width, first.device)
         self.by_answer = first.new_zeros((task.order, width), dtype=torch.float64)
         self.products = first.new_zeros((width, width), dtype=torch.float64)
 
     def add(self, rows: slice, values: Float[Tensor, "row neuron"]) -> None:
         values = values - self.shift
-        self._add_by_factor(rows, values)
+        self.by_factor.add(rows, values)
         answers = self.task.labels[rows].to(values.device)
         self.by_answer += values.new_zeros(self.by_answer.shape).index_add_(0, answers, values)
-        # Retired neurons are constant, and most of a trained layer; leaving them out saves most of the product.
-        varies = (values.amax(0) > 0) | (values.amin(0) < 0)
-        varying = varies.nonzero()[:, 0]
-        moving = values.index_select(1, varying)
-        self.products[varying[:, None], varying] += moving.T @ moving
-
-    def _add_by_factor(self, rows: slice, values: Float[Tensor, "row neuron"]) -> None:
-        """A chunk holds a few values of the first factor, and every value of the others."""
-        task = self.task
-        later_factors = (task.order,) * (task.length - 1)
-        grid = values.unflatten(0, (-1, *later_factors))
-        for factor in range(task.length):
-            other_factors = [axis for axis in range(task.length) if axis != factor]
-            elements = first_factors(task, rows) if factor == 0 else slice(None)
-            self.by_factor[factor, elements] += grid.sum(other_factors)
+        neurons = varying(values)
+        moving = values.index_select(1, neurons)
+        self.products[neurons[:, None], neurons] += moving.T @ moving
 
     def finish(self) -> Moments:
         task = self.task
-        by_factor = self.by_factor.cpu().numpy()
-        offset = by_factor[0].sum(0) / task.size
+        offset, parts = self.by_factor.finish()
         rows_per_element = task.size / task.order
         rows_per_answer = np.maximum(np.bincount(task.labels.numpy(), minlength=task.order), 1)[:, None]
         answer_means = self.by_answer.cpu().numpy() / rows_per_answer - offset
         return Moments(
             mean=self.shift.cpu().numpy() + offset,
-            parts=by_factor / rows_per_element - offset,
+            parts=parts,
             answer_part=answer_means * np.sqrt(rows_per_answer / rows_per_element),
             covariance=self.products.cpu().numpy() / task.size - np.outer(offset, offset),
         )
-
-
-def first_factors(task: Task, rows: slice) -> slice:
-    """The values of the first factor in a chunk of the table."""
-    rows_per_element = task.size // task.order
-    return slice(rows.start // rows_per_element, rows.stop // rows_per_element)
 
 
 def measure(reader: Reader, hooks: list[str], position: int = -1) -> list[Moments]:

@@ -1,21 +1,37 @@
 """The Fourier analysis of one hook's values, for any finite group."""
 
-from collections import defaultdict
 from functools import cached_property
+from math import comb
 
 import numpy as np
 import torch
-from einops import rearrange
 from jaxtyping import Bool, Float, Int
-from torch import Tensor
 
 from mechdihedral.hooks import Reader
-from mechdihedral.probes.core.expansion import Expansion, Term, with_constant
-from mechdihedral.probes.core.moments import Moments, first_factors, fraction
-from mechdihedral.tasks import seeded
+from mechdihedral.hooks.transforms import BlockSums
+from mechdihedral.probes.core.expansion import Expansion, Term
+from mechdihedral.probes.core.moments import Moments, fraction
+from mechdihedral.tasks import Task, seeded
 
 SHUFFLES = 40
 ADDITIVE = 1e-4  # interactions below this share of the variance are float32 rounding
+
+
+def product_orders(span: int, length: int) -> Int[np.ndarray, " product"]:
+    """For each product of one function a factor, how many of them are not the constant."""
+    functions = np.indices([span + 1] * length)
+    return (functions > 0).sum(0).ravel()
+
+
+def joint_dimensions(task: Task, order: int) -> Int[np.ndarray, " irrep"]:
+    """For each non-trivial irrep, the number of products that have it in 2 to `order` factors, and triv in the rest."""
+    spans = np.bincount(task.group.owner)[1:]
+    return sum((comb(task.length, count) * spans**count for count in range(2, order + 1)), start=np.zeros_like(spans))
+
+
+def non_additive_dimensions(task: Task) -> int:
+    """The dimension of the functions of the inputs that are orthogonal to every function of one factor."""
+    return task.size - 1 - task.length * (task.order - 1)
 
 
 class Signal:
@@ -49,52 +65,21 @@ class Signal:
         noise_floor = ADDITIVE * self.variance.max()
         self.additive = bool(np.all(self.non_additive <= ADDITIVE * np.maximum(self.variance, noise_floor)))
 
-    def _orders(self, span: int) -> Int[np.ndarray, " product"]:
-        """For each product of one function a factor, how many of them are not the constant."""
-        functions = np.indices([span + 1] * self.task.length)
-        return (functions > 0).sum(0).ravel()
-
     @cached_property
-    def _joint(self) -> dict[int, Float[np.ndarray, "product neuron"]]:
+    def _joint(self) -> list[Float[np.ndarray, "_ neuron"]]:
         """Coefficients by irrep, from a second pass over the table. Empty for a sum of the factors' parts."""
         if self.additive:
-            return {}
-        by_span = defaultdict(list)  # irreps of one size are transformed together
-        for place, span in enumerate(self.spans):
-            by_span[span].append(place)
-        bases = {span: self._stacked_bases(places) for span, places in by_span.items()}
-        sums: dict[int, Tensor] = {}
+            return []
+        sums = None
         for rows, (values,) in self.reader.chunks([self.hook], self.position):
-            centred = values.flatten(1) - values.new_tensor(self.moments.mean)
-            for span, basis in bases.items():
-                transformed = self._transform(centred, rows, basis.to(values.device))
-                sums[span] = sums[span].add_(transformed) if span in sums else transformed
-        width = len(self.variance)
-        return {
-            place: total.reshape(-1, width).cpu().numpy() / self.task.size
-            for span, places in by_span.items()
-            for place, total in zip(places, sums[span], strict=True)
-        }
-
-    def _stacked_bases(self, places: list[int]) -> Float[Tensor, "irrep function element"]:
-        bases = [with_constant(self.irreps[place].basis).T for place in places]
-        return torch.tensor(np.stack(bases), dtype=torch.float32)
-
-    def _transform(
-        self, values: Float[Tensor, "row neuron"], rows: slice, basis: Float[Tensor, "irrep function element"]
-    ) -> Float[Tensor, "irrep function _"]:
-        """One chunk's part of the coefficients. The factors are transformed one at a time, the last first."""
-        order = self.task.order
-        by_last = rearrange(values, "(earlier last) neuron -> earlier last neuron", last=order)
-        done = rearrange(basis, "irrep function element -> (irrep function) element") @ by_last
-        done = rearrange(done, "earlier (irrep function) neuron -> irrep earlier (function neuron)", irrep=len(basis))
-        for _ in range(self.task.length - 2):
-            by_next = rearrange(done, "irrep (earlier next) rest -> irrep earlier next rest", next=order)
-            done = rearrange(basis[:, None] @ by_next, "irrep earlier function rest -> irrep earlier (function rest)")
-        return basis[:, :, first_factors(self.task, rows)] @ done
+            if sums is None:
+                sums = BlockSums(self.task, len(self.variance), values.device)
+            sums.add(rows, values.flatten(1) - values.new_tensor(self.moments.mean))
+        assert sums is not None
+        return sums.finish()
 
     def _joint_up_to(self, place: int, order: int) -> Float[np.ndarray, "product neuron"]:
-        orders = self._orders(int(self.spans[place]))
+        orders = product_orders(int(self.spans[place]), self.task.length)
         wanted = (orders > 1) & (orders <= order)
         return self._joint[place] * wanted[:, None]
 
@@ -107,10 +92,8 @@ class Signal:
 
     def chance_joint(self, order: int) -> Float[np.ndarray, "irrep neuron"]:
         """The joint energy expected with shuffled elements, which spread it evenly over the dimensions."""
-        joint_orders = range(2, order + 1)
-        dimensions = {span: np.isin(self._orders(span), joint_orders).sum() for span in set(self.spans.tolist())}
-        all_dimensions = self.task.size - 1 - self.task.length * (self.group.order - 1)
-        return np.outer([dimensions[span] / all_dimensions for span in self.spans], self.non_additive)
+        shares = joint_dimensions(self.task, order) / non_additive_dimensions(self.task)
+        return np.outer(shares, self.non_additive)
 
     def chance_energy(self, order: int) -> Float[np.ndarray, "irrep neuron"]:
         """`energy` as expected with shuffled elements."""

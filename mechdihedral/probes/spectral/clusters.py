@@ -9,7 +9,6 @@ from jaxtyping import Int
 from mechdihedral.hooks import State
 from mechdihedral.probes.core.analysis import Analysis, Options, Source
 from mechdihedral.probes.registry import Columns, register
-from mechdihedral.probes.spectral.gft import Spectra, gft  # noqa: F401
 from mechdihedral.results import ByCluster, Row
 
 

@@ -1,23 +1,21 @@
 """`mechdihedral reproduce`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 import mechdihedral as md
+from mechdihedral.cli.flags import read_flags
 from mechdihedral.cli.options import Device, Json, Scheduler, Workers, output, show
-from mechdihedral.cli.settings import Patience, Settings, read_value, split_settings
-from mechdihedral.errors import require_choice
+from mechdihedral.cli.sweep_options import Patience, Settings, split_settings
+from mechdihedral.options import OPTIONS
+
+NAMES_HELP = "figure4 to 6, 9 to 14, 17 to 19 and 43; table1 and 4 to 8; section5; recipes; groups. Default: all."
 
 
 def reproduce(
-    names: Annotated[
-        list[str] | None,
-        Argument(
-            help="figure4 to 6, 9 to 14, 17 to 19 and 43; table1 and 4 to 8; section5; recipes; groups. Default: all."
-        ),
-    ] = None,
+    names: Annotated[list[str] | None, Argument(help=NAMES_HELP)] = None,
     out: Annotated[Path, output("The folder for the runs, figures and tables.")] = Path("reproduction"),
     seeds: Annotated[int | None, Option(min=1, help="Seeds for each setting. Default: a reduced number.")] = None,
     transformer_seeds: Annotated[int | None, Option(min=1, help="The same, for transformers alone.")] = None,
@@ -27,18 +25,16 @@ def reproduce(
     settings: Settings = None,
     scheduler: Scheduler = None,
     workers: Workers = None,
-    patience: Patience = 300,
+    patience: Patience = None,
     device: Device = "cpu",
     as_json: Json = False,
 ) -> None:
     """Redo the paper's figures and tables, with its values beside ours."""
-    options = {name: read_value(text) for name, text in split_settings(settings)}
-    for name in options:
-        require_choice("option", name, md.training.planning.OPTIONS)
+    options: dict[str, Any] = read_flags(dict(split_settings(settings, OPTIONS)))
+    options["recipe"] = recipe
     results = md.reproduce(
         names,
         out,
-        recipe=recipe,
         seeds=seeds,
         transformer_seeds=transformer_seeds,
         max_n=max_n,

@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Unpack
 
 from distributed import Client
 
 from mechdihedral.errors import require_choice
 from mechdihedral.files import PathLike
 from mechdihedral.notes import Note
+from mechdihedral.options import OPTIONS, TrainOptions
 from mechdihedral.outputs import Origin, Outputs
 from mechdihedral.paper import fits, frequencies, generators, hyperparameters, scaling
 from mechdihedral.paper.experiment import MAX_N, TRANSFORMER_MAX_N, Experiment, Findings, Need, Scope
@@ -22,8 +23,7 @@ from mechdihedral.sweeps.result import at_most
 from mechdihedral.sweeps.seeds import check_size
 from mechdihedral.sweeps.store import Store
 from mechdihedral.sweeps.tables import to_csv
-from mechdihedral.sweeps.watch import PATIENCE_SECONDS
-from mechdihedral.training.planning import OPTIONS
+from mechdihedral.training.recipes import RecipeName
 from mechdihedral.viz import aggregates
 
 TABLE_HEAD = b"quantity,paper,ours,low,high,seeds,left_out,"  # of NAME.csv, in every release
@@ -73,7 +73,7 @@ def reproduce(
     names: Iterable[str] | str | None,
     out: PathLike,
     *,
-    recipe: str = "fast",
+    recipe: RecipeName = "fast",
     seeds: int | None = None,
     transformer_seeds: int | None = None,
     max_n: int | None = None,
@@ -81,9 +81,9 @@ def reproduce(
     device: str = "cpu",
     scheduler: str | Client | None = None,
     workers: int | None = None,
-    patience: float = PATIENCE_SECONDS,
+    patience: float | None = None,
     progress: bool = True,
-    **options: Any,
+    **options: Unpack[TrainOptions],
 ) -> dict[str, Reproduced]:
     """Redo figures and tables of the paper. Each writes NAME.png, NAME.csv and NAME-data.csv in `out`.
 

@@ -34,7 +34,7 @@ def complete(
     *,
     scheduler: str | Client | None = None,
     workers: int | None = None,
-    patience: float = PATIENCE_SECONDS,
+    patience: float | None = None,
     keep_weights: bool = False,
     progress: bool = True,
 ) -> list[Note]:
@@ -48,6 +48,8 @@ def complete(
     Raises:
         InputError: An option is not valid, the folder holds the user's tables, or the cluster was lost.
     """
+    if patience is None:
+        patience = PATIENCE_SECONDS
     _check_options(workers, patience)
     wanted = {setting.run_key(seed): (setting, seed) for setting, seed in runs}
     check_size(len(wanted))

@@ -5,24 +5,25 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from itertools import product
 from pathlib import Path
-
-import numpy as np
+from typing import cast
 
 from mechdihedral import tasks
 from mechdihedral.errors import InputError, require_choice
 from mechdihedral.files import PathLike
 from mechdihedral.groups import is_path
-from mechdihedral.results import Row, plain
+from mechdihedral.options import OPTIONS
+from mechdihedral.results import Row
+from mechdihedral.sweeps.axes import AXES, listed, read_value, values_of
 from mechdihedral.sweeps.seeds import MAX_RUNS, Seeds, check_size, parse_seeds
 from mechdihedral.sweeps.setting import Setting, setting
-from mechdihedral.training.planning import OPTIONS
-
-AXES = ("length", "arch", "recipe", *OPTIONS)
+from mechdihedral.tasks import TaskLike
 
 PlannedRun = tuple[Setting, int]  # with its seed
 
 
-def expand(groups: object, seeds: Seeds, axes: Mapping[str, object], device: str = "cpu") -> list[PlannedRun]:
+def expand(
+    groups: TaskLike | Sequence[TaskLike], seeds: Seeds, axes: Mapping[str, object], device: str = "cpu"
+) -> list[PlannedRun]:
     """Every combination of the groups and the axes' values, with every seed.
 
     Args:
@@ -36,8 +37,8 @@ def expand(groups: object, seeds: Seeds, axes: Mapping[str, object], device: str
     """
     for name in axes:
         require_choice("sweep key", name, AXES)
-    chosen_groups = [] if groups is None else _listed(groups)
-    values = {name: _axis(name, value) for name, value in axes.items() if value is not None}
+    chosen_groups = [] if groups is None else cast(Sequence[TaskLike], listed(groups))
+    values = {name: values_of(name, value) for name, value in axes.items() if value is not None}
     chosen_seeds = parse_seeds(seeds)
     dimensions = {"groups": chosen_groups, "seeds": chosen_seeds, **values}
     for name, dimension in dimensions.items():
@@ -58,32 +59,32 @@ def read_grid(path: PathLike) -> Row:
         path: The file. Its keys are `groups`, `seeds`, `arch`, `recipe`, `length` and the training options.
 
     Raises:
-        InputError: The file is not TOML, or has an unknown key.
+        InputError: The file is not TOML, or has an unknown key or a string that its option cannot take.
     """
     file = Path(path).expanduser()
     try:
         grid = tomllib.loads(file.read_text(encoding="utf-8-sig"))
         for name in grid:
             require_choice("key", name, ("groups", "seeds", *AXES))
+        axes = {name: _from_file(name, value, file.parent) for name, value in grid.items() if name in AXES}
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{file} is not valid TOML in UTF-8: {error}.") from error
     except InputError as error:
         raise InputError(f"{file}: {error}") from error
     if "groups" in grid:
-        grid["groups"] = [_group_beside(str(group), file.parent) for group in _listed(grid["groups"])]
-    return grid
-
-
-def _listed(value: object) -> Sequence[object]:
-    """A list stays as it is, so that a huge range is measured and refused before it is built."""
-    return value if isinstance(value, list | tuple | range) else [value]
-
-
-def _axis(name: str, value: object) -> Sequence[object]:
-    if isinstance(value, np.ndarray):
-        return _listed(plain(value))
-    return _listed(value)
+        grid["groups"] = [_group_beside(str(group), file.parent) for group in listed(grid["groups"])]
+    return grid | axes
 
 
 def _group_beside(group: str, folder: Path) -> str:
     return str(folder / Path(group).expanduser()) if is_path(group) else group
+
+
+def _from_file(name: str, value: object, folder: Path) -> object:
+    """TOML has no None, so a string is read as a flag's text is: normalization = ["none", "LN"]."""
+    if isinstance(value, list):
+        return [_from_file(name, each, folder) for each in value]
+    if not isinstance(value, str):
+        return value
+    read = read_value(name, value)
+    return OPTIONS[name].relative_to(read, folder) if name in OPTIONS else read

@@ -1,15 +1,19 @@
 """One point of a sweep's grid."""
 
 import hashlib
+import inspect
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from pathlib import Path, PurePath
 
 from mechdihedral import tasks, training
+from mechdihedral.errors import InputError
 from mechdihedral.models import Architecture
+from mechdihedral.options import OPTIONS
 from mechdihedral.results import Row, plain
 from mechdihedral.sweeps.config import key_of
-from mechdihedral.tasks import Task
-from mechdihedral.training import Recipe
+from mechdihedral.tasks import Task, TaskLike
+from mechdihedral.training import Callback, Recipe
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -36,7 +40,9 @@ class Setting:
     def columns(self) -> Row:
         """The setting as it appears in runs.csv."""
         architecture = asdict(self.architecture)
-        recipe = asdict(self.recipe)
+        recipe = self.recipe.to_dict()
+        if recipe["callback"] is not None:  # a file's folder differs between machines, and decides nothing
+            recipe["callback"] = PurePath(recipe["callback"]).name
         columns = {"group": self.task.name, "order": self.task.order, "length": self.task.length}
         columns |= {"arch": architecture.pop("kind"), **architecture}
         columns |= {"recipe": recipe.pop("name"), **recipe}
@@ -55,14 +61,14 @@ class Setting:
     @cached_property
     def asked(self) -> Row:
         """The options that the user gave, as they are stored."""
-        return {name: self.columns.get(name, value) for name, value in self.given.items()}
+        return plain({name: self.columns.get(name, value) for name, value in self.given.items()})
 
     def run_key(self, seed: int) -> str:
         """The name of one seed's run."""
         return f"{self.key}-{seed}"
 
 
-def setting(group: object, options: Row | None = None, device: str = "cpu") -> Setting:
+def setting(group: TaskLike, options: Row | None = None, device: str = "cpu") -> Setting:
     """The setting that `train` would use.
 
     Args:
@@ -79,7 +85,21 @@ def setting(group: object, options: Row | None = None, device: str = "cpu") -> S
     task = tasks.resolve(group)
     if "length" in given:
         task = replace(task, length=given.pop("length"))
+    if "callback" in given:  # a worker's working folder may be another
+        given["callback"] = OPTIONS["callback"].relative_to(given["callback"], Path.cwd())
     architecture, planned = training.plan(task, arch, recipe, **given)
+    _require_own_name(planned.callback)
     if isinstance(recipe, Recipe):  # a whole recipe leaves nothing to a default
         given = {name: value for name, value in vars(planned).items() if name != "name"}
     return Setting(task=task, architecture=architecture, recipe=planned, device=device, given=given)
+
+
+def _require_own_name(callback: Callback | str | None) -> None:
+    """A key knows a callback by its name, which lambdas, closures and partials share with others of their kind."""
+    if callback is None or isinstance(callback, str):
+        return
+    if not inspect.isfunction(callback) or not callback.__qualname__.isidentifier():
+        raise InputError(
+            "A sweep tells callbacks apart by name, so give a function defined at the top of a file, "
+            'or "file.py:function".'
+        )

@@ -1,31 +1,33 @@
 """Training and probing a grid of models."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Unpack
 
 from distributed import Client
 
 from mechdihedral.files import PathLike
+from mechdihedral.sweeps.axes import Axes
 from mechdihedral.sweeps.complete import complete
 from mechdihedral.sweeps.grid import expand
 from mechdihedral.sweeps.result import Sweep
 from mechdihedral.sweeps.seeds import Seeds
 from mechdihedral.sweeps.store import Store
-from mechdihedral.sweeps.watch import PATIENCE_SECONDS
+from mechdihedral.tasks import TaskLike
 
 
 def sweep(
-    groups: object,
+    groups: TaskLike | Sequence[TaskLike],
     out: PathLike,
     *,
     seeds: Seeds = 0,
     scheduler: str | Client | None = None,
     client: Client | None = None,
     workers: int | None = None,
-    patience: float = PATIENCE_SECONDS,
+    patience: float | None = None,
     keep_weights: bool = False,
     device: str = "cpu",
     progress: bool = True,
-    **axes: Any,
+    **axes: Unpack[Axes],
 ) -> Sweep:
     """Train and probe every combination of `groups`, `seeds` and `axes`, skipping what `out` already holds.
 
@@ -39,18 +41,29 @@ def sweep(
         scheduler: The address of a dask scheduler.
         client: A dask client to use instead.
         workers: The number of local processes. By default one for each core, or one in all for a GPU.
-        patience: Seconds to wait while the cluster has no workers, and none is in a job queue.
+        patience: Seconds to wait while the cluster has no workers, and none is in a job queue. By default 300.
         keep_weights: Store each run's checkpoint too. A stored run without one is trained again, and gets it only
             if the weights come out the same.
         device: "cpu", "cuda" or "cuda:N".
         progress: Show an estimate of the time, and a progress bar.
-        **axes: `arch`, `recipe`, `length` or any option of `train`, each with a value or a list of values.
+        **axes: `arch`, `recipe`, `length` or any option of `train`, each with a value or a list of values. A list
+            for `snapshots` is one value, and so is a list of booleans or rows for `train_mask`.
 
     Returns:
         The runs of this grid, whether they were trained now or before.
 
     Raises:
         InputError: An argument is not valid, `out` holds tables that are the user's, or the cluster was lost.
+
+    Example:
+        >>> import tempfile
+        >>> from distributed import Client
+        >>> import mechdihedral as md
+        >>> in_this_process = Client(processes=False, dashboard_address=None, host="127.0.0.1", protocol="tcp://")
+        >>> with in_this_process as client, tempfile.TemporaryDirectory() as folder:
+        ...     result = md.sweep("D4", folder, seeds="0-1", width=[8, 16], steps=10, client=client, progress=False)
+        >>> sorted(zip(result.runs["width"], result.runs["seed"]))
+        [(8, 0), (8, 1), (16, 0), (16, 1)]
     """
     grid = expand(groups, seeds, axes, device)
     store = Store(out)

@@ -9,7 +9,7 @@ import pytest
 import mechdihedral as md
 from mechdihedral import groups
 from mechdihedral.experiments import open_sweep
-from mechdihedral.training import planning
+from mechdihedral.training import recipes
 
 FORMAT_1_KEY = "0dceff2558835bdc"
 FORMAT_1_FLAGS = ("D6", "--width", 32, "--d-model", 8)
@@ -20,8 +20,8 @@ def change_defaults(monkeypatch):
     """Makes `fast` give other values from then on, as a new release might."""
 
     def change(**values):
-        fast = planning.RECIPES["fast"]
-        monkeypatch.setitem(planning.RECIPES, "fast", lambda *arguments: replace(fast(*arguments), **values))
+        fast = recipes.RECIPES["fast"]
+        monkeypatch.setitem(recipes.RECIPES, "fast", lambda *arguments: replace(fast(*arguments), **values))
 
     return change
 

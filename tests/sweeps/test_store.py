@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from mechdihedral.options import OPTIONS
 
 import mechdihedral as md
 from mechdihedral import InputError, probes
@@ -82,8 +83,7 @@ def test_a_format_1_run_gets_weights_only_if_its_losses_repeat(format1, contents
     store = Store(format1)
     record = store.records[Path(FIRST_RUN).stem]
     again = record.run | {"train_loss": record.run["train_loss"] * (1 + drift)}
-    names = md.training.planning.OPTIONS
-    same = setting("D6", {name: value for name, value in record.settings.items() if name in names})
+    same = setting("D6", {name: value for name, value in record.settings.items() if name in OPTIONS})
     store.add(store.adopt([same])[same], 0, Outcome(run=again, checkpoint=b"weights"))
     assert contents(format1, "runs/*") == before
     assert bool(contents(format1, "weights/*")) == kept

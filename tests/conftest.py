@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from browser import visit  # noqa: F401
 from hypothesis import settings
 from pretend_gpu import PretendGPU
 from threadpoolctl import threadpool_limits

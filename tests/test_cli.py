@@ -79,10 +79,15 @@ def test_a_default_name_never_replaces_the_users_page(cli, checkpoint, tmp_path,
     assert code == 1 and page in err and (tmp_path / page).read_text() == "mine"
 
 
+def test_explain_prints_figure_7(cli, checkpoint, tmp_path):
+    assert cli("explain", checkpoint, "r", "s", "--steps", "-o", tmp_path / "figure7.pdf")[0] == 0
+    assert (tmp_path / "figure7.pdf").read_bytes().startswith(b"%PDF")
+
+
 def test_explain_replaces_its_own_page(cli, checkpoint, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert cli("explain", checkpoint, "r", "s")[0] == cli("explain", checkpoint, "s", "r^2")[0] == 0
-    assert "s · r^2 = sr^2" in (tmp_path / "figure7.html").read_text(encoding="utf-8")
+    assert "s · r² = sr²" in (tmp_path / "figure7.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize(
@@ -104,7 +109,7 @@ def test_explain_replaces_its_own_page(cli, checkpoint, tmp_path, monkeypatch):
         ("plot {model} cayley 2D_99 -o x.png", "No cluster '2D_99'"),
         ("sweep D18 --seeds 9-1 -o out", "Cannot read the seeds"),
         ("sweep D18 --seeds 0-99999999999 -o out", "limit"),
-        ("sweep D18 --width wide -o out", "not a list of ints"),
+        ("sweep D18 --width wide -o out", "expected INTEGER"),
         ("sweep missing.toml -o out", "No such file"),
         ("sweep -o out", "no groups"),
         ("reproduce figure3 -o out", "Unknown experiment"),

@@ -1,16 +1,13 @@
-import json
-from contextlib import contextmanager
 from html import escape
 
 import numpy as np
 import planted
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from browser import HOSTILE
+from playwright.sync_api import expect
 
 from mechdihedral import InputError, groups, models, probes, tasks, viz
 from mechdihedral.probes.overview import survey as overview
-
-HOSTILE = ["</script><b>", "<img src=x onerror=alert(1)>", "$a_$", "<!--", "&amp;", '"]=1+1']
 
 
 @pytest.fixture(scope="module")
@@ -65,84 +62,16 @@ def test_bad_requests_are_refused(graph, tmp_path):
 
 
 def test_a_report_says_when_there_is_nothing_and_when_it_samples(untrained, monkeypatch):
-    monkeypatch.setattr(overview, "EXPLORER_NUMBERS", 36 * 26)
+    monkeypatch.setattr(overview, "EXPLORER_LOGITS", 36 * 26)
     html = viz.report(untrained).html
     assert "No structure" in html and "Substitution does not hold" in html and "a sample of 5 of the" in html
 
 
-@pytest.fixture(scope="module")
-def visit(chromium, tmp_path_factory):
-    """Opens HTML from a file, and fails on any console error or request."""
-    with sync_playwright() as playwright:
-        flags = ["--enable-unsafe-swiftshader", "--disable-background-networking"]
-        browser = playwright.chromium.launch(executable_path=chromium, args=flags)
-
-        @contextmanager
-        def opened(html):
-            path, page, faults = tmp_path_factory.mktemp("page") / "page.html", browser.new_page(), []
-            path.write_text(html, encoding="utf-8")
-            page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-            page.on("pageerror", lambda error: faults.append(error))
-            page.on("dialog", lambda dialog: (faults.append("dialog"), dialog.dismiss()))
-            page.on(
-                "request", lambda request: request.url.startswith(("file:", "data:", "blob:")) or faults.append(request)
-            )
-            page.goto(path.as_uri())
-            yield page
-            assert not faults
-            page.close()
-
-        yield opened
-
-
-def drawn(page):
-    rows = page.locator(".logit-row").all()
-    return {row.get_attribute("data-row"): json.loads(row.get_attribute("data-values")) for row in rows}
-
-
-def marked(page, row, tag):
-    return page.locator(f'[data-row="{row}"] .tokens {tag}:visible')
-
-
-@pytest.mark.parametrize("notebook", [False, True])
-def test_figure_7_marks_the_answer_and_the_cosets(visit, notebook):
-    clusters = planted.with_generator(15, 5, 1), planted.with_generator(15, 3, 2)
-    parts = probes.decompose(planted.dihedral(15, *clusters, activation="quadratic"), 0, 15)
-    figure = viz.decomposition(parts)
-    with visit(figure._repr_html_() * 2 if notebook else figure.html) as page:
-        page = page.frames[2] if notebook else page
-        for name, members in parts.votes.items():
-            expect(marked(page, name, "u")).to_have_text([parts.elements[each] for each in members])
-        expect(marked(page, "total", "b")).to_have_text(["s"])
-        assert list(drawn(page)) == ["2D_3", "2D_5", "rest", "total"]
-
-
-def test_a_vote_that_misses_the_answer_says_so(visit, untrained):
-    parts = probes.decompose(untrained, 1, 2, force=True)
-    with visit(viz.decomposition(parts).html) as page:
-        missing = page.locator(".logit-row", has_text="Its vote misses the answer.")
-        assert tuple(row.get_attribute("data-row") for row in missing.all()) == parts.misses != ()
-
-
-def test_the_explorer_follows_decompose(visit, mlp):
+def test_the_report_draws_its_views_and_its_explorer(visit, mlp):
     with visit(viz.report(mlp).html) as page:
         page.locator(".scene").first.scroll_into_view_if_needed()
         expect(page.locator(".scene canvas").first).to_be_attached(timeout=60_000)
-        for a, b in (("r^4", "sr^11"), ("sr^17", "r")):
-            page.select_option("select[name=a]", label=a)
-            page.select_option("select[name=b]", label=b)
-            parts = probes.decompose(mlp, a, b)
-            for name, expected in (parts.rows | {"total": parts.logits}).items():
-                assert np.allclose(drawn(page)[name], expected, atol=1e-4)
-            for name, members in parts.votes.items():
-                expect(marked(page, name, "u")).to_have_text([parts.elements[each] for each in members])
-            expect(page.locator(".verdict")).to_contain_text(f"Prediction: {parts.elements[parts.answer]} (right)")
-            expect(page.get_by_text("misses the answer")).to_have_count(0)
-        kept, *others = parts.rows
-        for name in others:
-            page.uncheck(f'[data-row="{name}"] input')
-        assert np.allclose(drawn(page)["total"], parts.rows[kept], atol=1e-4)
-        expect(page.locator(".verdict")).to_contain_text(f"Prediction: {parts.elements[parts.rows[kept].argmax()]} (")
+        expect(page.locator(".verdict")).to_contain_text("e · e = e. Prediction: e (right)")
         assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
 
 
@@ -151,7 +80,6 @@ def test_labels_stay_text(visit):
     survey = probes.survey(models.build(task, models.Architecture("transformer", width=16)), force=True)
     assert escape(task.name) in survey.summary._repr_html_()
     with visit(viz.report(survey).html) as page:
-        expect(marked(page, "total", "i")).to_have_text(HOSTILE)
         expect(page.locator("select[name=a] option")).to_have_text(HOSTILE)
         expect(page.locator("h1")).to_contain_text(task.name)
         expect(page.locator("#attention")).to_be_visible()

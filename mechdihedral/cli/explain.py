@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 import mechdihedral as md
 from mechdihedral.cli.opening import File, Opening, with_opening
@@ -15,18 +15,19 @@ from mechdihedral.cli.pages import PageFile
 def explain(
     file: File,
     elements: Annotated[list[str], Argument(metavar="A B", help="The factors, as indices or names such as sr^3.")],
-    out: Annotated[Path | None, output("The page to write. Default: figure7.html.")] = None,
+    out: Annotated[Path | None, output("A .html page, or a .pdf, .svg or .png. Default: figure7.html.")] = None,
+    steps: Annotated[bool, Option("--steps", help="Draw each cluster's row in its own order of steps.")] = False,
     as_json: Json = False,
     *,
     opening: Opening,
 ) -> None:
     """Split one input's logits by cluster (Figure 7)."""
-    page = PageFile(out, "figure7.html")
+    page = PageFile(out, "figure7.html", stills=(".pdf", ".svg", ".png"))
     stored = opening.read(file)
     stored.task.encode(*elements)  # a wrong element is refused before TransformerLens loads
     a, b, *more = elements
     parts = md.probes.decompose(opening.analyse(stored), a, b, *more)
-    path = page.write(md.viz.decomposition(parts))
+    path = page.write(md.viz.decomposition(parts, order="steps" if steps else "index"))
     show({"decomposition": parts}, as_json)
     if not as_json:
         print(f"Wrote {path}")

@@ -16,19 +16,20 @@ class PageFile:
     Args:
         chosen: The value of --output.
         default: The name without it, in the working folder.
+        stills: The other endings that the name may have, for a page that can be printed.
 
     Raises:
         InputError: At once, if the page could not be written there.
     """
 
-    def __init__(self, chosen: Path | None, default: str) -> None:
+    def __init__(self, chosen: Path | None, default: str, stills: tuple[str, ...] = ()) -> None:
         self._chosen = chosen
         self._default = default
         self._outputs = Outputs(".", recognise_page)
         if chosen is None:
             self._outputs.check([default])
         else:
-            check_output(chosen, ".html")
+            check_output(chosen, ".html", *stills)
 
     def write(self, page: "Page") -> Path:
         """Write the page, and give its path."""

@@ -5,7 +5,7 @@ from mechdihedral.viz.abstract_cayley import abstract_cayley
 from mechdihedral.viz.attention import attention
 from mechdihedral.viz.canvas import Figure, canvas
 from mechdihedral.viz.cayley import View, cayley
-from mechdihedral.viz.decomposition import decomposition
+from mechdihedral.viz.decomposition import LogitsPage, decomposition
 from mechdihedral.viz.neuron import neuron
 from mechdihedral.viz.page import Page
 from mechdihedral.viz.phases import phases
@@ -15,6 +15,7 @@ from mechdihedral.viz.trajectory import trajectory
 
 __all__ = [
     "Figure",
+    "LogitsPage",
     "Page",
     "View",
     "ablation",

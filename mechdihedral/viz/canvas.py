@@ -14,6 +14,7 @@ import numpy as np
 from mechdihedral import files
 from mechdihedral.errors import InputError
 from mechdihedral.notes import cautions
+from mechdihedral.viz.names import raised
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 BLUE = "#0072B2"
@@ -32,8 +33,8 @@ LEAST_LOSS = 1e-8  # float32 rounds smaller losses to zero, which a log axis can
 
 
 def literal(text: str) -> str:
-    """Keep matplotlib from reading users' text as mathematics."""
-    return text.replace("$", r"\$")
+    """Text for a figure, with raised exponents. It keeps matplotlib from reading users' text as mathematics."""
+    return raised(text).replace("$", r"\$")
 
 
 def suffix_of(path: files.PathLike, formats: tuple[str, ...]) -> str:

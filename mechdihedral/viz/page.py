@@ -12,6 +12,7 @@ import jinja2
 
 from mechdihedral import files
 from mechdihedral.viz.canvas import suffix_of
+from mechdihedral.viz.names import raised
 
 BUNDLES = {"circuitsvis": "circuitsvis/dist/cdn/iife.js", "plotly": "plotly/package_data/plotly.min.js"}
 COMPRESSION = 4  # of 9: higher levels are slower, and save little
@@ -26,9 +27,9 @@ def _bundle(package: str) -> str:
     return script.replace("</script", r"<\/script").replace("<!--", r"\x3C!--")
 
 
-def _packed(text: str) -> str:
-    """For `unpack` in dom.js: a third of the size."""
-    compressed = gzip.compress(text.encode(), COMPRESSION, mtime=0)
+def packed(content: str | bytes) -> str:
+    """Compressed, for `unpack` and `unpackBytes` in dom.js."""
+    compressed = gzip.compress(files.encode(content), COMPRESSION, mtime=0)
     return base64.b64encode(compressed).decode()
 
 
@@ -39,7 +40,8 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
 )
 _TEMPLATES.globals["bundle"] = _bundle
-_TEMPLATES.filters["packed"] = _packed
+_TEMPLATES.filters["raised"] = raised
+_TEMPLATES.filters["packed"] = packed
 _TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
 
 

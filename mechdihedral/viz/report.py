@@ -9,7 +9,7 @@ from mechdihedral.results import Result
 from mechdihedral.viz.abstract_cayley import abstract_cayley
 from mechdihedral.viz.canvas import Figure
 from mechdihedral.viz.colouring import Colouring
-from mechdihedral.viz.decomposition import explorer_data
+from mechdihedral.viz.explorer import explorer_data
 from mechdihedral.viz.findings import describe, findings
 from mechdihedral.viz.neuron import neuron
 from mechdihedral.viz.page import Page, render
@@ -134,7 +134,7 @@ def report(source: Source | Survey, **options: Unpack[Options]) -> Page:
         layer_tables=[_table(survey, graphs) for graphs in summary.layers],
         folded=folded,
         sections=[section for section in sections if section not in folded],
-        explorer=explorer_data(survey.decompositions) if survey.decompositions else None,
+        explorer=explorer_data(survey.contributions) if survey.contributions else None,
         elements=summary.task.group.names,
         max_clusters=MAX_CLUSTERS,
     )

@@ -7,23 +7,29 @@ import torch
 
 import mechdihedral as md
 from mechdihedral import probes
-from mechdihedral.probes.behaviour.decompose import decompose_rows, favoured
+from mechdihedral.probes.behaviour.contributions import contributions
+from mechdihedral.probes.behaviour.votes import favoured
 
 
 def every_input(model, **options):
-    return list(decompose_rows(probes.Analysis(model, **options).layer(-1), torch.arange(model.task.size)))
+    return contributions(probes.Analysis(model, **options).layer(-1), torch.arange(model.task.size))
+
+
+def holds(every, name):
+    return every.votes[name].marks[np.arange(len(every.answers)), every.answers].mean()
 
 
 def check_marks(model, least):
     every = every_input(model)
-    answers = model.task.labels.numpy()
-    assert every[0].votes
-    for name in every[0].votes:
-        marks = np.array([np.isin(range(model.task.order), parts.votes[name]) for parts in every])
+    assert every.votes
+    for name, vote in every.votes.items():
         cosets = model.task.group.classes(name)
-        assert marks[np.arange(len(answers)), answers].mean() >= least, name
-        assert marks.mean(axis=1).max() <= 0.5, name
-        assert np.array_equal(marks, marks[:, np.unique(cosets, return_index=True)[1]][:, cosets]), name
+        assert holds(every, name) >= least, name
+        assert vote.marks.mean(axis=1).max() <= 0.5, name
+        assert np.array_equal(vote.marks, vote.marks[:, np.unique(cosets, return_index=True)[1]][:, cosets]), name
+    for row in (17, model.task.size - 5):  # one input alone is marked as it is among the others
+        alone = probes.decompose(model, *model.task.tokens[row].tolist()).votes
+        assert all(np.array_equal(alone[name], np.flatnonzero(vote.marks[row])) for name, vote in every.votes.items())
 
 
 def test_the_demos_marks_hold_the_answer_on_every_input(mlp):
@@ -43,14 +49,11 @@ def test_the_papers_models_mark_the_answer_on_every_input(reference, name):
 def test_a_planted_coset_is_marked_exactly_and_a_full_graph_marks_a_run():
     model = planted.dihedral(15, *(planted.with_generator(15, f, 1) for f in (5, 2)), activation="quadratic")
     group = model.task.group
-    for parts in every_input(model):
-        cosets = group.classes("2D_5")
-        assert parts.answer in parts.votes["2D_5"] and len(parts.votes["2D_5"]) % 5 == 0
-        same_half = [each for each in parts.votes["2D_2"] if group.half[each] == group.half[parts.answer]]
-        assert {each for each in parts.votes["2D_5"] if group.half[each] == group.half[parts.answer]} == set(
-            np.flatnonzero(cosets == cosets[parts.answer])
-        )
-        steps = (group.remap(2)[same_half] - group.remap(2)[parts.answer] + 7) % 15 - 7
+    every, cosets = every_input(model), group.classes("2D_5")
+    for answer, coarse, fine in zip(every.answers, every.votes["2D_5"].marks, every.votes["2D_2"].marks, strict=True):
+        same_half = group.half == group.half[answer]
+        assert np.array_equal(coarse & same_half, cosets == cosets[answer])
+        steps = (group.remap(2)[fine & same_half] - group.remap(2)[answer] + 7) % 15 - 7
         assert sorted(steps) == [-2, -1, 0, 1, 2]  # where the cosine is above a half
 
 
@@ -67,8 +70,8 @@ def test_a_row_that_tells_nothing_apart_marks_nothing():
 
 def test_noise_does_not_hold_the_answer_and_says_so(untrained):
     every = every_input(untrained, force=True)
-    assert np.mean([len(parts.misses) / len(parts.votes) for parts in every]) > 0.5
-    parts = next(parts for parts in every if parts.misses)
+    assert max(holds(every, name) for name in every.votes) < 0.55
+    parts = probes.decompose(untrained, 1, 2, force=True)
     assert f"The vote of {parts.misses[0]} leaves out the right answer." in str(parts)
     assert parts.to_dict()["misses"] == list(parts.misses)
 
@@ -77,7 +80,6 @@ def test_a_vote_under_a_layer_norm_is_measured_from_the_scaled_mean():
     architecture = md.models.Architecture("transformer", width=24, d_model=16, normalization="LN")
     model = md.models.build(md.tasks.dihedral(3), architecture)
     every = every_input(model, force=True)
-    for name in every[0].votes:
-        rows = np.array([parts.rows[name] for parts in every])
-        expected = favoured(rows, rows.mean(axis=0), model.task.group.classes(name))
-        assert np.array_equal([parts.marks[name] for parts in every], expected)
+    for name, vote in every.votes.items():
+        rows = every.rows[name]
+        assert np.array_equal(vote.marks, favoured(rows, rows.mean(axis=0), model.task.group.classes(name)))

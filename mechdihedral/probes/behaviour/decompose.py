@@ -1,68 +1,95 @@
 """One input's logits, split by cluster (Figure 7)."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Unpack
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
-from torch import Tensor
+from jaxtyping import Float, Int
 
 from mechdihedral.groups import Element
-from mechdihedral.hooks import Readout, names
 from mechdihedral.notes import Note
 from mechdihedral.probes import needs
-from mechdihedral.probes.core.analysis import Analysis, Layer, Options, Source
+from mechdihedral.probes.behaviour.contributions import Contributions, contributions
+from mechdihedral.probes.core.analysis import Analysis, Options, Source
 from mechdihedral.probes.registry import register
 from mechdihedral.results import Result, Row
 
-REST = "rest"
 LISTED = 6  # elements of a vote that are printed
-FAVOURED = 0.5  # of a row's highest coset: the half maximum, so that the mark is the peak at its usual width
-ROUNDING = 1e-5  # of a row's size; a smaller difference between cosets is float32's
+KEY = Note(
+    "Key. votes for: the elements that a cluster raises most above its own average over all inputs. "
+    "left: the elements in this vote and every one above it. rest: biases, stray neurons and any direct path."
+)
 
 Logits = Float[np.ndarray, " answer"]
+Elements = Int[np.ndarray, " _"]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Decomposition(Result):
-    """One input's logits as a sum of rows.
+    """One input's logits as a sum of rows. The clusters that tell the fewest classes apart come first.
 
     Attributes:
         model: The model's name.
-        elements: The names of the classes.
-        inputs: The factors.
-        answer: Their product.
-        logits: The model's output.
-        rows: A vector for each cluster and one for the "rest". They add up to `logits`.
-        rest: The parts of `rows["rest"]`.
-        marks: For each cluster, whether its row favours each class; see `favoured`.
+        parts: The same numbers as a batch of one input, which is the form that the pages take.
     """
 
     model: str
-    elements: tuple[str, ...]
-    inputs: tuple[int, ...]
-    answer: int
-    logits: Logits
-    rows: dict[str, Logits]
-    rest: dict[str, Logits]
-    marks: dict[str, Bool[np.ndarray, " answer"]]
-
-    @cached_property
-    def votes(self) -> dict[str, Int[np.ndarray, " _"]]:
-        """For each cluster, the elements that its row favours: a coset, or an approximate coset."""
-        return {name: np.flatnonzero(mark) for name, mark in self.marks.items()}
+    parts: Contributions
 
     @property
-    def misses(self) -> tuple[str, ...]:
-        """The clusters whose vote leaves out the right answer."""
-        return tuple(name for name, mark in self.marks.items() if not mark[self.answer])
+    def elements(self) -> tuple[str, ...]:
+        """The names of the classes."""
+        return self.parts.group.names
+
+    @property
+    def inputs(self) -> tuple[int, ...]:
+        """The factors."""
+        return tuple(self.parts.inputs[0].tolist())
+
+    @property
+    def answer(self) -> int:
+        """Their product."""
+        return int(self.parts.answers[0])
+
+    @property
+    def logits(self) -> Logits:
+        """The model's output."""
+        return self.parts.logits[0]
 
     @property
     def prediction(self) -> int:
         """The class with the highest logit."""
         return int(self.logits.argmax())
+
+    @property
+    def rows(self) -> dict[str, Logits]:
+        """A vector for each cluster and one for the "rest". They add up to `logits`."""
+        return {name: values[0] for name, values in self.parts.rows.items()}
+
+    @property
+    def rest(self) -> dict[str, Logits]:
+        """The parts of `rows["rest"]`."""
+        return {name: values[0] for name, values in self.parts.rest.items()}
+
+    @property
+    def votes(self) -> dict[str, Elements]:
+        """For each cluster, the elements that its row favours: a coset, or an approximate coset."""
+        return {name: np.flatnonzero(vote.marks[0]) for name, vote in self.parts.votes.items()}
+
+    @property
+    def candidates(self) -> dict[str, Elements]:
+        """For each cluster, the elements that lie in its vote and in those of all the clusters before it."""
+        left = np.arange(len(self.elements))
+        candidates = {}
+        for name, members in self.votes.items():
+            left = np.intersect1d(left, members)
+            candidates[name] = left
+        return candidates
+
+    @property
+    def misses(self) -> tuple[str, ...]:
+        """The clusters whose vote leaves out the right answer."""
+        return _misses(self.parts)
 
     def records(self) -> list[Row]:
         """A row for each class, with each part of its logit."""
@@ -74,8 +101,8 @@ class Decomposition(Result):
 
     def shown(self) -> list[Row]:
         """A row for each cluster, the rest and the total."""
-        votes = {name: members.tolist() for name, members in self.votes.items()}
-        votes["total"] = [self.prediction]
+        votes = self.votes | {"total": np.array([self.prediction])}
+        candidates = self.candidates
         return [
             {
                 "row": name,
@@ -83,11 +110,12 @@ class Decomposition(Result):
                 "highest": row.max(),
                 "votes for": self._listed(votes[name]) if name in votes else None,
                 "holds the answer": self.answer in votes[name] if name in votes else None,
+                "left": len(candidates[name]) if name in candidates else None,
             }
             for name, row in (self.rows | {"total": self.logits}).items()
         ]
 
-    def _listed(self, members: list[int]) -> str:
+    def _listed(self, members: Elements) -> str:
         listed = ", ".join(self.elements[member] for member in members[:LISTED]) or "nothing"
         return f"{listed}, … ({len(members)})" if len(members) > LISTED else listed
 
@@ -99,93 +127,22 @@ class Decomposition(Result):
             "answer": self.answer,
             "prediction": self.prediction,
             "votes": self.votes,
+            "candidates": self.candidates,
             "misses": self.misses,
         }
 
 
-def favoured(
-    rows: Float[np.ndarray, "row answer"], usual: Logits, cosets: Int[np.ndarray, " answer"]
-) -> Bool[np.ndarray, "row answer"]:
-    """The classes that a cluster votes for, on each of some inputs.
-
-    A row is compared with the cluster's mean row, since a one-dimensional cluster can signal by staying silent. The
-    difference is averaged within each coset and centred over them, and the cosets above half of its maximum are
-    marked. A row that does not tell the cosets apart marks nothing.
-
-    Args:
-        rows: The cluster's logit contributions.
-        usual: Their mean over the whole table.
-        cosets: Each class's coset, numbered from 0.
-
-    Returns:
-        A mask that is a union of whole cosets.
-    """
-    members = np.argsort(cosets, kind="stable").reshape(cosets.max() + 1, -1)
-    by_coset = (rows - usual)[:, members].mean(axis=2)
-    by_coset -= by_coset.mean(axis=1, keepdims=True)
-    rounding = ROUNDING * (np.abs(rows).max(axis=1, keepdims=True) + np.abs(usual).max())
-    bar = FAVOURED * by_coset.max(axis=1, keepdims=True) + rounding
-    return (by_coset > bar)[:, cosets]
+def _misses(parts: Contributions) -> tuple[str, ...]:
+    return tuple(name for name, vote in parts.votes.items() if not vote.marks[0, parts.answers[0]])
 
 
-def _read(view: Layer, readout: Readout, rows: slice | Tensor) -> tuple[np.ndarray, np.ndarray]:
-    """The activations as the readout sees them, after any LayerNorm's scale, and the logits."""
-    scale = [readout.scale] if readout.scale else []
-    values = view.reader.read([names.post(view.index), names.LOGITS, *scale], rows)
-    post, logits, *divisor = (each.cpu().double().numpy() for each in values)
-    return post / divisor[0] if divisor else post, logits
-
-
-def _mean_activation(view: Layer, readout: Readout) -> Float[np.ndarray, " neuron"]:
-    if readout.scale is None:
-        return view.post.mean
-    chunks = view.reader.chunks([names.post(view.index), readout.scale])
-    sums = [(post / scale).sum(0).cpu().double().numpy() for _, (post, scale) in chunks]
-    return np.sum(sums, axis=0) / view.task.size
-
-
-def decompose_rows(view: Layer, rows: Int[Tensor, " row"]) -> Iterator[Decomposition]:
-    """The decompositions of some rows of the table, for a layer that writes to the logits."""
-    readout = view.require_logits("decompose")
-    task = view.task
-    weights = readout.weights.cpu().double().numpy()
-    post, logits = _read(view, readout, rows)
-    mean_post = view.shared("mean activation", lambda: _mean_activation(view, readout))
-
-    parts = {}
-    marks = {}
-    for name, neurons in view.members.items():
-        parts[name] = post[:, neurons] @ weights[neurons]
-        usual = mean_post[neurons] @ weights[neurons]
-        marks[name] = favoured(parts[name], usual, view.group.classes(name))
-    rest = {
-        "dead neurons": post[:, ~view.live] @ weights[~view.live],
-        "unassigned neurons": post[:, view.unassigned] @ weights[view.unassigned],
-        "biases and direct path": logits - post @ weights,
-    }
-    parts[REST] = np.sum(list(rest.values()), axis=0)
-
-    for place, (inputs, answer) in enumerate(zip(task.tokens[rows].tolist(), task.labels[rows].tolist(), strict=True)):
-        missing = [name for name, mark in marks.items() if not mark[place, answer]]
-        yield Decomposition(
-            title=_title(view, inputs, answer, int(logits[place].argmax())),
-            notes=(*(Note(f"The vote of {name} leaves out the right answer.") for name in missing), *view.notes),
-            model=view.reader.title,
-            elements=view.group.names,
-            inputs=tuple(inputs),
-            answer=answer,
-            logits=logits[place],
-            rows={name: part[place] for name, part in parts.items()},
-            rest={name: part[place] for name, part in rest.items()},
-            marks={name: mark[place] for name, mark in marks.items()},
-        )
-
-
-def _title(view: Layer, inputs: list[int], answer: int, prediction: int) -> str:
-    elements = view.group.names
-    product = " · ".join(elements[factor] for factor in inputs)
+def _title(task: str, parts: Contributions) -> str:
+    elements = parts.group.names
+    product = " · ".join(elements[factor] for factor in parts.inputs[0])
+    answer = parts.answers[0]
+    prediction = parts.logits[0].argmax()
     verdict = "" if prediction == answer else f", but the model answers {elements[prediction]}"
-    return f"{view.task.name}: {product} = {elements[answer]}{verdict}"
+    return f"{task}: {product} = {elements[answer]}{verdict}"
 
 
 @register(needs=[needs.logits], per_layer=False)
@@ -218,4 +175,12 @@ def decompose(
     """
     analysis = Analysis.of(source, **options)
     rows = analysis.task.rows(analysis.task.encode(a, b, *more))
-    return next(decompose_rows(analysis.layer(layer), rows))
+    view = analysis.layer(layer)
+    parts = contributions(view, rows)
+    misses = [Note(f"The vote of {name} leaves out the right answer.") for name in _misses(parts)]
+    return Decomposition(
+        title=_title(analysis.task.name, parts),
+        notes=(*misses, *view.notes, KEY),
+        model=analysis.reader.title,
+        parts=parts,
+    )

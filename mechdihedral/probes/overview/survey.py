@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from mechdihedral.probes.behaviour.ablation import AblationTable
-from mechdihedral.probes.behaviour.decompose import Decomposition, decompose_rows
+from mechdihedral.probes.behaviour.contributions import Contributions, contributions
 from mechdihedral.probes.core.analysis import Analysis, Options, Source
 from mechdihedral.probes.overview.summary import Summary
 from mechdihedral.probes.registry import Probe, registered
@@ -15,8 +15,7 @@ from mechdihedral.probes.spectral.neuron import Neuron, neurons
 from mechdihedral.results import Result
 from mechdihedral.tasks import sample
 
-EXPLORER_NUMBERS = 1_500_000  # logits held for the report's explorer: 8 MB of page
-EXPLORER_INPUTS = 5000  # each is a `Decomposition` of its own
+EXPLORER_LOGITS = 128**3  # inputs times classes in the report's explorer: every input of D64
 EXAMPLES = 2  # neurons of each cluster, the strongest
 
 Wanted = TypeVar("Wanted", bound=Result)
@@ -44,12 +43,13 @@ class Survey:
     Attributes:
         findings: The result of each probe that applies, for each layer.
         neurons: For each layer, each cluster's strongest neurons.
-        decompositions: Figure 7 for every input whose factors are among a sample of the elements.
+        contributions: Figure 7 for every input whose factors are among a sample of the elements; None where the
+            neurons' part of the logits is not known.
     """
 
     findings: tuple[Finding, ...]
     neurons: tuple[dict[str, list[Neuron]], ...]
-    decompositions: tuple[Decomposition, ...]
+    contributions: Contributions | None
 
     def find(self, name: str, kind: type[Wanted], layer: int | None = None) -> Wanted | None:
         """The result of the probe `name`, whose type is `kind`; None if it did not apply."""
@@ -91,7 +91,7 @@ def survey(source: Source, **options: Unpack[Options]) -> Survey:
         return Survey(
             findings=tuple(finding for probe in registered().values() for finding in _findings(analysis, probe)),
             neurons=tuple(_strongest_neurons(analysis, layer) for layer in range(analysis.model.n_layers)),
-            decompositions=_decompositions(analysis),
+            contributions=_contributions(analysis),
         )
 
 
@@ -116,14 +116,12 @@ def _strongest_neurons(analysis: Analysis, layer: int) -> dict[str, list[Neuron]
     return {name: [by_index[index] for index in chosen] for name, chosen in strongest.items()}
 
 
-def _decompositions(analysis: Analysis) -> tuple[Decomposition, ...]:
+def _contributions(analysis: Analysis) -> Contributions | None:
     if registered()["decompose"].obstacle(analysis):
-        return ()
-    view = analysis.layer(-1)
+        return None
     task = analysis.task
-    numbers_per_input = task.order * (len(view.members) + 1)
-    inputs = min(EXPLORER_NUMBERS / numbers_per_input, EXPLORER_INPUTS)
+    inputs = EXPLORER_LOGITS / task.order
     per_factor = max(int(inputs ** (1 / task.length)), 2)
     elements = torch.from_numpy(sample(task.order, per_factor))
     tokens = torch.cartesian_prod(*[elements] * task.length)
-    return tuple(decompose_rows(view, task.rows(tokens)))
+    return contributions(analysis.layer(-1), task.rows(tokens))

@@ -11,7 +11,18 @@ function chooser(label, name, options, onchange) {
 }
 
 const bytes = (base64) => Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
-const unpack = (base64) => new Response(new Blob([bytes(base64)]).stream().pipeThrough(new DecompressionStream("gzip"))).text();
+const inflate = (base64) => new Response(new Blob([bytes(base64)]).stream().pipeThrough(new DecompressionStream("gzip")));
+const unpack = (base64) => inflate(base64).text();
+const unpackBytes = async (base64) => new Uint8Array(await inflate(base64).arrayBuffer());
+
+// In a notebook's frame a link to "#part" would load the host page, so such links scroll instead.
+addEventListener("click", (event) => {
+  const name = event.target.closest("a")?.getAttribute("href")?.match(/^#(.+)/)?.[1];
+  const target = name && document.getElementById(name);
+  if (!target) return;
+  event.preventDefault();
+  target.scrollIntoView();
+});
 
 // In a notebook, grow the frame to fit. The report keeps its own scroll bar.
 addEventListener("load", () => {

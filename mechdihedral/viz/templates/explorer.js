@@ -1,72 +1,176 @@
 // Figure 7: a circuitsvis row for each cluster, the rest and the total.
-function explorer(root, data) {
-  const values = new Float32Array(bytes(data.values).buffer);
-  const marks = bytes(data.marks); // one bit for each input, cluster and element
-  const clusters = data.rows.length - 1; // the last row is the rest
-  const size = data.elements.length;
-  const escaped = data.elements.map((name) => make("span", {}, name).innerHTML);
-  const width = Math.min(Math.max(...data.elements.map((name) => name.length)), 24);
-  root.style.cssText = `--label: ${width}ch; --per-line: ${size > 12 ? Math.ceil(size / 2) : size}`;
+function explorer(root, logits) {
+  const { elements, choices, turns } = logits;
+  const everyClass = elements.map((_, element) => element);
+  const hasChoices = logits.answers.length > 1;
+  const hasAddress = location.protocol !== "about:"; // a notebook's frame has none
+  const decimals = (value) => value.toFixed(2).replace(/^-0.00$/, "0.00").replace("-", "−");
+  const largest = (values) => Math.max(1e-6, ...values.map(Math.abs));
 
-  const pickers = data.choices.map((choices, factor) => {
-    const name = "abcde"[factor];
-    return chooser(name, name, choices.map((element) => [element, data.elements[element]]), draw);
-  });
-  const verdict = make("p", { className: "verdict" });
-  const scale = make("span", {});
-  const rows = [...data.rows, "total"].map((name) => {
-    const toggle = make("input", { type: "checkbox", checked: true, onchange: draw });
-    const score = make("small", {});
-    const miss = make("small", { className: "miss" });
-    const label = make("label", {}, ...(name === "total" ? [] : [toggle, " "]), make("b", {}, name), score, miss);
-    const tokens = make("div", { className: "tokens" });
-    const node = make("div", { className: "logit-row" }, label, tokens);
-    node.dataset.row = name;
-    return { node, toggle, score, miss, tokens };
-  });
-  const key = make("p", { className: "note key" }, make("b", {}, "Boxed"), ": the right answer. ", make("u", {}, "Underlined"),
-    ": the prediction, and each cluster's vote: the elements that it raises most above its own average over all inputs. " +
-    "So a row of zeros can vote, by not pushing them down. ", scale, " Hover for a value; untick a row to leave it out.");
-  const controls = data.answers.length > 1 ? [make("p", {}, ...pickers.map(([label]) => label))] : [];
-  root.append(...controls, verdict, key, ...rows.map((row) => row.node));
-
-  function draw() {
-    const input = pickers.reduce((index, [, select]) => index * select.length + select.selectedIndex, 0);
-    const answer = data.answers[input];
-    const parts = data.rows.map((_, row) => {
-      const start = (input * data.rows.length + row) * size;
-      return Array.from(values.subarray(start, start + size));
+  // Controls. Each menu's name is also its key in the page's address.
+  const factorMenus = (suffix) =>
+    choices.map((members, factor) => {
+      const name = "abcde"[factor] + suffix;
+      return chooser(name.replace("2", "′"), name, members.map((element) => [element, elements[element]]), changed);
     });
-    const on = parts.filter((_, row) => rows[row].toggle.checked);
-    const total = data.elements.map((_, element) => on.reduce((sum, part) => sum + part[element], 0));
-    const prediction = on.length ? total.indexOf(Math.max(...total)) : -1;
-    const reach = Math.max(1e-6, ...[...parts, total].map((part) => Math.max(...part.map(Math.abs))));
-    const product = pickers.map(([, select]) => data.elements[select.value]).join(" · ");
-    const said = on.length ? `${data.elements[prediction]} (${prediction === answer ? "right" : "wrong"})` : "none";
-    verdict.textContent = `${product} = ${data.elements[answer]}. Prediction: ${said}.`;
-    scale.textContent = `One scale, from −${reach.toFixed(1)} (orange) to ${reach.toFixed(1)} (blue).`;
+  const factors = factorMenus("");
+  const sources = factorMenus("2");
+  const clusters = logits.rows.filter((row) => row.vote).map((row) => [row.name, row.name]);
+  const [patchLabel, patch] = chooser("Patch", "patch", [["", "nothing"], ...clusters], changed);
+  const [orderLabel, order] = chooser("Order", "order", [["index", "by index"], ["steps", "each cluster's own steps"]], changed);
+  const patchSource = make("span", {}, "from ", ...sources.map(([label]) => label));
+  const link = make("a", { className: "link" }, "Link to this input");
+  const menus = [...[...factors, ...sources].map(([, select]) => select), patch, order];
+  order.value = logits.order;
+  for (const menu of menus) menu.autocomplete = "off"; // or Back would restore the menus, and not the rows
+  root.querySelector(".controls").append(
+    ...(hasChoices ? factors.map(([label]) => label) : []),
+    orderLabel,
+    ...(hasChoices && logits.additive ? [patchLabel, patchSource] : []),
+    ...(hasChoices && hasAddress ? [link] : []),
+  );
 
-    [...parts, total].forEach((part, row) => {
-      const { node, toggle, score, miss, tokens } = rows[row];
-      const voted = (element) => {
-        if (row >= clusters) return part === total && element === prediction;
-        const bit = (input * clusters + row) * size + element;
-        return Boolean(marks[bit >> 3] & (1 << (bit & 7)));
-      };
-      miss.textContent = row < clusters && !voted(answer) ? "Its vote misses the answer." : "";
-      const labels = escaped.map((text, element) => {
-        const marked = voted(element) ? `<u>${text}</u>` : text;
-        return `<i>${element === answer ? `<b>${marked}</b>` : marked}</i>`;
-      });
-      node.classList.toggle("off", !toggle.checked);
-      node.dataset.values = JSON.stringify(part);
-      score.textContent = `${part[answer].toFixed(2).replace(/^-0.00$/, "0.00")} at the answer`;
-      const id = `tokens-${row}`;
-      tokens.replaceChildren(make("div", { id }));
-      CircuitsVis.render(id, CircuitsVis.ColoredTokens, {
-        tokens: labels, values: part, minValue: -reach, maxValue: reach, negativeColor: "#d55e00", positiveColor: "#0060a8",
-      });
+  const views = [...logits.rows, { name: "total" }].map((row) => {
+    const toggle = make("input", { type: "checkbox", checked: true, autocomplete: "off", onchange: draw });
+    const score = make("small", {});
+    const left = make("small", { className: "left" });
+    const miss = make("small", { className: "miss" });
+    const name = make("span", {}, ...(row.values ? [toggle, " "] : []), make("b", {}, row.name));
+    const tokens = make("div", { className: "tokens" });
+    const node = make("div", { className: "logit-row" }, make("label", {}, name, score, left, miss), tokens);
+    node.dataset.row = row.name;
+    const view = { ...row, node, toggle, score, left, miss, tokens };
+    tokens.onpointermove = (event) => point(view, event);
+    tokens.onpointerleave = () => (readout.hidden = true);
+    return view;
+  });
+  const parts = views.slice(0, -1);
+  const total = views.at(-1);
+  const readout = root.querySelector(".readout");
+  root.querySelector(".rows").append(...views.map((view) => view.node));
+
+  const inputOf = (pickers) => pickers.reduce((index, [, select]) => index * select.length + select.selectedIndex, 0);
+  const productOf = (pickers) => pickers.map(([, select]) => elements[select.value]).join(" · ");
+
+  function address() {
+    const shown = menus.filter((menu) => menu.isConnected && (patch.value || !patchSource.contains(menu)));
+    return `#${new URLSearchParams(shown.filter((menu) => menu.value).map((menu) => [menu.name, menu.value]))}`;
+  }
+
+  function changed() {
+    if (hasAddress) history.replaceState(null, "", address());
+    draw();
+  }
+
+  function followAddress() {
+    const wanted = new URLSearchParams(location.hash.slice(1));
+    if (!menus.some((menu) => wanted.has(menu.name))) return;
+    patch.value = "";
+    for (const menu of menus) {
+      if ([...menu.options].some((option) => option.value === wanted.get(menu.name))) menu.value = wanted.get(menu.name);
+    }
+    if (hasChoices) root.scrollIntoView();
+  }
+
+  // A polygon's halves each keep a line. Labels shrink to their exponents, and then go, as the cells get narrow.
+  const LETTER_PIXELS = 6.7;
+  const MAX_LINES = 5;
+  function layout() {
+    const room = total.tokens.clientWidth;
+    const fitting = (letters) => Math.max(Math.floor(room / (letters * LETTER_PIXELS + 4)), 1);
+    const named = fitting(Math.min(Math.max(...elements.map((name) => name.length)), 24));
+    if (turns) {
+      const style = turns <= named ? "names" : turns <= fitting(String(turns - 1).length - 0.4) ? "exponents" : "none";
+      return { perLine: turns, style };
+    }
+    const lines = Math.ceil(elements.length / named);
+    if (lines <= MAX_LINES) return { perLine: Math.ceil(elements.length / lines), style: "names" };
+    return { perLine: Math.ceil(elements.length / Math.min(Math.ceil(elements.length / fitting(1)), MAX_LINES)), style: "none" };
+  }
+
+  function paint(view, { values, classes, reach, answer, voted, left, style }) {
+    const text = (element) => ({ names: elements[element], exponents: String(element % turns), none: "" })[style];
+    const wrap = (tag, markup, wanted) => (wanted ? `<${tag}>${markup}</${tag}>` : markup);
+    // circuitsvis takes a label as markup, and rewrites every space in it, so these tags have no attributes.
+    const labels = classes.map((element) => {
+      const name = wrap("b", make("span", {}, text(element)).innerHTML, element === answer);
+      return wrap("i", wrap("u", wrap("em", name, left.has(element)), voted(element)), true);
+    });
+    Object.assign(view, { shown: values, classes });
+    view.node.dataset.values = JSON.stringify(values);
+    view.score.textContent = `${decimals(values[answer])} at the answer`;
+    const id = `tokens-${views.indexOf(view)}`;
+    view.tokens.replaceChildren(make("div", { id }));
+    CircuitsVis.render(id, CircuitsVis.ColoredTokens, {
+      tokens: labels,
+      values: classes.map((element) => values[element]),
+      minValue: -reach,
+      maxValue: reach,
+      negativeColor: "#d55e00",
+      positiveColor: "#0072b2",
     });
   }
+
+  function draw() {
+    const input = inputOf(factors);
+    const answer = logits.answers[input];
+    const inputFor = (view) => (view.name === patch.value ? inputOf(sources) : input);
+    const values = parts.map((view) => view.values(inputFor(view)));
+    const counted = values.filter((_, row) => parts[row].toggle.checked);
+    const sum = everyClass.map((element) => counted.reduce((value, row) => value + row[element], 0));
+    const untouched = counted.length === parts.length && !patch.value;
+    const prediction = untouched ? logits.predictions[input] : counted.length ? sum.indexOf(Math.max(...sum)) : -1;
+    const reach = Math.max(...values.map(largest));
+    const { perLine, style } = layout();
+    root.style.setProperty("--per-line", perLine);
+    root.dataset.labels = style;
+
+    let left = new Set(everyClass);
+    parts.forEach((view, row) => {
+      const voted = (element) => Boolean(view.vote?.holds(inputFor(view), element));
+      const votes = view.vote && view.toggle.checked;
+      const before = left.size;
+      if (votes) left = new Set([...left].filter(voted));
+      const classes = view.vote && order.value === "steps" ? view.vote.steps(inputFor(view)) : everyClass;
+      paint(view, { values: values[row], classes, reach, answer, voted, left: votes ? left : new Set(), style });
+      view.left.textContent = votes ? `${before} → ${left.size} left` : "";
+      view.miss.textContent = view.vote && !voted(answer) ? "Its vote misses the answer." : "";
+      view.node.classList.toggle("off", !view.toggle.checked);
+      view.node.classList.toggle("patched", view.name === patch.value);
+    });
+    const predicted = (element) => element === prediction;
+    paint(total, { values: sum, classes: everyClass, reach: largest(sum), answer, voted: predicted, left: new Set([prediction]), style });
+
+    const said = prediction < 0 ? "none" : `${elements[prediction]} (${prediction === answer ? "right" : "wrong"})`;
+    const patched = patch.value ? ` ${patch.value} is patched from ${productOf(sources)} = ${elements[logits.answers[inputOf(sources)]]}.` : "";
+    root.querySelector(".verdict").textContent = `${productOf(factors)} = ${elements[answer]}.${patched} Prediction: ${said}.`;
+    const lines = turns && turns < elements.length ? "In order of index, the upper line is the rotations and the lower the reflections. " : "";
+    const exponents = style === "exponents" ? "A cell shows its element's exponent. " : "";
+    const error = logits.error > 0.005 ? ` Values are stored to within ${decimals(logits.error + 0.005)}.` : "";
+    root.querySelector(".scales").textContent =
+      `${lines}${exponents}Full colour is ±${reach.toFixed(1)} in a row and ±${largest(sum).toFixed(1)} in the total.${error}`;
+    patchSource.hidden = !patch.value;
+    link.href = address();
+  }
+
+  // circuitsvis's own tooltip would show a label's markup, so explorer.css hides it and this takes its place.
+  function point(view, event) {
+    const cell = event.target.closest(".colored-tokens > span");
+    readout.hidden = !cell;
+    if (!cell) return;
+    const element = view.classes[[...cell.parentNode.querySelectorAll(":scope > span")].indexOf(cell)];
+    readout.textContent = `${elements[element]}: ${decimals(view.shown[element])}`;
+    readout.style.left = `${Math.min(event.clientX + 12, innerWidth - readout.offsetWidth - 20)}px`;
+    readout.style.top = `${event.clientY + 16}px`;
+  }
+
+  let width = root.clientWidth;
+  new ResizeObserver(() => {
+    if (width === root.clientWidth) return;
+    width = root.clientWidth;
+    draw();
+  }).observe(root);
+  addEventListener("hashchange", () => (followAddress(), draw()));
+  followAddress();
   draw();
 }

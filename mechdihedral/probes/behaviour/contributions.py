@@ -1,0 +1,115 @@
+"""Each cluster's part of the logits, for many inputs at once."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from torch import Tensor
+
+from mechdihedral.groups import Group
+from mechdihedral.hooks import Readout, names
+from mechdihedral.probes.behaviour.votes import Rings, favoured, rings, troughs
+from mechdihedral.probes.core.analysis import Layer
+
+REST = "rest"
+
+Logits = Float[np.ndarray, "input answer"]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Vote:
+    """What one cluster favours on each input.
+
+    Attributes:
+        marks: The classes that it votes for.
+        rings: The classes in its own order of steps.
+        starts: For each ring, the coset at which it is cut open to be drawn.
+    """
+
+    marks: Bool[np.ndarray, "input answer"]
+    rings: Rings
+    starts: Int[np.ndarray, "input ring"]
+
+    def order(self, place: int) -> Int[np.ndarray, " answer"]:
+        """The classes in steps, for the input at `place`, such that an approximate coset is one run."""
+        opened = [np.roll(ring, -start, axis=0) for ring, start in zip(self.rings, self.starts[place], strict=True)]
+        return np.concatenate(opened).ravel()
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Contributions:
+    """Some inputs' logits, split by cluster. The clusters that tell the fewest classes apart come first.
+
+    Attributes:
+        group: Whose elements the classes are.
+        inputs: The factors.
+        answers: Their products.
+        logits: The model's output.
+        rows: Each cluster's part, and then the rest.
+        votes: Each cluster's.
+        rest: The parts of the rest.
+        additive: Whether a change to one row leaves the others alone, which a final LayerNorm does not.
+    """
+
+    group: Group
+    inputs: Int[np.ndarray, "input factor"]
+    answers: Int[np.ndarray, " input"]
+    logits: Logits
+    rows: dict[str, Logits]
+    votes: dict[str, Vote]
+    rest: dict[str, Logits]
+    additive: bool
+
+
+def _mean_activation(view: Layer, readout: Readout) -> Float[np.ndarray, " neuron"]:
+    """As the readout sees it, after any LayerNorm's scale."""
+    if readout.scale is None:
+        return view.post.mean
+    chunks = view.reader.chunks([names.post(view.index), readout.scale])
+    sums = [(post / scale).sum(0).cpu().double().numpy() for _, (post, scale) in chunks]
+    return np.sum(sums, axis=0) / view.task.size
+
+
+def contributions(view: Layer, rows: Int[Tensor, " input"]) -> Contributions:
+    """Split the logits of some rows of the table into each cluster's H·W (equation 10) and the rest.
+
+    Raises:
+        InputError: If the layer's part of the logits is not known.
+    """
+    readout = view.require_logits("decompose")
+    group = view.group
+    weights = readout.weights.float().cpu().numpy()
+    scale = [readout.scale] if readout.scale else []
+    values = view.reader.read([names.post(view.index), names.LOGITS, *scale], rows)
+    post, logits, *divisor = (each.cpu().numpy() for each in values)
+    if divisor:
+        post = post / divisor[0]
+    mean_post = view.shared("mean activation", lambda: _mean_activation(view, readout)).astype(np.float32)
+
+    parts = {}
+    votes = {}
+    for name in sorted(view.members, key=lambda name: (group.classes(name).max(), -view.shares[name])):
+        neurons = view.members[name]
+        parts[name] = post[:, neurons] @ weights[neurons]
+        usual = mean_post[neurons] @ weights[neurons]
+        order = rings(group, name)
+        marks = favoured(parts[name], usual, group.classes(name))
+        votes[name] = Vote(marks=marks, rings=order, starts=troughs(parts[name], usual, order))
+
+    remainder = logits - sum(parts.values())
+    dead = post[:, ~view.live] @ weights[~view.live]
+    unassigned = post[:, view.unassigned] @ weights[view.unassigned]
+    return Contributions(
+        group=group,
+        inputs=view.task.tokens[rows].numpy(),
+        answers=view.task.labels[rows].numpy(),
+        logits=logits,
+        rows=parts | {REST: remainder},
+        votes=votes,
+        rest={
+            "dead neurons": dead,
+            "unassigned neurons": unassigned,
+            "biases and direct path": remainder - dead - unassigned,
+        },
+        additive=readout.scale is None,
+    )

@@ -32,6 +32,10 @@ def probe(
         list[str] | None,
         Option("--probe", "-p", help="Such as cayley or sinusoids; may be repeated. Default: summary."),
     ] = None,
+    of: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="Print the spectrum of this hook or weight, such as hook_embed; may be repeated."),
+    ] = None,
     layer: Layer = None,
     as_json: Json = False,
     listed: Annotated[bool, Option("--list", callback=_list_probes, is_eager=True, help="List the probes.")] = False,
@@ -39,10 +43,14 @@ def probe(
     opening: Opening,
 ) -> None:
     """Print a model's Cayley graphs, or any other probe."""
-    default = "summary" if layer is None else "cayley"
-    chosen = [name.replace("_", "-") for name in names or [default]]
+    default = ["summary" if layer is None else "cayley"]
+    chosen = [name.replace("_", "-") for name in names or ([] if of else default)]
     offered = _offered()
     for name in chosen:
         require_choice("probe", name, offered)
+    if of and "spectrum" in chosen:  # the places named take the place of the overview
+        chosen.remove("spectrum")
     analysis = opening.open(file)
-    show({name: offered[name].run(analysis, layer=layer) for name in chosen}, as_json)
+    results = {name: offered[name].run(analysis, layer=layer) for name in chosen}
+    results |= {f"spectrum of {place}": offered["spectrum"].run(analysis, place) for place in of or []}
+    show(results, as_json)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from mechdihedral.hooks import names
 from mechdihedral.hooks.interventions import ablate, keep_only, substitute
+from mechdihedral.hooks.projection import project
 from mechdihedral.hooks.reading import Reader
 from mechdihedral.hooks.readout import Readout
 from mechdihedral.hooks.selection import Neurons
@@ -23,6 +24,7 @@ __all__ = [
     "attach",
     "keep_only",
     "names",
+    "project",
     "substitute",
 ]
 

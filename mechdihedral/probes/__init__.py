@@ -22,8 +22,11 @@ from mechdihedral.probes.spectral.active_sets import active_sets
 from mechdihedral.probes.spectral.attention import Attention, attention
 from mechdihedral.probes.spectral.clusters import Cluster, Clusters, clusters
 from mechdihedral.probes.spectral.gft import Spectra, gft
+from mechdihedral.probes.spectral.heads import Head, Heads, heads
+from mechdihedral.probes.spectral.irrep_shares import IrrepShare, Spectrum, Spectrums
 from mechdihedral.probes.spectral.neuron import Neuron, neuron, neurons
 from mechdihedral.probes.spectral.sinusoids import Sinusoids, sinusoids
+from mechdihedral.probes.spectral.spectrum import spectrum
 from mechdihedral.probes.spectral.subgroups import Subgroups, subgroups
 
 __all__ = [
@@ -43,6 +46,9 @@ __all__ = [
     "Finding",
     "Generators",
     "GeometryTable",
+    "Head",
+    "Heads",
+    "IrrepShare",
     "Neuron",
     "Options",
     "Performance",
@@ -53,6 +59,8 @@ __all__ = [
     "Sinusoids",
     "Source",
     "Spectra",
+    "Spectrum",
+    "Spectrums",
     "Subgroups",
     "Summary",
     "Survey",
@@ -69,6 +77,7 @@ __all__ = [
     "generators",
     "geometry",
     "gft",
+    "heads",
     "logit_pca",
     "needs",
     "neuron",
@@ -80,6 +89,7 @@ __all__ = [
     "register",
     "registered",
     "sinusoids",
+    "spectrum",
     "subgroups",
     "summary",
     "survey",

@@ -6,10 +6,12 @@ from mechdihedral.viz.attention import attention
 from mechdihedral.viz.canvas import Figure, canvas
 from mechdihedral.viz.cayley import View, cayley
 from mechdihedral.viz.decomposition import LogitsPage, decomposition
+from mechdihedral.viz.heads import heads
 from mechdihedral.viz.neuron import neuron
 from mechdihedral.viz.page import Page
 from mechdihedral.viz.phases import phases
 from mechdihedral.viz.report import report
+from mechdihedral.viz.spectrum import spectrum
 from mechdihedral.viz.training import training
 from mechdihedral.viz.trajectory import trajectory
 
@@ -24,9 +26,11 @@ __all__ = [
     "canvas",
     "cayley",
     "decomposition",
+    "heads",
     "neuron",
     "phases",
     "report",
+    "spectrum",
     "training",
     "trajectory",
 ]

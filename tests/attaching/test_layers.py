@@ -1,6 +1,7 @@
 """Finding and naming a module's neurons, and living beside the module's own hooks."""
 
 import copy
+from dataclasses import make_dataclass
 
 import own_models as own
 import pytest
@@ -92,6 +93,78 @@ def test_activation_functions_written_by_hand(function):
     attached = hooks.attach(stack(Function(function)), TASK)
     assert attached.n_layers == 1 and "gated" not in str(attached.notes)
     assert torch.equal(cached(attached, "post", 0), function(cached(attached, "pre", 0)))
+
+
+class Habit(nn.Module):
+    """Its `forward` is one of the methods below. Each has the same preactivations, activations and logits."""
+
+    def __init__(self, habit):
+        super().__init__()
+        self.habit = habit
+        self.embed, self.head = nn.Embedding(6, 4), nn.Linear(8, 6)
+        self.left, self.right = nn.Linear(4, 8), nn.Linear(4, 8)
+
+    def pre(self, tokens):
+        return self.left(self.embed(tokens[:, 0])) + self.right(self.embed(tokens[:, 1]))
+
+    def forward(self, tokens):
+        return getattr(self, self.habit)(tokens)
+
+    def in_place(self, tokens):
+        hidden = self.pre(tokens)
+        hidden.relu_()
+        return self.head(hidden)
+
+    def masked(self, tokens):
+        mask = torch.ones(len(tokens), 8)
+        return self.head(self.pre(tokens).relu() * (mask * mask.cumsum(0)).sign())
+
+    def in_columns(self, tokens):
+        return (self.head.weight @ self.pre(tokens).T.relu()).T + self.head.bias
+
+    @torch.no_grad()
+    def without_gradients(self, tokens):
+        return self.head(self.pre(tokens).relu())
+
+    def in_a_dataclass(self, tokens):
+        return make_dataclass("Output", ["loss", "scores"])(None, self.head(self.pre(tokens).relu()))
+
+    def as_probabilities(self, tokens):
+        return self.head(self.pre(tokens).relu()).softmax(-1)
+
+
+@pytest.mark.parametrize(
+    "habit", ["in_place", "masked", "in_columns", "without_gradients", "in_a_dataclass", "as_probabilities"]
+)
+def test_habits(habit):
+    module = shaken(Habit(habit))
+    attached = hooks.attach(module, TASK, "left" if habit == "masked" else None)  # one term of the preactivations
+    pre = module.pre(TASK.tokens)
+    assert torch.equal(cached(attached, "pre", 0), pre) and torch.equal(cached(attached, "post", 0), pre.relu())
+    assert torch.equal(attached.readout(0).weights, module.head.weight.T) and "gated" not in str(attached.notes)
+    with hooks.ablate(attached, range(8)):
+        assert torch.allclose(attached(TASK.tokens), module.head.bias)
+
+
+def test_a_convolutions_channels_are_its_neurons():
+    layers = nn.Embedding(6, 4), Function(lambda x: x.mT), nn.Conv1d(4, 8, 2), nn.ReLU(), nn.Flatten(), nn.Linear(8, 6)
+    module = shaken(nn.Sequential(*layers))
+    assert torch.equal(cached(hooks.attach(module, TASK), "post", 0), module[:5](TASK.tokens))
+
+
+def test_pytorchs_gated_unit():
+    module = stack(nn.Linear(8, 16), nn.GLU())
+    attached = hooks.attach(module, TASK)
+    assert torch.equal(cached(attached, "pre", 0), module[:4](TASK.tokens)[:, 8:])
+    assert torch.allclose(cached(attached, "post", 0), module[:5](TASK.tokens))
+
+
+def test_an_lstms_states_can_be_named_as_neurons():
+    lstm = nn.LSTM(4, 8, batch_first=True)
+    module = shaken(nn.Sequential(nn.Embedding(6, 4), lstm, Function(lambda x: x[0][:, -1]), nn.Linear(8, 6)))
+    attached = hooks.attach(module, TASK, "1")
+    assert torch.allclose(cached(attached, "post", 0), module[:3](TASK.tokens), atol=1e-6)
+    assert torch.equal(attached.readout(0).weights, module[3].weight.T)
 
 
 def test_an_unknown_activation_function_is_found_once_its_layer_is_named():

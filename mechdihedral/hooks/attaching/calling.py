@@ -15,12 +15,11 @@ from mechdihedral.errors import InputError, NotFinite
 from mechdihedral.hooks.attaching.interface import Encode, Interface, trial_tokens
 from mechdihedral.hooks.attaching.sites import find_layout, nearly_equal
 from mechdihedral.hooks.attaching.taps import Call, Listener, function_name, tensors_in
-from mechdihedral.hooks.attaching.tracing import Trace, trace
+from mechdihedral.hooks.attaching.tracing import SELECTIONS, Trace, trace
 from mechdihedral.tasks import Task
 
 SAME_LOGITS = 1e-3  # relative; what another batch size can change by rounding, in 32 bits
 INDEXING = ("embedding", "embedding_bag", "getitem", "setitem", "index_select", "gather", "scatter", "one_hot")
-SELECTIONS = ("getitem", "view", "reshape", "squeeze", "unsqueeze", "transpose", "permute", "contiguous", "to", "float")
 
 Classes = slice | Sequence[int] | np.ndarray | Tensor
 

@@ -11,7 +11,7 @@ from mechdihedral.errors import InputError
 from mechdihedral.hooks import names
 from mechdihedral.hooks.attaching.sites import Site
 from mechdihedral.hooks.attaching.taps import Output
-from mechdihedral.hooks.attaching.tracing import NONLINEAR, PRODUCTS, Trace, Value, hook_points
+from mechdihedral.hooks.attaching.tracing import NONLINEAR, PRODUCTS, SELECTIONS, Trace, Value, hook_points
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -80,18 +80,24 @@ def named_neurons(trace: Trace, name: str, part: nn.Module, found: list[Neurons]
 
 def _leading_from(output: Value, part: nn.Module, trace: Trace, found: list[Neurons]) -> Neurons:
     """The layer for an output that no known activation function follows directly."""
-    before_weights = trace.after(output, stop=lambda value: value.applies_weights)
+    reached = trace.after(output, stop=lambda value: value.applies_weights)
+    before_weights = [value for value in reached if not value.applies_weights]
     for layer in found:
-        if layer.pre in before_weights and not layer.pre.applies_weights:
-            if layer.pre.tensor.shape != output.tensor.shape:  # the two halves of a gated layer, side by side
-                return layer
-            return replace(layer, pre=output, pre_output=Output(part))  # a norm lies between
+        if layer.pre not in before_weights:
+            continue
+        steps = before_weights[: before_weights.index(layer.pre) + 1]
+        alone = all(each is output or each in steps for value in steps for each in value.inputs)
+        if alone and layer.pre.tensor.shape == output.tensor.shape:  # only a norm lies between
+            return replace(layer, pre=output, pre_output=Output(part))
+        return layer  # the output is one term of the preactivations, or both branches of a gated layer
+
     layer = Neurons(pre=output, pre_output=Output(part))
+    if all(value.function in SELECTIONS for value in before_weights):  # it is the activations, as an LSTM's is
+        return replace(layer, post=output, post_output=Output(part))
     products = trace.next_products(output)
-    if len(products) != 1 or products[0].inputs[0].tensor.numel() != output.tensor.numel():
-        return layer
-    (post,) = products[0].inputs
-    return replace(layer, post=post, post_output=Output(part) if post is output else None)
+    if len(products) == 1 and products[0].inputs[0].tensor.shape == output.tensor.shape:
+        return replace(layer, post=products[0].inputs[0])
+    return layer
 
 
 def _at_hook_points(trace: Trace, module: nn.Module) -> list[Neurons]:
@@ -140,13 +146,14 @@ def _follow(pre: Value, trace: Trace) -> tuple[Neurons, list[Value]]:
     second = None
     bent = False  # whether a function that is not affine has come since the activations were last moved on
     for value in trace.after(pre, stop=lambda value: not value.is_elementwise):
-        outside = [each for each in value.inputs if each is not pre and each not in run]
-        is_gate = value.function == "mul" and len(outside) == 1 and len(value.inputs) == 2
+        operands = [each for each in value.inputs if each.is_learned]  # a mask is as good as a constant
+        outside = [each for each in operands if each is not pre and each not in run]
+        is_gate = value.function == "mul" and len(outside) == 1 and len(operands) == 2
         if not value.is_elementwise or (outside and not is_gate) or value.is_only_summed:
             continue
         if is_gate:
             second = outside[0]
-        is_product = value.function in ("mul", "div") and len(value.inputs) == 2
+        is_product = value.function in ("mul", "div") and len(operands) == 2
         bent = bent or is_product or value.function in NONLINEAR
         all_lead_here = all(user is value or user in run for each in run for user in each.users)
         run.append(value)
@@ -168,7 +175,7 @@ def _after_bias(pre: Value) -> Value:
 
 
 def _may_be_preactivations(value: Value, trace: Trace) -> bool:
-    if trace.site(value) is None or not value.tensor.is_floating_point():
+    if trace.site(value) is None or not value.is_learned or not value.tensor.is_floating_point():
         return False
     origin = value.origin
     is_attention = origin.function in PRODUCTS and not origin.applies_weights

@@ -85,7 +85,7 @@ def _gradient(
     divisors = Divisors(route.norms)
     with torch.inference_mode(False), torch.enable_grad():
         post, targets = _run(interface, route, tokens.clone(), _same, divisors.recording(detach=True), cut=True)
-        if not targets.requires_grad:  # the module turns gradients off itself
+        if not targets.requires_grad:
             return None
         (gradient,) = torch.autograd.grad(targets.diagonal().sum(), post, materialize_grads=True)
     scale = divisors.product(route.norms, route.post, post.detach())
@@ -106,6 +106,7 @@ def _run(
     reached = []
 
     def edit_activations(values: Tensor) -> Tensor:
+        torch.set_grad_enabled(cut)  # even in a `forward` that has turned gradients off
         activations.append(values.detach().requires_grad_(cut))
         return edit(activations[0].clone())
 

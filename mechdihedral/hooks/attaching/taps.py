@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from itertools import count
 
 from torch import Tensor, nn
@@ -40,10 +40,17 @@ class Call:
 
 @dataclass(frozen=True)
 class Returned:
-    """What a call returns. `item` picks one of several tensors, as from `chunk`."""
+    """What a call returns.
+
+    Attributes:
+        call: The call.
+        item: Picks one of several tensors, as from `chunk`.
+        in_place: Whether that is the call's first argument, changed, as by `relu_`.
+    """
 
     call: Call
     item: int = 0
+    in_place: bool = False
 
 
 Place = Output | Returned
@@ -53,9 +60,11 @@ StandIn = Callable[..., Tensor]  # called in place of a torch function, with its
 
 
 def tensors_in(nested: object) -> list[Tensor]:
-    """The tensors in any nesting of tuples, lists and mappings, in order."""
+    """The tensors in any nesting of tuples, lists, mappings and dataclasses, in order."""
     if isinstance(nested, Tensor):
         return [nested]
+    if is_dataclass(nested) and not isinstance(nested, Mapping | type):
+        nested = [getattr(nested, field.name) for field in fields(nested)]
     if isinstance(nested, Mapping):
         nested = list(nested.values())
     if isinstance(nested, tuple | list):
@@ -105,6 +114,9 @@ class Listener(TorchFunctionMode):
         args: Sequence[object] = (),
         kwargs: Mapping[str, object] | None = None,
     ) -> object:
+        if function is nn.functional.glu:
+            with self:
+                return _glu(*args, **(kwargs or {}))  # type: ignore[arg-type]
         call = None
         if self._callers and not self._hooks_running:
             caller = self._callers[-1]
@@ -120,11 +132,15 @@ class Listener(TorchFunctionMode):
         if call is None:
             return function(*args, **kwargs)
         self.missed.discard(call)
+        edits = self._edits.get(call, [])
+        changed = tensors_in(args)[0] if any(place.in_place for place, _ in edits) else None
+        if changed is not None:  # the module may go on with its argument, and ignore what is returned
+            args = (changed.clone(), *args[1:])
         result = self.stand_ins.get(call, function)(*args, **kwargs)
-        for place, edit in self._edits.get(call, ()):
+        for place, edit in edits:
             self.missed.discard(place)
             result = _edit_item(result, place.item, edit)
-        return result
+        return result if changed is None else changed.copy_(tensors_in(result)[0])
 
     @contextmanager
     def on(self, module: nn.Module) -> Iterator[None]:
@@ -187,6 +203,12 @@ class Listener(TorchFunctionMode):
 
     def _leave_hooks(self, *_: object) -> None:
         self._hooks_running -= 1
+
+
+def _glu(input: Tensor, dim: int = -1) -> Tensor:
+    """PyTorch's gated unit in separate steps, so that its branches can be tapped."""
+    linear, gate = input.chunk(2, dim)
+    return linear * gate.sigmoid()
 
 
 def _edit_item(result: object, item: int, edit: Edit) -> object:

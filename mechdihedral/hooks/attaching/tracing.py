@@ -28,6 +28,7 @@ AFFINE = {
     *("float", "double", "half", "bfloat16", "view", "reshape", "zeros_like", "ones_like", "full_like"),
 }
 ELEMENTWISE = NONLINEAR | AFFINE
+SELECTIONS = {"getitem", "view", "reshape", "squeeze", "unsqueeze", "transpose", "permute", "contiguous", "to", "float"}
 REDUCTIONS = {"mean", "sum", "var", "std", "var_mean", "std_mean", "norm", "vector_norm", "linalg_vector_norm"}
 
 
@@ -43,6 +44,7 @@ class Value:
         outputs: The submodules that made and returned it, innermost first.
         users: The values that it goes into, on the way to the logits.
         version: PyTorch's count of the tensor's changes in place, when it was made.
+        is_learned: Whether a matrix of weights had a part in it, which is not so for an attention mask.
     """
 
     tensor: Tensor
@@ -52,6 +54,7 @@ class Value:
     outputs: list[Output] = field(default_factory=list)
     users: list["Value"] = field(default_factory=list)
     version: int = 0
+    is_learned: bool = False
 
     @property
     def place(self) -> Place | None:
@@ -170,14 +173,17 @@ class _Recorder(Listener):
         operands = tensors_in((args, kwargs))
         inputs = [self.value_of(tensor) for tensor in operands if self._has_rows(tensor)]
         versions = {id(tensor): tensor._version for tensor in operands}
+        weights = [each for each in operands if each.is_floating_point() and each.dim() > 1 and not self._has_rows(each)]
+        is_learned = bool(weights) or any(value.is_learned for value in inputs)
         result = super().evaluate(call, function, args, kwargs)
         name = function_name(function)
         made = operands[:1] if name == "setitem" else tensors_in(result)
         for item, tensor in enumerate(made):
             passed_through = versions.get(id(tensor)) == tensor._version  # as by dropout that is switched off
             if self._has_rows(tensor) and not passed_through:
-                returned = None if call is None or name == "setitem" else Returned(call, item)
-                self._add(Value(tensor=tensor, function=name, inputs=inputs, returned=returned))
+                in_place = id(tensor) in versions
+                returned = None if call is None or name == "setitem" else Returned(call, item, in_place)
+                self._add(Value(tensor=tensor, function=name, inputs=inputs, returned=returned, is_learned=is_learned))
         return result
 
     def value_of(self, tensor: Tensor) -> Value:
@@ -186,7 +192,7 @@ class _Recorder(Listener):
             return self._latest[id(tensor)]
         alike = [value for value in self.values if value.function and value.tensor.shape == tensor.shape]
         if alike and tensor.is_floating_point():
-            return self._add(Value(tensor=tensor, function=UNSEEN, inputs=alike[-1:]))
+            return self._add(Value(tensor=tensor, function=UNSEEN, inputs=alike[-1:], is_learned=True))
         return self._add(Value(tensor=tensor))
 
     def _add(self, value: Value) -> Value:

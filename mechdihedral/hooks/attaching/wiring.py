@@ -17,6 +17,7 @@ from mechdihedral.hooks.attaching.sites import Site
 from mechdihedral.hooks.attaching.taps import Output
 from mechdihedral.hooks.attaching.tracing import NONLINEAR, Trace, Value, hook_points
 
+EMBEDDING = "hook_embed"
 LOOKUPS = ("embedding", "getitem", "index_select")
 RESCALINGS = ("layer_norm", "rms_norm", "softmax")  # each neuron stays itself, though it feels all the others
 
@@ -85,16 +86,17 @@ def wire(interface: Interface, trace: Trace, tokens: Int[Tensor, "row factor"], 
         layers=tuple(layers),
         candidates=tuple(candidates),
         own_hooks=own_hooks,
-        embeddings={} if own_hooks else _embeddings(parts, trace, interface.own_tokens(tokens).shape[1]),
+        embeddings={} if EMBEDDING in own_hooks else _embeddings(parts, trace, interface.own_tokens(tokens).shape[1]),
     )
 
 
 def _name_of(neurons: Neurons, parts: dict[str, nn.Module], trace: Trace) -> str:
     """The submodule that outputs the preactivations, or else the activation function and its turn, as in "relu:0"."""
     outputs = [neurons.pre_output] if neurons.pre_output else neurons.pre.outputs
-    for output in outputs:
-        if len(trace.outputs[output.module]) == 1:
-            return [name for name, part in parts.items() if part is output.module][-1]
+    name_of = {part: name for name, part in parts.items()}
+    for part in (*(output.module for output in outputs), *name_of):
+        if trace.outputs.get(part) == [neurons.pre]:
+            return name_of[part]
     assert neurons.post is not None
     alike = [value for value in trace.values if value.function == neurons.post.function]
     return f"{neurons.post.function}:{alike.index(neurons.post)}"
@@ -241,9 +243,11 @@ def _embeddings(parts: dict[str, nn.Module], trace: Trace, tokens: int) -> dict[
     lookups = [value for value in trace.values if _is_lookup(value)]
     found: dict[str, Site | None] = {}
     for value in trace.values:
-        stacked = value.function == "stack" and all(each in lookups for each in value.inputs)
-        if (value in lookups or stacked) and trace.positions(value) == tokens:
-            found.setdefault("hook_embed", trace.site(value))
+        of_lookups = all(each in lookups for each in value.inputs)
+        same_entries = value.tensor.numel() == sum(each.tensor.numel() for each in value.inputs)
+        rearranged = value.function in ("stack", "permute", "einsum") and of_lookups and same_entries
+        if (value in lookups or rearranged) and trace.positions(value) == tokens:
+            found.setdefault(EMBEDDING, trace.site(value))
     for name, part in parts.items():
         runs = trace.outputs.get(part, [])
         if isinstance(part, nn.Embedding) and len(runs) == 1 and runs[0] is not None and runs[0] in lookups:

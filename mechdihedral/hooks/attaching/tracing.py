@@ -173,7 +173,9 @@ class _Recorder(Listener):
         operands = tensors_in((args, kwargs))
         inputs = [self.value_of(tensor) for tensor in operands if self._has_rows(tensor)]
         versions = {id(tensor): tensor._version for tensor in operands}
-        weights = [each for each in operands if each.is_floating_point() and each.dim() > 1 and not self._has_rows(each)]
+        weights = [
+            each for each in operands if each.is_floating_point() and each.dim() > 1 and not self._has_rows(each)
+        ]
         is_learned = bool(weights) or any(value.is_learned for value in inputs)
         result = super().evaluate(call, function, args, kwargs)
         name = function_name(function)

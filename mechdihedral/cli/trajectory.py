@@ -1,0 +1,40 @@
+"""`mechdihedral trajectory`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import mechdihedral as md
+from mechdihedral.cli.opening import Opening, with_opening
+from mechdihedral.cli.options import Json, check_output, output, show
+
+FILES_HELP = "A run's checkpoints, their folder, or one file that holds snapshots or a list of state dicts."
+MASK_HELP = "The training rows, as a .npy, .pt, .csv or .txt file of booleans, row indices or tokens."
+
+
+@with_opening
+def trajectory(
+    files: Annotated[list[Path], Argument(metavar="FILES...", help=FILES_HELP)],
+    train_mask: Annotated[Path | None, Option(help=MASK_HELP)] = None,
+    layer: Annotated[int, Option(help="Counted from 0.")] = 0,
+    out: Annotated[Path | None, output("Also draw it, as a .png, .svg or .pdf file.")] = None,
+    as_json: Json = False,
+    *,
+    opening: Opening,
+) -> None:
+    """Follow each irrep's rise over the checkpoints of one run."""
+    if out is not None:
+        check_output(out, ".png", ".svg", ".pdf")
+    from mechdihedral.probes.behaviour import history  # only now, so that a mistake above is told quickly
+    from mechdihedral.probes.behaviour.trajectory import follow
+
+    device = md.models.find_device(opening.device)
+    series = md.checkpoints.read_series(files[0] if len(files) == 1 else files, opening.group, **opening.settings)
+    steps = history.of_files(series, train_mask, device)
+    result = follow(steps, md.probes.Analysis(steps.final, **opening.options), layer)
+    show({"trajectory": result}, as_json)
+    if out is not None:
+        written = md.viz.trajectory(result).save(out)
+        if not as_json:
+            print(f"Wrote {written}")

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from mechdihedral import __version__, plugins
-from mechdihedral.cli import ablate, demo, explain, plot, probe, report, reproduce, sweep, train
+from mechdihedral.cli import ablate, demo, explain, plot, probe, report, reproduce, sweep, train, trajectory
 from mechdihedral.errors import InputError
 
 COMMANDS = (
@@ -21,6 +21,7 @@ COMMANDS = (
     explain.explain,
     plot.plot,
     report.report,
+    trajectory.trajectory,
     sweep.sweep,
     reproduce.reproduce,
 )

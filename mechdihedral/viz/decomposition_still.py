@@ -1,5 +1,7 @@
 """Figure 7 for print."""
 
+from math import ceil
+
 import numpy as np
 from jaxtyping import Float, Int
 from matplotlib.axes import Axes
@@ -17,8 +19,10 @@ COLOURS = LinearSegmentedColormap.from_list("logits", [VERMILLION, "white", BLUE
 WIDTH_INCHES = 9.0
 ROW_INCHES = 0.4
 LABELS_INCHES = 0.3  # under a row that has labels
-FRAME_INCHES = 1.5  # for the title and the key
+FRAME_INCHES = 1.6  # for the title and the key
+KEY_INCHES = 0.55
 MAX_LABELS = 40  # along a row
+SPARSE_LABELS = 24  # along a row that has more classes than that
 UPRIGHT_LETTERS = 130  # in all the labels of a row; more are turned on their side
 BAND = (-0.5, 0.5)  # the height of the cells
 UNDERLINE = (-0.86, -0.64)
@@ -44,7 +48,7 @@ def _underline(panel: Axes, places: Int[np.ndarray, " _"], colour: str) -> None:
 
 def _label_classes(panel: Axes, parts: Decomposition, classes: Int[np.ndarray, " answer"]) -> None:
     """Every class of a small group. Of a large one, evenly spaced ones and the answer."""
-    stride = -(-len(classes) // MAX_LABELS)
+    stride = 1 if len(classes) <= MAX_LABELS else ceil(len(classes) / SPARSE_LABELS)
     answer = int(np.flatnonzero(classes == parts.answer)[0])
     places = np.arange(answer % stride, len(classes), stride)
     labels = [literal(parts.elements[element]) for element in classes[places]]
@@ -94,6 +98,8 @@ def draw_still(parts: Decomposition, order: Order) -> Figure:
     height = FRAME_INCHES + ROW_INCHES * (len(rows) + 1) + LABELS_INCHES * labelled
     title = f"{parts.title}  ({parts.model})"
     drawn, axes = canvas(title, parts.notes, (WIDTH_INCHES, height), len(rows) + 1, 1)
+    key_height = KEY_INCHES / height
+    drawn.figure.set_layout_engine("constrained", rect=(0, key_height, 1, 1 - key_height))
     *row_panels, total_panel = axes
     row_reach = max(float(np.abs(values).max()) for values in parts.rows.values()) or 1.0
     for name, panel in zip(rows, row_panels, strict=True):
@@ -104,17 +110,17 @@ def draw_still(parts: Decomposition, order: Order) -> Figure:
         _add_scale(drawn, image, label, left)
     keys = [
         Patch(fill=False, linewidth=1.2, label="the right answer"),
-        Line2D([], [], color="#bbbbbb", linewidth=4, label="the cluster's vote"),
+        Line2D([], [], color="#bbbbbb", linewidth=4, label="vote: well above its usual"),
         Line2D([], [], color="black", linewidth=4, label="left by all votes so far"),
     ]
-    drawn.figure.legend(handles=keys, loc="outside lower right", ncols=3, frameon=False, fontsize=8, columnspacing=1.2)
+    drawn.figure.legend(handles=keys, loc="lower right", ncols=3, frameon=False, fontsize=8, columnspacing=1.2)
     return drawn
 
 
 def _add_scale(drawn: Figure, image: AxesImage, label: str, left: float) -> None:
     """A small colour bar in the figure's lower left corner, beside the key."""
     height = drawn.figure.get_figheight()
-    bar_panel = drawn.figure.add_axes((left, 0.17 / height, 0.14, 0.06 / height))
+    bar_panel = drawn.figure.add_axes((left, 0.2 / height, 0.14, 0.06 / height))
     bar = drawn.figure.colorbar(image, cax=bar_panel, orientation="horizontal")
     bar.outline.set_linewidth(0.4)
     bar_panel.tick_params(labelsize=LABEL_SIZE, length=2, pad=1)

@@ -88,6 +88,7 @@ function explorer(root, logits) {
     return { perLine: Math.ceil(elements.length / Math.min(Math.ceil(elements.length / fitting(1)), MAX_LINES)), style: "none" };
   }
 
+  let paintings = 0;
   function paint(view, { values, classes, reach, answer, voted, left, style }) {
     const text = (element) => ({ names: elements[element], exponents: String(element % turns), none: "" })[style];
     const wrap = (tag, markup, wanted) => (wanted ? `<${tag}>${markup}</${tag}>` : markup);
@@ -99,9 +100,13 @@ function explorer(root, logits) {
     Object.assign(view, { shown: values, classes });
     view.node.dataset.values = JSON.stringify(values);
     view.score.textContent = `${decimals(values[answer])} at the answer`;
-    const id = `tokens-${views.indexOf(view)}`;
-    view.tokens.replaceChildren(make("div", { id }));
-    CircuitsVis.render(id, CircuitsVis.ColoredTokens, {
+    // circuitsvis draws a little later. The old cells stay until then, so that the page does not flash and jump.
+    const fresh = make("div", { id: `tokens-${++paintings}` });
+    new MutationObserver(() => {
+      while (fresh.previousSibling) fresh.previousSibling.remove();
+    }).observe(fresh, { childList: true });
+    view.tokens.append(fresh);
+    CircuitsVis.render(fresh.id, CircuitsVis.ColoredTokens, {
       tokens: labels,
       values: classes.map((element) => values[element]),
       minValue: -reach,
@@ -164,11 +169,9 @@ function explorer(root, logits) {
     readout.style.top = `${event.clientY + 16}px`;
   }
 
-  let width = root.clientWidth;
   new ResizeObserver(() => {
-    if (width === root.clientWidth) return;
-    width = root.clientWidth;
-    draw();
+    const { perLine, style } = layout();
+    if (style !== root.dataset.labels || String(perLine) !== root.style.getPropertyValue("--per-line")) draw();
   }).observe(root);
   addEventListener("hashchange", () => (followAddress(), draw()));
   followAddress();

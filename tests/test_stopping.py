@@ -74,6 +74,35 @@ def test_evenness_is_the_mean_training_margin_in_standard_deviations(mlp):
     assert convergence.evenness(mlp) == pytest.approx(margins.mean() / margins.std(), rel=1e-3)
 
 
+def test_uneven_margins_send_a_run_on_and_its_most_even_round_is_kept(monkeypatch):
+    found = iter([3.0, 5.0, 4.0])
+    monkeypatch.setattr(convergence, "evenness", lambda model: next(found))
+    run = md.train("D6", width=64, steps=100, rounds=3, evenness=6.0).run
+    assert run.train_accuracy == 1 and run.converged is False
+    assert run.history[-1]["step"] == 200
+    found = iter([3.0, 7.0])
+    run = md.train("D6", width=64, steps=100, rounds=3, evenness=6.0).run
+    assert run.converged and run.history[-1]["step"] == 200
+
+
+@pytest.mark.parametrize(
+    ("group", "options", "is_noisy"),
+    [
+        ("D8", {}, True),
+        ("D128", {"width": 256}, True),
+        ("S4", {}, True),
+        ("D7", {}, False),
+        ("C59", {}, False),
+        ("D18", {"layers": 2}, False),
+        ("D18", {"normalization": "LN"}, False),
+        ("D18", {"activation": "gelu"}, False),
+    ],
+)
+def test_only_the_transformers_that_it_was_tried_on_get_the_noisy_rule(group, options, is_noisy):
+    recipe = training.plan(group, "transformer", **options)[1]
+    assert (recipe.search > 0) == (recipe.evenness > 0) == is_noisy
+
+
 def test_the_goal_fits_asks_for_the_papers_claim():
     options = {"penalty": 0.0, "width": 128, "steps": 200, "train_fraction": 0.999}
     model = md.train("D6", goal="fits", **options)

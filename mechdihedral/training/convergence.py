@@ -13,7 +13,8 @@ from mechdihedral.tasks.scoring import SAMPLED_ROWS, Scores, row_scores
 from mechdihedral.training.recipe import Recipe
 
 if TYPE_CHECKING:
-    from mechdihedral.hooks import HookedTaskModel
+    from mechdihedral.hooks import TaskModel
+    from mechdihedral.probes import Analysis
 
 GOOD_R2 = 0.95  # the least mean R² that the goal "fits" accepts
 
@@ -36,14 +37,14 @@ class Verdict:
 DIVERGED = Verdict(met=None, merit=(-math.inf,), diverged=True)
 
 
-def judge(model: "HookedTaskModel", scores: Scores, recipe: Recipe) -> Verdict:
+def judge(model: "TaskModel", scores: Scores, recipe: Recipe) -> Verdict:
     """Judge the model at the end of a round.
 
     The goals "train" and "none" read the training rows alone. "accuracy" also reads the test rows, and "fits" the
     probes as well, so those two select runs by what is later measured on them.
 
     Args:
-        model: The round's model, with its `run` set.
+        model: The round's model, which knows its `train_mask`.
         scores: Its `table_scores`, on both sides of the split.
         recipe: Names the goal.
 
@@ -64,24 +65,24 @@ def judge(model: "HookedTaskModel", scores: Scores, recipe: Recipe) -> Verdict:
     return Verdict(met=met, merit=(train_accuracy, scores["test_accuracy"]))
 
 
-def _judge_training_rows(model: "HookedTaskModel", accuracy: float, least_evenness: float) -> Verdict:
+def _judge_training_rows(model: "TaskModel", accuracy: float, least_evenness: float) -> Verdict:
     if accuracy < 1 or not least_evenness:
         return Verdict(met=accuracy == 1, merit=(accuracy, 0.0))
     found = evenness(model)
     return Verdict(met=found >= least_evenness, merit=(accuracy, found))
 
 
-def evenness(model: "HookedTaskModel") -> float:
+def evenness(model: "TaskModel") -> float:
     """The mean margin on a run's training rows, in standard deviations of those margins.
 
     A network that has learned the group treats all products alike, so its margins are nearly equal. One that patches
-    some rows by other means has uneven margins, even when every answer is right.
+    some rows by other means has uneven margins, even when every answer is right. A large table is sampled.
     """
-    train_rows = np.flatnonzero(model.run.train_mask)
+    assert model.train_mask is not None
+    train_rows = np.flatnonzero(model.train_mask)
     rows = train_rows[sample(len(train_rows), SAMPLED_ROWS)]
-    device = next(model.parameters()).device
     with torch.no_grad():
-        logits = model(model.task.tokens[rows].to(device))[:, -1]
+        logits = model.answer(model.task.tokens[rows])[:, -1]
     _, _, margins = row_scores(logits.float(), model.task.labels[rows])
     return float(margins.mean() / margins.std(correction=0))
 
@@ -101,26 +102,46 @@ def replaces(latest: Verdict, best: Verdict) -> bool:
     return (bool(latest.met), latest.merit) >= (bool(best.met), best.merit)
 
 
-def has_good_fits(model: "HookedTaskModel") -> bool:
-    """Whether the paper's claim holds of a model, which is what the goal "fits" adds to 100% accuracy.
+@dataclass(frozen=True, kw_only=True)
+class FitQuality:
+    """How far the paper's claim holds of a model. The goal "fits" adds this to 100% accuracy.
 
-    Returns:
-        True if the first layer's mean R² reaches `GOOD_R2`, both over neurons and over clusters, and every answer
-        is still right with each neuron replaced by its fit. On a dihedral group the fits must be of first order.
+    Attributes:
+        is_fitted: Whether the first layer's mean R² reaches `GOOD_R2`, both over neurons and over clusters. On a
+            dihedral group the fits must also be of first order, as the paper's are.
+        accuracy: Over the whole table, with each neuron replaced by its fit.
     """
-    # Imported here so that bad options are refused before TransformerLens loads.
+
+    is_fitted: bool
+    accuracy: float
+
+    @property
+    def is_good(self) -> bool:
+        """Whether the neurons are well fitted, and every answer survives their replacement."""
+        return self.is_fitted and self.accuracy == 1
+
+
+def fit_quality(analysis: "Analysis") -> FitQuality:
+    """Fit every neuron of a model, and substitute the fits. A model without clusters scores nothing."""
     from mechdihedral import hooks, probes
 
-    analysis = probes.Analysis(model)
+    model = analysis.reader.model
     fits = [probes.sinusoids(analysis, layer=layer) for layer in range(model.n_layers)]
     first = fits[0]
     if not first.members:
-        return False
-    if first.order > 1 and isinstance(model.task.group, Dihedral):
-        return False
+        return FitQuality(is_fitted=False, accuracy=0.0)
     over_clusters = np.mean([first.r2[neurons].mean() for neurons in first.members.values()])
     over_neurons = first.r2[first.live].mean()
-    if min(over_clusters, over_neurons) < GOOD_R2:
-        return False
+    has_the_papers_form = first.order == 1 or not isinstance(model.task.group, Dihedral)
+    is_fitted = has_the_papers_form and min(over_clusters, over_neurons) >= GOOD_R2
     with hooks.substitute(model, fits):
-        return probes.performance(model).accuracy == 1
+        accuracy = probes.performance(model).accuracy
+    return FitQuality(is_fitted=bool(is_fitted), accuracy=accuracy)
+
+
+def has_good_fits(model: "TaskModel") -> bool:
+    """Whether the paper's claim holds of a model; see `FitQuality`."""
+    # Imported here and above, so that training loads the probes only for the goal "fits".
+    from mechdihedral import probes
+
+    return fit_quality(probes.Analysis(model)).is_good

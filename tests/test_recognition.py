@@ -5,7 +5,7 @@ import pytest
 import torch
 from theirs import relabelled
 
-from mechdihedral import groups, tasks
+from mechdihedral import InputError, groups, tasks
 
 
 def scrambled(name, wrong=0.0, seed=0):
@@ -91,6 +91,11 @@ def test_too_many_faults_in_an_unknown_order_are_not_called_chance():
     with pytest.raises(tasks.Unrecognised, match="too many faults") as error:
         tasks.recognise(table)
     assert not isinstance(error.value, tasks.AtChance)
+
+
+def test_a_percentage_is_not_taken_for_a_share():
+    with pytest.raises(InputError, match="from 0 to 1"):
+        tasks.recognise(groups.Cyclic(3).table, min_accuracy=90)
 
 
 def test_subtraction_is_no_group():

@@ -16,7 +16,7 @@ from mechdihedral.checkpoints.state_dicts import StateDict
 from mechdihedral.checkpoints.stored import Stored, check_finite
 from mechdihedral.checkpoints.unpickling import Data
 from mechdihedral.errors import InputError
-from mechdihedral.models.architecture import ACTIVATIONS
+from mechdihedral.models import ACTIVATIONS
 from mechdihedral.notes import Note
 from mechdihedral.tasks import AtChance, Recognition, Task, Unrecognised, WrongGroup
 from mechdihedral.tasks.recognition import MIN_ACCURACY

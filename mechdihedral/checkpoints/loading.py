@@ -9,7 +9,7 @@ from mechdihedral.checkpoints.contents import Contents, open_file
 from mechdihedral.checkpoints.stored import Stored
 from mechdihedral.errors import InputError, require_choice
 from mechdihedral.files import PathLike
-from mechdihedral.models.architecture import ACTIVATIONS
+from mechdihedral.models import ACTIVATIONS, Activation, Model
 from mechdihedral.tasks import Task, TaskLike
 from mechdihedral.tasks.recognition import MIN_ACCURACY
 
@@ -19,11 +19,11 @@ def load(
     group: TaskLike | None = None,
     *,
     config: ConfigLike | None = None,
-    activation: "models.Activation | None" = None,
+    activation: Activation | None = None,
     min_accuracy: float = MIN_ACCURACY,
     key: str | None = None,
     device: str | torch.device = "cpu",
-) -> "models.Model":
+) -> Model:
     """A hooked model from a file that `save` wrote, or from someone else's checkpoint. No pickled code is run.
 
     Someone else's model is read as the function that its authors ran. Its group and element order are found from
@@ -65,11 +65,17 @@ def read(
     group: TaskLike | None = None,
     *,
     config: ConfigLike | None = None,
-    activation: "models.Activation | None" = None,
+    activation: Activation | None = None,
     min_accuracy: float = MIN_ACCURACY,
     key: str | None = None,
 ) -> Stored:
-    """`load`, short of building the model. This project's own files are read without importing TransformerLens."""
+    """`load`, short of building the model. This project's own files are read without importing TransformerLens.
+
+    The arguments and errors are those of `load`.
+
+    Returns:
+        The task, architecture, weights, run and notes. Its `build` gives the model.
+    """
     expected = None if group is None else tasks.resolve(group)
     given = given_configs(config, activation)
     contents = open_file(path)
@@ -79,7 +85,7 @@ def read(
     return foreign.interpret(contents, state, given, expected, min_accuracy).stored()
 
 
-def given_configs(config: ConfigLike | None, activation: str | None) -> list[Config]:
+def given_configs(config: ConfigLike | None, activation: Activation | None) -> list[Config]:
     """The user's settings, the most trusted first."""
     given = []
     if activation is not None:

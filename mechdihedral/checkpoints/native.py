@@ -17,7 +17,7 @@ from mechdihedral.checkpoints.contents import HEADER, Contents, Tensors
 from mechdihedral.checkpoints.stored import Stored, check_finite
 from mechdihedral.checkpoints.unpickling import Data
 from mechdihedral.errors import InputError
-from mechdihedral.models import Architecture, Weights
+from mechdihedral.models import Architecture, Model, Weights
 from mechdihedral.notes import Note
 from mechdihedral.results import plain
 from mechdihedral.runs import Run
@@ -28,7 +28,7 @@ TRAIN_MASK = "run.train_mask"
 SNAPSHOT = "snapshot."  # and then the step, a dot and the weight's name
 
 
-def save(model: "models.Model", path: files.PathLike, *, overwrite: bool = True) -> Path:
+def save(model: Model, path: files.PathLike, *, overwrite: bool = True) -> Path:
     """Write a model, with its task, its run and its notes. A failure leaves an existing file whole.
 
     Args:
@@ -45,7 +45,7 @@ def save(model: "models.Model", path: files.PathLike, *, overwrite: bool = True)
     return files.write(path, to_bytes(model), overwrite=overwrite)
 
 
-def to_bytes(model: "models.Model") -> bytes:
+def to_bytes(model: Model) -> bytes:
     """The contents of the file that `save` writes."""
     if not isinstance(getattr(model, "architecture", None), Architecture):
         raise InputError(

@@ -14,6 +14,7 @@ from mechdihedral.checkpoints.loading import given_configs, read_native
 from mechdihedral.checkpoints.steps import Member, SeriesLike, find_members
 from mechdihedral.checkpoints.stored import Stored
 from mechdihedral.errors import InputError
+from mechdihedral.models import Activation
 from mechdihedral.notes import Note
 from mechdihedral.tasks import Recognition, Task, TaskLike
 from mechdihedral.tasks.recognition import MIN_ACCURACY
@@ -55,7 +56,7 @@ def read_series(
     group: TaskLike | None = None,
     *,
     config: ConfigLike | None = None,
-    activation: str | None = None,
+    activation: Activation | None = None,
     min_accuracy: float = MIN_ACCURACY,
 ) -> Series:
     """Read the checkpoints of one run.
@@ -123,4 +124,7 @@ def _read_native_members(members: dict[int, Member], expected: Task | None, give
                 f"{members[step].contents.path} holds the {each.architecture} on {each.task}, which differs from the "
                 "last member; a series is of one run."
             )
+    seeds = sorted({each.run.seed for each in stored.values() if each.run is not None})
+    if len(seeds) > 1:
+        raise InputError(f"The files are of the seeds {seeds[0]} and {seeds[1]}; a series is of one run.")
     return Series(members=stored, notes=last.notes, train_mask=None if last.run is None else last.run.train_mask)

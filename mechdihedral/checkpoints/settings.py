@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from mechdihedral.checkpoints.configs import Config
 from mechdihedral.checkpoints.unpickling import Data
 from mechdihedral.errors import InputError
-from mechdihedral.models.architecture import ACTIVATIONS
+from mechdihedral.models import ACTIVATIONS
 
 ATTACH_ADVICE = "Build the module yourself and use hooks.attach."
 TYPO_LIKENESS = 0.88  # attn_coef is this near to attn_coeff, and use_attn_in is not to use_attn_scale

@@ -17,25 +17,29 @@ from mechdihedral.errors import InputError
 from mechdihedral.files import PathLike
 from mechdihedral.notes import Note
 
-STEP_KEYS = ("step", "global_step", "steps", "iter", "iteration", "epoch")
+STEP_KEYS = ("step", "global_step", "iter", "iteration", "epoch")
 # In a file's name: step500 or epoch=20, or else a number that stands alone and is no seed's
-NAMED_STEP = (
-    r"step[-_=]?(\d+)",
-    r"(?:epoch|iter|ckpt|checkpoint)[-_=]?(\d+)",
-    r"(?<![a-z\d])(?<!seed[-_=])(\d+)(?![a-z\d])",
-)
+LABELLED_STEPS = (r"step[-_=]?(\d+)", r"(?:epoch|iter|ckpt|checkpoint)[-_=]?(\d+)")
+BARE_NUMBER = re.compile(r"(?<![a-z\d])(?<!seed[-_=])(\d+)(?![a-z\d])")
+FIRST = re.compile(r"(?<![a-z])init(ial)?(?![a-z])", re.IGNORECASE)
+LAST = re.compile(r"final|last", re.IGNORECASE)
 STEP_FOLDER = re.compile(r"(?:checkpoint|ckpt|(?:global_)?step|epoch)[-_=]?(\d+)")
 NUMBERED = Note("Warning: the checkpoints do not record their steps, so they are numbered from 0.", "caution")
 
 SeriesLike = PathLike | Iterable[PathLike] | Mapping[int, PathLike]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Member:
     """A file and, unless it is this project's own, one state dict in it."""
 
     contents: Contents
     state: StateDict | None
+
+    @property
+    def name(self) -> str:
+        """The file's."""
+        return self.contents.path.name
 
 
 def read_state_dicts(source: SeriesLike) -> tuple[dict[int, Tensors], list[Note]]:
@@ -95,64 +99,72 @@ def _open(path: PathLike) -> Member:
 def _from_files(paths: list[Path], *, in_order: bool) -> tuple[dict[int, Member], list[Note]]:
     """Files by step. `in_order` says that the user listed them, so that their order can stand in for steps."""
     opened = [_open(path) for path in paths]
-    steps = [_step_of(member) for member in opened]
-    if in_order and (None in steps or len(set(steps)) < len(steps)):
-        return dict(enumerate(opened)), [NUMBERED]
     members: dict[int, Member] = {}
     undated = []
-    for step, member in zip(steps, opened, strict=True):
+    clashes = []
+    # A file that is named for its step comes first, and a copy such as best.pt, which records it, then gives way.
+    for member, step in zip(opened, _steps_in_names(paths), strict=True):
         if step is None:
             undated.append(member)
-        elif step not in members:
-            members[step] = member
-        elif _step_in_name(member.contents.path) is not None and _step_in_name(members[step].contents.path) is not None:
-            names = f"{members[step].contents.path.name} and {member.contents.path.name}"
-            raise InputError(f"{names} are both at step {step}. Give one run's files, or a dict from steps to paths.")
-    notes = []
+        elif members.setdefault(step, member) is not member:
+            clashes.append(f"{members[step].name} and {member.name} are both at step {step}")
+    named_steps = set(members)
+    for member in list(undated):
+        step = None if member.state is None else _recorded_step(member.contents.data, member.state)
+        if step is None:
+            continue
+        undated.remove(member)
+        first = members.setdefault(step, member)
+        if step not in named_steps and not _are_equal(first, member):
+            clashes.append(f"{first.name} and {member.name} are both at step {step}")
+
+    unplaced = [member for member in undated if not members or not LAST.search(member.name)]
+    if in_order and (clashes or unplaced):
+        return dict(enumerate(opened)), [NUMBERED]
+    if clashes:
+        raise InputError(f"{clashes[0]}. Give one run's files, or a dict from steps to paths.")
+    if unplaced and not members:
+        raise InputError(f"{unplaced[0].name} has no step in its name or in it. Give a dict from steps to paths.")
+    notes = [Note(f"{member.name} records no step, and is left out.", "provenance") for member in unplaced]
     for member in undated:
-        name = member.contents.path.name
-        if members and re.search(r"final|last", name.lower()):
-            notes += _append(members, member, name)
-        elif members:
-            notes.append(Note(f"{name} records no step, and is left out.", "provenance"))
-        else:
-            raise InputError(f"{name} has no step in its name or in it. Give a dict from steps to paths.")
+        if member not in unplaced:
+            notes += _append(members, member, member.name)
     return members, notes
 
 
 def _append(members: dict[int, Member], final: Member, name: str) -> list[Note]:
     """Put the final model, whose step is unknown, after the others, unless the last of them is the same model."""
-    last = members[max(members)].state
-    if last is not None and final.state is not None and _are_equal(last, final.state):
+    if _are_equal(members[max(members)], final):
         return []
     step = max(members) + 1
     members[step] = final
     return [Note(f"Warning: {name} records no step, and is shown at {step}, after the others.", "caution")]
 
 
-def _are_equal(one: StateDict, other: StateDict) -> bool:
-    if one.tensors.keys() != other.tensors.keys():
+def _are_equal(one: Member, other: Member) -> bool:
+    if one.state is None or other.state is None or one.state.tensors.keys() != other.state.tensors.keys():
         return False
-    return all(torch.equal(tensor, other.tensors[name]) for name, tensor in one.tensors.items())
+    return all(torch.equal(tensor, other.state.tensors[name]) for name, tensor in one.state.tensors.items())
 
 
-def _step_of(member: Member) -> int | None:
-    named = _step_in_name(member.contents.path)
-    if named is not None or member.state is None:
-        return named
-    return _recorded_step(member.contents.data, member.state)
+def _steps_in_names(paths: list[Path]) -> list[int | None]:
+    """A number that every name has, such as a modulus, is no step."""
+    numbers = [set(BARE_NUMBER.findall(path.stem.lower())) for path in paths]
+    shared = set.intersection(*numbers) if len(paths) > 1 else set()
+    return [_step_in_name(path, own - shared) for path, own in zip(paths, numbers, strict=True)]
 
 
-def _step_in_name(path: Path) -> int | None:
-    stem = path.stem.lower()
-    for pattern in NAMED_STEP:
-        numbers = re.findall(pattern, stem)
-        if numbers:
-            return int(numbers[-1])
+def _step_in_name(path: Path, bare_numbers: set[str]) -> int | None:
+    for pattern in LABELLED_STEPS:
+        labelled = re.findall(pattern, path.stem.lower())
+        if labelled:
+            return int(labelled[-1])
+    if len(bare_numbers) == 1:
+        return int(min(bare_numbers))
     folder = STEP_FOLDER.fullmatch(path.parent.name)
     if folder:
         return int(folder[1])
-    return 0 if re.search(r"(?<![a-z])init(ial)?(?![a-z])", stem) else None
+    return 0 if FIRST.search(path.stem) else None
 
 
 def _recorded_step(data: Data, state: StateDict) -> int | None:

@@ -7,7 +7,7 @@ import torch
 from mechdihedral import models
 from mechdihedral.checkpoints.contents import Tensors
 from mechdihedral.errors import NotFinite
-from mechdihedral.models import Architecture, Weights
+from mechdihedral.models import Architecture, Model, Weights
 from mechdihedral.notes import Note
 from mechdihedral.runs import Run
 from mechdihedral.tasks import Task
@@ -31,7 +31,7 @@ class Stored:
     run: Run | None = None
     notes: tuple[Note, ...] = ()
 
-    def build(self, device: str | torch.device = "cpu") -> "models.Model":
+    def build(self, device: str | torch.device = "cpu") -> Model:
         """The hooked model, on a device."""
         model = models.build(self.task, self.architecture, self.weights, device=device)
         model.run = self.run

@@ -9,6 +9,7 @@ from jaxtyping import Int, Shaped
 from torch import Tensor
 
 from mechdihedral import groups
+from mechdihedral.checks import real_number
 from mechdihedral.errors import InputError
 from mechdihedral.groups import registry, repair
 from mechdihedral.groups.group import Listing
@@ -104,6 +105,9 @@ def recognise(
         >>> found.task, found.description
         (D5, 'the order r^k·s')
     """
+    min_accuracy = real_number("min_accuracy", min_accuracy, 0)
+    if min_accuracy > 1:
+        raise InputError(f"min_accuracy is a share from 0 to 1, such as 0.9, not {min_accuracy}.")
     table = np.asarray(answers.cpu() if isinstance(answers, Tensor) else answers)
     task = None if expected is None else resolve(expected)
     _check_shape(table, task)

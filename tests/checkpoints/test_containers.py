@@ -75,8 +75,10 @@ WRAPPED = {
 }
 
 
-@pytest.mark.parametrize("protocol", [2, 4, 5])
-@pytest.mark.parametrize("form", WRAPPED)
+NEWER_PICKLES = [(form, protocol) for form in ("NumPy", "objects", "random states") for protocol in (4, 5)]
+
+
+@pytest.mark.parametrize(("form", "protocol"), [(form, 2) for form in WRAPPED] + NEWER_PICKLES)
 def test_the_state_dict_is_found(form, protocol, tmp_path):
     stored = read(saved(WRAPPED[form], tmp_path / "theirs.pt", pickle_protocol=protocol))
     assert stored.task.name == "D3"

@@ -184,6 +184,29 @@ def test_this_projects_weights_with_their_activation(architecture, tmp_path):
     assert torch.allclose(logits_of(loaded), logits_of(model), atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    "architecture",
+    [
+        Architecture(width=8, d_model=4, layers=2, activation="gelu"),
+        Architecture("rnn", width=8, d_model=4, activation="tanh"),
+        Architecture("transformer", width=8, d_model=8, mlp_layers=2, activation="silu", attention_mix=0.3),
+        Architecture("transformer", width=8, d_model=8, d_head=3, normalization="RMS", equals_token=True),
+        Architecture("transformer", d_model=8, layers=2, attention_only=True, bidirectional=True, attention_scale=1),
+    ],
+    ids=str,
+)
+def test_this_projects_state_dict_describes_itself(architecture, tmp_path):
+    model = models.build(tasks.dihedral(3, length=3), architecture)
+    loaded = md.load(saved({"net": model.state_dict()}, tmp_path / "ours.pt"), "D3", min_accuracy=0)
+    assert (loaded.architecture, loaded.task.length) == (architecture, 3)
+    assert torch.equal(logits_of(loaded), logits_of(model))
+
+
+def test_a_trained_state_dict_needs_nothing_else(transformer, tmp_path):
+    loaded = md.load(saved(transformer.state_dict(), tmp_path / "ours.pt"))
+    assert loaded.task.name == "D9" and torch.equal(logits_of(loaded), logits_of(transformer))
+
+
 def test_a_real_bridges_state_dict(tmp_path):
     import transformer_lens
     from transformer_lens.model_bridge import TransformerBridge

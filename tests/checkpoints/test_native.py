@@ -108,6 +108,19 @@ def test_format_1_opens_whole(kind):
     assert list(model.run.snapshots) == known["snapshots"]
 
 
+@pytest.mark.parametrize("kind", ["mlp", "transformer"])
+def test_format_2_opens_whole(kind):
+    """These files were written by release 0.2.0, under TransformerLens 3. Never regenerate them."""
+    model = md.load(DATA / f"format2-{kind}.safetensors")
+    known = json.loads((DATA / "format2.json").read_text())[kind]
+    assert np.allclose(model(model.task.encode(1, 4))[0, -1].detach(), known["logits"], atol=1e-4)
+    assert (model.task.name, list(model.task.group.irreps)) == (known["task"], known["irreps"])
+    assert [[note, note.kind] for note in model.notes] == known["notes"]
+    assert (model.run.recipe, model.run.backend) == (known["recipe"], known["backend"])
+    assert np.flatnonzero(~model.run.train_mask).tolist() == known["test_rows"]
+    assert list(model.run.snapshots) == known["snapshots"]
+
+
 def rewrite(path, change_header=lambda header: None, change_tensors=lambda tensors: None):
     with safe_open(path, "pt") as opened:
         header = json.loads(opened.metadata()["mechdihedral"])

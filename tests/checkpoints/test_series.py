@@ -1,5 +1,7 @@
 """The checkpoints of one run."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -38,6 +40,7 @@ SOURCES = {
     "folder": lambda folder: folder_of(folder, "step_{}.pt"),
     "other numbers in the names": lambda folder: folder_of(folder, "D4_{}_seed_7.pt"),
     "a folder a step": lambda folder: folder_of(folder, "checkpoint-{}/pytorch_model.bin"),
+    "a modulus in the names": lambda folder: folder_of(folder, "{}_of_mod_8.pt"),
     "init and final": named_ends,
     "paths": lambda folder: sorted(folder_of(folder, "epoch={}.ckpt").iterdir()),
     "dict of paths": lambda folder: {
@@ -74,8 +77,9 @@ def test_unknown_steps_are_not_passed_off_as_known(tmp_path):
     assert list(series.members) == [0, 1, 2] and "numbered from 0" in cautions(series.notes)[0]
     for name, state in {"ckpt5": START, "final": FINAL, "best": FINAL}.items():
         saved(state, tmp_path / "run" / f"{name}.pt")
-    series = read_series(tmp_path / "run")
-    assert list(series.members) == [5, 6] and "final.pt records no step" in cautions(series.notes)[0]
+    for source in (tmp_path / "run", [tmp_path / "run/ckpt5.pt", tmp_path / "run/final.pt"]):
+        series = read_series(source)
+        assert list(series.members) == [5, 6] and "final.pt records no step" in cautions(series.notes)[0]
 
 
 def test_this_projects_snapshots_and_files(mlp, checkpoint, untrained, tmp_path):
@@ -86,12 +90,19 @@ def test_this_projects_snapshots_and_files(mlp, checkpoint, untrained, tmp_path)
     assert list(series.members) == [0, 9] and np.array_equal(series.train_mask, mlp.run.train_mask)
 
 
+def test_a_sweeps_seeds_are_not_taken_for_steps():
+    with pytest.raises(InputError, match="seeds 0 and 1"):
+        read_series(Path(__file__).parent.parent / "data/format1-sweep/weights")
+
+
 @pytest.mark.parametrize(
     ("files", "message"),
     [
         ({}, "no checkpoints"),
         ({"a": START, "b": FINAL}, "no step in its name"),
         ({"a_step_1": START, "b_step_1": FINAL}, "both at step 1"),
+        ({"a": {"model": START, "step": 1}, "b": {"model": FINAL, "step": 1}}, "both at step 1"),
+        ({"1_acc_0.5": START, "2_acc_0.9": FINAL}, "no step in its name"),
         ({"1": lookup_mlp(groups.Cyclic(3).table), "2": FINAL}, "1.pt: Its tensors differ"),
         ({"1": FINAL, "2": START}, "2.pt: The model is at chance"),
     ],

@@ -138,8 +138,9 @@ def test_a_bad_config_names_its_fault(config, message, tmp_path, monkeypatch):
         {"act_fn": "gelu_new", "normalization_type": "RMS", "attention_dir": "bidirectional"},
         {"act_fn": "silu", "normalization_type": "LNPre", "use_attn_scale": False},
         {"act_fn": "relu", "normalization_type": None, "attn_scale": 0.7},
+        {"act_fn": None, "attn_only": True},
     ],
-    ids=lambda settings: settings["act_fn"],
+    ids=lambda settings: str(settings["act_fn"]),
 )
 @pytest.mark.filterwarnings("ignore:HookedTransformer is deprecated")
 def test_a_real_hooked_transformer_with_its_config(settings, tmp_path):

@@ -71,10 +71,19 @@ def read(
 ) -> Stored:
     """`load`, short of building the model. This project's own files are read without importing TransformerLens.
 
-    The arguments and errors are those of `load`.
+    Args:
+        path: The file.
+        group: What the model should compute.
+        config: The settings that weights do not show.
+        activation: The commonest such setting.
+        min_accuracy: The share of the table that a foreign model must get right.
+        key: Which state dict to read, if the file holds several.
 
     Returns:
         The task, architecture, weights, run and notes. Its `build` gives the model.
+
+    Raises:
+        InputError: As `load` does.
     """
     expected = None if group is None else tasks.resolve(group)
     given = given_configs(config, activation)

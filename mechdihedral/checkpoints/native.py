@@ -41,12 +41,27 @@ def save(model: Model, path: files.PathLike, *, overwrite: bool = True) -> Path:
 
     Raises:
         InputError: The model is another kind of module, its weights are not finite, or the file cannot be written.
+
+    Example:
+        >>> import tempfile
+        >>> import mechdihedral as md
+        >>> model = md.models.build(md.tasks.dihedral(3))
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     md.save(model, f"{folder}/run.safetensors").name
+        'run.safetensors'
     """
     return files.write(path, to_bytes(model), overwrite=overwrite)
 
 
 def to_bytes(model: Model) -> bytes:
-    """The contents of the file that `save` writes."""
+    """The contents of the file that `save` writes.
+
+    Args:
+        model: From `train`, `load` or `models.build`.
+
+    Raises:
+        InputError: `save` would refuse the model.
+    """
     if not isinstance(getattr(model, "architecture", None), Architecture):
         raise InputError(
             f"save takes a model from train or load, not {type(model).__name__}; use torch.save for yours."

@@ -20,6 +20,10 @@ def parse(name: str) -> Group:
 
 
 def is_path(name: str) -> bool:
-    """Whether `parse` takes `name` for a file's: it has a suffix or a folder."""
+    """Whether `parse` takes `name` for a file's: it has a suffix or a folder.
+
+    Args:
+        name: What a user gave as a group.
+    """
     path = Path(name)
     return bool(path.suffix) or len(path.parts) > 1

@@ -1,4 +1,4 @@
-"""The tasks on offer. In each, `length` is the number of factors in a product."""
+"""The tasks on offer."""
 
 import os
 import re
@@ -18,32 +18,62 @@ TaskLike = Task | groups.Group | TableLike  # a string is a name or a path
 
 
 def from_group(group: groups.Group, *, length: int = 2) -> Task:
-    """Multiplication in any group."""
+    """Multiplication in any group.
+
+    Args:
+        group: Its table gives the answers.
+        length: The number of factors.
+    """
     return Task(group.name, group, group.table, length)
 
 
 def dihedral(n: int, *, length: int = 2) -> Task:
-    """Multiplication in D_n, of order 2n."""
+    """Multiplication in D_n, of order 2n.
+
+    Args:
+        n: The number of rotations, from 2 up.
+        length: The number of factors.
+    """
     return from_group(groups.Dihedral(n), length=length)
 
 
 def cyclic(n: int, *, length: int = 2) -> Task:
-    """Multiplication in C_n: addition mod n."""
+    """Multiplication in C_n: addition mod n.
+
+    Args:
+        n: The modulus, from 2 up.
+        length: The number of factors.
+    """
     return from_group(groups.Cyclic(n), length=length)
 
 
 def symmetric(n: int, *, length: int = 2) -> Task:
-    """Multiplication in S_n, in lexicographic order."""
+    """Multiplication in S_n, in lexicographic order.
+
+    Args:
+        n: The number of points, from 2 to 6.
+        length: The number of factors.
+    """
     return from_group(groups.PermutationGroup(n, even=False), length=length)
 
 
 def alternating(n: int, *, length: int = 2) -> Task:
-    """Multiplication in A_n, in lexicographic order."""
+    """Multiplication in A_n, in lexicographic order.
+
+    Args:
+        n: The number of points, from 3 to 6.
+        length: The number of factors.
+    """
     return from_group(groups.PermutationGroup(n, even=True), length=length)
 
 
 def dicyclic(n: int, *, length: int = 2) -> Task:
-    """Multiplication in Dic_n, of order 4n. Dic_2 is the quaternion group."""
+    """Multiplication in Dic_n, of order 4n. Dic_2 is the quaternion group.
+
+    Args:
+        n: From 2 up.
+        length: The number of factors.
+    """
     return from_group(groups.dicyclic(n), length=length)
 
 
@@ -104,7 +134,14 @@ def parse(name: str, *, length: int = 2) -> Task:
 
 
 def resolve(task: TaskLike) -> Task:
-    """A task from a task, a group, a name, a table or the path of one."""
+    """A task from a task, a group, a name, a table or the path of one.
+
+    Args:
+        task: Any of those. Anything but a task gives products of two.
+
+    Raises:
+        InputError: It names no task, or is no group's table.
+    """
     if isinstance(task, Task):
         return task
     if isinstance(task, groups.Group):

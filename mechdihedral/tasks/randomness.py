@@ -22,7 +22,12 @@ def seeded(seed: int, purpose: str) -> np.random.Generator:
 
 
 def sample(count: int, most: int) -> Int[np.ndarray, " _"]:
-    """All of range(count) or, if that is more than `most`, a fixed sample of `most`. In rising order."""
+    """All of range(count) or, if that is more than `most`, a fixed sample of `most`. In rising order.
+
+    Args:
+        count: The number of things to choose from.
+        most: The most to choose.
+    """
     if count <= most:
         return np.arange(count)
     chosen = seeded(0, "sample").choice(count, most, replace=False)

@@ -15,6 +15,9 @@ QUATERNION_ORDERS = [2**k for k in range(3, MAX_ORDER.bit_length())]  # the dicy
 def quaternion(order: int) -> Group:
     """Q8, Q16, …: the dicyclic group of that order.
 
+    Args:
+        order: The number of elements.
+
     Raises:
         InputError: The order is not a multiple of 4 from 8 up.
     """

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
@@ -11,7 +12,9 @@ from jaxtyping import Bool
 from torch import Tensor, nn
 
 from mechdihedral.errors import InputError
+from mechdihedral.hooks import names
 from mechdihedral.hooks.reading import Reader
+from mechdihedral.hooks.selection import Neurons, layer_of, select
 from mechdihedral.hooks.state import exclusive
 from mechdihedral.hooks.task_model import TaskModel
 
@@ -62,16 +65,51 @@ def reader_of(model: TaskModel) -> Reader:
     return reader
 
 
-def width_of(reader: Reader, hook: str, layer: int) -> int:
+def width_of(model: TaskModel, hook: str, layer: int, position: int) -> int:
     """The number of neurons at one of a layer's hooks.
 
     Raises:
-        InputError: If the model does not show that hook.
+        InputError: If the model does not show that hook, or has no such position.
     """
-    if hook not in reader.model.hook_dict:
-        raise InputError(f"This model does not show {hook}; {reader.model.missing_readout(layer)}.")
-    (first_row,) = reader.read([hook], slice(0, 1))
+    if hook not in model.hook_dict:
+        raise InputError(f"This model does not show {hook}; {model.missing_readout(layer)}.")
+    with model.without_hooks():  # which may be meant for one batch only
+        (first_row,) = Reader(model).read([hook], slice(0, 1), position)
     return first_row.shape[1]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Site:
+    """Some neurons' activations at one token position."""
+
+    layer: int
+    position: int
+    mask: Bool[Tensor, " neuron"]
+
+    @property
+    def hook(self) -> str:
+        """The name of the hook that shows them."""
+        return names.post(self.layer)
+
+    def reaches(self, other: "Site") -> bool:
+        """Whether an edit here might change the activations there."""
+        if self.layer != other.layer:
+            return self.layer < other.layer
+        return self.position != other.position or bool((self.mask & other.mask).any())
+
+
+def locate(model: TaskModel, neurons: Neurons, layer: int | None, position: int) -> Site:
+    """The site that an intervention's arguments mean.
+
+    Raises:
+        Stale: If a cluster is of other weights.
+        InputError: If the model cannot be edited there, or `neurons` does not fit the layer.
+    """
+    reader_of(model)
+    index = model.resolve_layer(layer_of(neurons) if layer is None else layer)
+    width = width_of(model, names.post(index), index, position)
+    mask = select(model, neurons, layer=index, width=width, position=position)
+    return Site(layer=index, position=position, mask=mask)
 
 
 def overwrite(mask: Bool[Tensor, " neuron"], position: int, values: Callable[[], Tensor]) -> HookFunction:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from typing import Literal, Protocol, get_args, runtime_checkable
 
 import torch
@@ -10,12 +11,15 @@ from torch import Tensor, nn
 
 from mechdihedral.errors import InputError, require_choice
 from mechdihedral.hooks import names
-from mechdihedral.hooks.editing import AnyModel, HookFunction, editing, overwrite, reader_of, width_of
+from mechdihedral.hooks.borrowing import borrow, hooks_reaching, only_hooks
+from mechdihedral.hooks.editing import AnyModel, HookFunction, Site, editing, locate, overwrite, reader_of, width_of
 from mechdihedral.hooks.reading import Reader
-from mechdihedral.hooks.selection import Members, Neurons, layer_of, select
+from mechdihedral.hooks.selection import Members, Neurons, select
 from mechdihedral.hooks.state import State
+from mechdihedral.hooks.task_model import TaskModel
+from mechdihedral.tasks.task import Task, seeded
 
-Mode = Literal["zero", "mean"]
+Mode = Literal["zero", "mean", "resample"]
 
 
 @runtime_checkable
@@ -71,12 +75,12 @@ def substitute(model: AnyModel, fits: Fits | Iterable[Fits], neurons: Neurons | 
     def remember_tokens(tokens: Tensor, hook: nn.Module) -> None:
         seen["tokens"] = tokens
 
-    def replace(one: Fits) -> tuple[str, HookFunction]:
+    def edit_for(one: Fits) -> tuple[str, HookFunction]:
         if not isinstance(one, Fits):
             raise InputError(f"substitute takes the result of probes.sinusoids, not {type(one).__name__}.")
         one.state.require_same_weights(reader.state, "These fits", "call probes.sinusoids on this model")
         hook = names.pre(one.layer)
-        width = width_of(reader, hook, one.layer)
+        width = width_of(model, hook, one.layer, one.position)
         if neurons is None:
             mask = torch.ones(width, dtype=torch.bool)
         else:
@@ -84,12 +88,18 @@ def substitute(model: AnyModel, fits: Fits | Iterable[Fits], neurons: Neurons | 
         return hook, overwrite(mask, one.position, lambda: one.evaluate(seen["tokens"]))
 
     every = fits if isinstance(fits, Iterable) else [fits]
-    with editing(model, [(model.tokens_hook, remember_tokens), *map(replace, every)]):
+    with editing(model, [(model.tokens_hook, remember_tokens), *map(edit_for, every)]):
         yield model
 
 
 def ablate(
-    model: AnyModel, neurons: Neurons, *, layer: int | None = None, mode: Mode = "zero", position: int = -1
+    model: AnyModel,
+    neurons: Neurons,
+    *,
+    layer: int | None = None,
+    mode: Mode = "zero",
+    seed: int = 0,
+    position: int = -1,
 ) -> AbstractContextManager[AnyModel]:
     """Silence some neurons' activations, for the length of a `with` block.
 
@@ -97,7 +107,9 @@ def ablate(
         model: The model to edit.
         neurons: Indices, a mask, clusters or their names.
         layer: By default that of the cluster given, or else 0.
-        mode: What the activations become: "zero", or their "mean" over the table.
+        mode: What the activations become: "zero", their "mean" over the table, or with "resample" those of another
+            input. Each input has one fixed other input, whatever batch it is in.
+        seed: Decides the other inputs of "resample".
         position: The token position that is edited.
 
     Returns:
@@ -114,31 +126,69 @@ def ablate(
         ...     md.probes.performance(model).accuracy < 0.5
         True
     """
-    return _silence(model, neurons, layer, mode, position, keep=False)
+    return _silence(model, neurons, layer=layer, mode=mode, seed=seed, position=position, keep=False)
 
 
 def keep_only(
-    model: AnyModel, neurons: Neurons, *, layer: int | None = None, mode: Mode = "zero", position: int = -1
+    model: AnyModel,
+    neurons: Neurons,
+    *,
+    layer: int | None = None,
+    mode: Mode = "zero",
+    seed: int = 0,
+    position: int = -1,
 ) -> AbstractContextManager[AnyModel]:
-    """Silence every other neuron of the layer. The arguments, result and errors are those of `ablate`."""
-    return _silence(model, neurons, layer, mode, position, keep=True)
+    """Silence every other neuron of a layer, for the length of a `with` block.
+
+    Args:
+        model: The model to edit.
+        neurons: Those that are kept: indices, a mask, clusters or their names.
+        layer: By default that of the cluster given, or else 0.
+        mode: What the others' activations become; see `ablate`.
+        seed: Decides the other inputs of "resample".
+        position: The token position that is edited.
+
+    Returns:
+        A context manager, which yields the model.
+
+    Raises:
+        Stale: If a cluster is of other weights.
+        InputError: If `neurons` does not fit the layer.
+    """
+    return _silence(model, neurons, layer=layer, mode=mode, seed=seed, position=position, keep=True)
+
+
+def resampled_rows(task: Task, seed: int) -> Int[Tensor, " row"]:
+    """For each row of the table, the row that resampling gives it.
+
+    The rows are joined in one random cycle, so each serves once, and none serves itself.
+    """
+    cycle = torch.from_numpy(seeded(seed, "resample").permutation(task.size))
+    others = torch.empty_like(cycle)
+    others[cycle] = cycle.roll(1)
+    return others
 
 
 @contextmanager
 def _silence(
-    model: AnyModel, neurons: Neurons, layer: int | None, mode: Mode, position: int, *, keep: bool
+    model: AnyModel, neurons: Neurons, *, layer: int | None, mode: Mode, seed: int, position: int, keep: bool
 ) -> Iterator[AnyModel]:
     require_choice("mode", mode, get_args(Mode))
-    reader = reader_of(model)
-    layer = model.resolve_layer(layer_of(neurons) if layer is None else layer)
-    hook = names.post(layer)
-    chosen = select(model, neurons, layer=layer, width=width_of(reader, hook, layer), position=position)
-    silenced = ~chosen if keep else chosen
-    value = _mean(reader, hook, position) if mode == "mean" else torch.zeros(())
-    with editing(model, [(hook, overwrite(silenced, position, lambda: value))]):
+    site = locate(model, neurons, layer, position)
+    if keep:
+        site = replace(site, mask=~site.mask)
+    if mode == "resample":
+        task = model.task
+        others = resampled_rows(task, seed)
+        silence = borrow(model, site, lambda batch: task.tokens[others[task.rows(batch.inputs)]])
+    else:
+        value = _mean(model, site) if mode == "mean" else torch.zeros(())
+        silence = editing(model, [(site.hook, overwrite(site.mask, position, lambda: value))])
+    with silence:
         yield model
 
 
-def _mean(reader: Reader, hook: str, position: int) -> Float[Tensor, " neuron"]:
-    sums = [values.sum(0) for _, (values,) in reader.chunks([hook], position)]
-    return torch.stack(sums).sum(0) / reader.task.size
+def _mean(model: TaskModel, site: Site) -> Float[Tensor, " neuron"]:
+    with only_hooks(model, hooks_reaching(model, site)):
+        sums = [values.sum(0) for _, (values,) in Reader(model).chunks([site.hook], site.position)]
+    return torch.stack(sums).sum(0) / model.task.size

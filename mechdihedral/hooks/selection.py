@@ -37,7 +37,7 @@ class NeuronSet(Protocol):
 Neurons: TypeAlias = SupportsIndex | str | NeuronSet | np.ndarray | Tensor | Iterable["Neurons"]
 
 
-def layer_of(neurons: Neurons) -> int:
+def layer_of(neurons: Neurons | None) -> int:
     """The layer of the first cluster given, or else 0."""
     if isinstance(neurons, NeuronSet):
         return neurons.layer

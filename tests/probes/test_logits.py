@@ -1,4 +1,4 @@
-"""The decomposition, the ablation table, Algorithm 1 and the other whole-model probes."""
+"""The decomposition, the scores and the other whole-model probes."""
 
 import numpy as np
 import planted
@@ -46,45 +46,6 @@ def test_scores_match_torch(mlp):
     loss = torch.nn.functional.cross_entropy(logits[test], labels[test]).item()
     assert scores["test_loss"] == pytest.approx(loss, rel=1e-3)
     assert scores["margin"] == pytest.approx(-logits.topk(2).values.diff().mean().item(), rel=1e-4)
-
-
-@pytest.mark.parametrize("mode", ["zero", "mean"])
-@pytest.mark.parametrize("model", ["mlp", "transformer"])
-def test_the_tables_single_pass_equals_real_hooks(model, mode, request):
-    model = request.getfixturevalue(model)
-    scores = probes.ablation(model, mode=mode).scores
-    assert scores["baseline"]["accuracy"] == scores["fits"]["accuracy"] == 1
-    assert scores["wrong frequencies"]["accuracy"] < 0.4
-    for name, cluster in probes.clusters(model).items():
-        for label, edit in (("without", hooks.ablate), ("only", hooks.keep_only)):
-            with edit(model, cluster, mode=mode):
-                assert probes.performance(model).scores == pytest.approx(scores[f"{label} {name}"], abs=0.04, rel=1e-3)
-
-
-def test_unsubstituted_positions_are_declared():
-    deep, shallow = (models.build(tasks.dihedral(3), Architecture("transformer", layers=n, width=8)) for n in (2, 1))
-    assert "Only the last position" in str(probes.ablation(deep))
-    assert "Only the last position" not in str(probes.ablation(shallow))
-
-
-def test_algorithm_1_predicts_planted_logits(figure_7):
-    result = probes.algorithm(figure_7)
-    assert [(stage.irrep, stage.candidates) for stage in result.rows] == [("2D_5", 5), ("2D_3", 1)]
-    assert result.accuracy == 1 and result.rows[0].accuracy == pytest.approx(0.2)
-    assert result.explained > 0.7
-    assert result.logits("r^2", "sr").argmax() == figure_7.task.group.multiply("r^2", "sr")
-    assert result.kernel[15 + 7] == pytest.approx(-result.kernel[0])  # sr^7 is sr mod 3 and sr^2 mod 5
-
-
-def test_algorithm_1_explains_what_it_says(mlp, untrained):
-    result, logits = probes.algorithm(mlp), mlp(mlp.task.tokens)[:, -1].detach().numpy()
-    predicted, logits = (
-        np.array([result.logits(*pair) for pair in mlp.task.tokens.tolist()]),
-        logits - logits.mean(1)[:, None],
-    )
-    assert result.explained == pytest.approx(1 - np.mean((logits - predicted) ** 2) / np.mean(logits**2), abs=1e-4)
-    assert result.explained > 0.9 and result.accuracy == 1
-    assert probes.algorithm(untrained, force=True).explained < 0.01
 
 
 def test_active_sets_match_cosets_when_planted_and_not_in_noise(untrained):

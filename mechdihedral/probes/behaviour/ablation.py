@@ -1,105 +1,275 @@
-"""What the model scores with its neurons replaced by fits, and with each cluster removed or kept alone."""
+"""What the model scores with its neurons replaced by fits, and with some removed or kept alone."""
 
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from typing import Any, Unpack
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Literal, Unpack, get_args
 
 import torch
+from jaxtyping import Float
+from torch import Tensor
 
 from mechdihedral import hooks
 from mechdihedral.errors import require_choice
-from mechdihedral.hooks import Reader, names
-from mechdihedral.hooks.interventions import Mode
+from mechdihedral.hooks import Neurons, Reader, TaskModel, names
+from mechdihedral.hooks.interventions import Mode, resampled_rows
+from mechdihedral.hooks.selection import layer_of
 from mechdihedral.notes import Note
+from mechdihedral.probes.behaviour.choice import Choice, choose, each_cluster, position_notes
 from mechdihedral.probes.behaviour.performance import baseline, readable, score, tally_for
 from mechdihedral.probes.core.analysis import Analysis, Layer, Options, Source
 from mechdihedral.probes.registry import Columns, Plot, register
-from mechdihedral.probes.spectral.sinusoids import SCOPES, sinusoids
-from mechdihedral.results import Result
+from mechdihedral.probes.spectral.sinusoids import SCOPES, Scope, Sinusoids, sinusoids
+from mechdihedral.results import Row, Table
+from mechdihedral.tasks.scoring import Scores
 
-Scores = dict[str, float]
+Kind = Literal["baseline", "fits", "control", "without", "only"]
+Removal = tuple[Literal["without", "only"], Choice]
+
+FITS = "fits"
+CONTROL = "wrong frequencies"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Intervention:
+    """One row of the ablation table.
+
+    Attributes:
+        name: As it is printed, such as "without 2D_6".
+        kind: "baseline" is the model as it is. "fits" substitutes the fits, and "control" the same fits at the wrong
+            frequencies. "without" removes some neurons, and "only" all the others of their layer.
+        layer: The layer that is edited; None if it is none, or several.
+        cluster: The neurons' cluster, if they are exactly one.
+        scores: Those of `probes.performance`.
+    """
+
+    name: str
+    kind: Kind
+    layer: int | None = None
+    cluster: str | None = None
+    scores: Scores
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class AblationTable(Result):
-    """`scores` maps "baseline", "fits", "wrong frequencies", "without 2D_6", "only 2D_6" and so on to scores."""
+class AblationTable(Table[Intervention]):
+    """The model's scores under each intervention."""
 
-    scores: dict[str, Scores]
+    @cached_property
+    def scores(self) -> dict[str, Scores]:
+        """By name: "baseline", "fits", "wrong frequencies", "without 2D_6", "only 2D_6" and so on."""
+        return {row.name: row.scores for row in self.rows}
 
-    def records(self) -> list[dict[str, Any]]:
-        return [{"intervention": name, **scores} for name, scores in self.scores.items()]
+    def records(self) -> list[Row]:
+        """Each intervention's name, and every score."""
+        return [{"intervention": row.name, **row.scores} for row in self.rows]
 
-    def shown(self) -> list[dict[str, Any]]:
-        return [{"intervention": name, **readable(scores)} for name, scores in self.scores.items()]
+    def shown(self) -> list[Row]:
+        """Accuracies as percentages."""
+        return [{"intervention": row.name, **readable(row.scores)} for row in self.rows]
 
 
-def _under(intervention: AbstractContextManager) -> Scores:
+def _under(intervention: AbstractContextManager[TaskModel]) -> Scores:
     with intervention as model:
         return score(Reader(model))
 
 
-def _by_hooks(view: Layer, mode: Mode) -> dict[str, Scores]:
-    return {
-        f"{label} {name}": _under(edit(view.reader.model, neurons, layer=view.index, mode=mode, position=view.position))
-        for label, edit in (("without", hooks.ablate), ("only", hooks.keep_only))
-        for name, neurons in view.members.items()
-    }
+def _by_hooks(view: Layer, removals: list[Removal], mode: Mode, seed: int) -> list[Scores]:
+    scores = []
+    for kind, choice in removals:
+        edit = hooks.ablate if kind == "without" else hooks.keep_only
+        block = edit(view.reader.model, choice.neurons, layer=view.index, mode=mode, seed=seed, position=view.position)
+        scores.append(_under(block))
+    return scores
 
 
-def _by_linearity(view: Layer, mode: Mode) -> dict[str, Scores]:
+def _removable(view: Layer, mode: Mode, seed: int) -> Iterator[tuple[slice, Tensor, Tensor]]:
+    """The table in pieces: the rows, the activations less what removal leaves of them, and the logits."""
+    hook = names.post(view.index)
+    others = resampled_rows(view.task, seed) if mode == "resample" else None
+    for rows, (post, logits) in view.reader.chunks([hook, names.LOGITS]):
+        if mode == "mean":
+            post = post - post.new_tensor(view.post.mean)
+        elif others is not None:
+            (resampled,) = view.reader.read([hook], others[rows])
+            post = post - resampled
+        yield rows, post, logits
+
+
+def _by_linearity(view: Layer, removals: list[Removal], mode: Mode, seed: int) -> list[Scores]:
     """The same as `_by_hooks` in a single pass, for neurons that reach the logits linearly."""
-    tallies = {f"{label} {name}": tally_for(view.reader) for label in ("without", "only") for name in view.members}
-    for rows, (post, logits) in view.reader.chunks([names.post(view.index), names.LOGITS]):
-        weights = view.require_logits("ablation").weights.to(post)
-        post = post - post.new_tensor(view.post.mean) if mode == "mean" else post
-        silent = logits - post @ weights
-        for name, neurons in view.members.items():
-            members = torch.from_numpy(neurons).to(post.device)
-            contribution = post.index_select(1, members) @ weights[members]
-            tallies[f"without {name}"].add(rows, logits - contribution)
-            tallies[f"only {name}"].add(rows, contribution.add_(silent))
-    return {name: tally.means() for name, tally in tallies.items()}
+    readout = view.require_logits("ablation")
+    tallies = {removal: tally_for(view.reader) for removal in removals}
+    choices = dict.fromkeys(choice for _, choice in removals)
+    for rows, removable, logits in _removable(view, mode, seed):
+        weights = readout.weights.to(removable)
+        silent = logits - removable @ weights
+        for choice in choices:
+            contribution = _contribution(removable, weights, choice)
+            if ("without", choice) in tallies:
+                tallies["without", choice].add(rows, logits - contribution)
+            if ("only", choice) in tallies:
+                tallies["only", choice].add(rows, contribution.add_(silent))
+    return [tally.means() for tally in tallies.values()]
+
+
+def _contribution(
+    post: Float[Tensor, "row neuron"], weights: Float[Tensor, "neuron answer"], choice: Choice
+) -> Float[Tensor, "row answer"]:
+    members = torch.from_numpy(choice.neurons).to(post.device)
+    return post.index_select(1, members) @ weights[members]
+
+
+def _removal_rows(view: Layer, removals: list[Removal], mode: Mode, seed: int) -> list[Intervention]:
+    if not removals:
+        return []
+    is_linear = view.writes_logits and view.readout is not None and view.readout.scale is None
+    measure = _by_linearity if is_linear else _by_hooks
+    return [
+        Intervention(name=f"{kind} {choice.label}", kind=kind, layer=view.index, cluster=choice.cluster, scores=scores)
+        for (kind, choice), scores in zip(removals, measure(view, removals, mode, seed), strict=True)
+    ]
+
+
+def _substitution_rows(model: TaskModel, fits: list[Sinusoids], choice: Choice | None = None) -> list[Intervention]:
+    """The fits and their control, for the chosen neurons or else all."""
+    layer = fits[0].layer if len(fits) == 1 else None
+    neurons = None if choice is None else choice.neurons
+    cluster = None if choice is None else choice.cluster
+    whose = "" if choice is None else f" for {choice.label}"
+    fitted = _under(hooks.substitute(model, fits, neurons))
+    mistuned = _under(hooks.substitute(model, [each.mistuned() for each in fits], neurons))
+    return [
+        Intervention(name=FITS + whose, kind="fits", layer=layer, cluster=cluster, scores=fitted),
+        Intervention(name=CONTROL + whose, kind="control", layer=layer, cluster=cluster, scores=mistuned),
+    ]
+
+
+def _layer_rows(view: Layer, fits: Sinusoids, removals: list[Removal], mode: Mode, seed: int) -> list[Intervention]:
+    """One layer's rows, in a table of several layers."""
+    fitted = _under(hooks.substitute(view.reader.model, fits))
+    rows = [Intervention(name=FITS, kind="fits", layer=view.index, scores=fitted)]
+    rows += _removal_rows(view, removals, mode, seed)
+    return [replace(row, name=f"layer {view.index}: {row.name}") for row in rows]
+
+
+def _every_removal(view: Layer) -> list[Removal]:
+    if names.post(view.index) not in view.reader.model.hook_dict:
+        return []
+    choices = each_cluster(view)
+    removed: list[Removal] = [("without", choice) for choice in choices]
+    kept: list[Removal] = [("only", choice) for choice in choices]
+    return removed + kept
+
+
+def _fit_notes(fits: list[Sinusoids]) -> list[Note]:
+    return [
+        Note(f"Layer {each.layer}: every neuron is fitted by {SCOPES[each.irreps]}, to order {each.order}.")
+        for each in fits
+    ]
+
+
+def _removal_note(mode: Mode, seed: int) -> Note:
+    left = {"zero": "zero", "mean": "their mean", "resample": f"their values on another input (seed {seed})"}
+    return Note(f"Removed neurons are set to {left[mode]}.")
+
+
+def _table(
+    analysis: Analysis, title: str, views: list[Layer], rows: list[Intervention], notes: list[Note]
+) -> AblationTable:
+    unedited = Intervention(name="baseline", kind="baseline", scores=baseline(analysis))
+    inherited = dict.fromkeys(note for view in views for note in view.notes)
+    return AblationTable(title=title, notes=(*notes, *position_notes(views[0]), *inherited), rows=(unedited, *rows))
+
+
+def _whole_table(
+    analysis: Analysis, *, layer: int | None, mode: Mode, seed: int, irreps: Scope | None, clusters: bool
+) -> AblationTable:
+    layers = range(analysis.model.n_layers) if layer is None else [layer]
+    views = [analysis.layer(each) for each in layers]
+    fits = [sinusoids(analysis, layer=view.index, irreps=irreps) for view in views]
+    rows = _substitution_rows(analysis.model, fits)
+    for view, layer_fits in zip(views, fits, strict=True):
+        removals = _every_removal(view) if clusters else []
+        if len(views) > 1:
+            rows += _layer_rows(view, layer_fits, removals, mode, seed)
+        else:
+            rows += _removal_rows(view, removals, mode, seed)
+    notes = _fit_notes(fits)
+    if clusters:
+        notes.append(_removal_note(mode, seed))
+    return _table(analysis, f"Ablation: {analysis.task}", views, rows, notes)
 
 
 def _columns(analysis: Analysis, layer: int) -> Columns:
     scores = ablation(analysis, clusters=False).scores
-    return Columns(
-        run={"fits_accuracy": scores["fits"]["accuracy"], "control_accuracy": scores["wrong frequencies"]["accuracy"]}
-    )
+    return Columns(run={"fits_accuracy": scores[FITS]["accuracy"], "control_accuracy": scores[CONTROL]["accuracy"]})
 
 
 @register(per_layer=False, plots=[Plot(draw="mechdihedral.viz:ablation")], columns=_columns)
 def ablation(
     source: Source,
     *,
+    remove: Neurons | None = None,
+    keep: Neurons | None = None,
+    substitute: Neurons | None = None,
     layer: int | None = None,
     mode: Mode = "zero",
-    irreps: str | None = None,
+    seed: int = 0,
+    irreps: Scope | None = None,
     clusters: bool = True,
     **options: Unpack[Options],
 ) -> AblationTable:
-    """The ablation table, for one layer or by default all. `clusters=False` leaves only the substitutions."""
-    require_choice("mode", mode, ("zero", "mean"))
+    """The model's scores with neurons replaced by their fits, removed, or kept alone.
+
+    By default every neuron is substituted, and then each cluster in turn is removed and kept alone. With `remove`,
+    `keep` or `substitute`, the table holds the baseline and those interventions only, each made by itself.
+
+    Args:
+        source: A cache of the whole table, a model, or an `Analysis`.
+        remove: Neurons to remove together: indices, a mask, clusters or their names.
+        keep: Neurons to keep, while the rest of their layer is removed.
+        substitute: Neurons to replace with their fits, while the rest stay as they are.
+        layer: By default every layer. For chosen neurons, that of the cluster given, or else 0.
+        mode: What a removed neuron is set to; see `hooks.ablate`.
+        seed: Decides the other inputs of mode="resample".
+        irreps: What the fits use; see `probes.sinusoids`.
+        clusters: Whether the default table has rows for the clusters.
+        **options: See `Options`.
+
+    Returns:
+        A row for each intervention, which `viz.ablation` draws.
+
+    Raises:
+        Stale: If a cache or a cluster is not of the model as it is now.
+        InputError: If the neurons do not fit the layer.
+
+    Example:
+        >>> import mechdihedral as md
+        >>> table = md.probes.ablation(md.train("D10", progress=False), remove=[3, 4])
+        >>> list(table.scores)
+        ['baseline', 'without neurons 3, 4']
+    """
+    require_choice("mode", mode, get_args(Mode))
     analysis = Analysis.of(source, **options)
     analysis.reader.require_model("ablation")
-    model = analysis.model
-    views = [analysis.layer(each) for each in (range(model.n_layers) if layer is None else [layer])]
-    fits = [sinusoids(analysis, layer=view.index, irreps=irreps) for view in views]
-    scores = {"baseline": baseline(analysis), "fits": _under(hooks.substitute(model, fits))}
-    scores["wrong frequencies"] = _under(hooks.substitute(model, [each.mistuned() for each in fits]))
-    for view, layer_fits in zip(views, fits, strict=True):
-        found = {"fits": _under(hooks.substitute(model, layer_fits))} if len(views) > 1 else {}
-        if clusters and view.members and names.post(view.index) in model.hook_dict:
-            linear = view.writes_logits and view.readout and not view.readout.scale
-            found |= (_by_linearity if linear else _by_hooks)(view, mode)
-        scores |= {f"layer {view.index}: " * (len(views) > 1) + name: each for name, each in found.items()}
-    notes = [
-        f"Layer {each.layer}: every neuron is fitted by {SCOPES[each.irreps]}, to order {each.order}." for each in fits
-    ]
-    if clusters:
-        notes.append(f"Removed neurons are set to {'zero' if mode == 'zero' else 'their mean'}.")
-    if model.earlier_positions_matter:
-        where = "the last position" if views[0].position == -1 else f"position {views[0].position}"
-        notes.append(f"Only {where} is edited; the neurons at the other positions are left as they are.")
-    inherited = dict.fromkeys(note for view in views for note in view.notes)
-    return AblationTable(title=f"Ablation: {analysis.task}", notes=(*map(Note, notes), *inherited), scores=scores)
+    if remove is None and keep is None and substitute is None:
+        return _whole_table(analysis, layer=layer, mode=mode, seed=seed, irreps=irreps, clusters=clusters)
+
+    given = [neurons for neurons in (remove, keep, substitute) if neurons is not None]
+    view = analysis.layer(max(map(layer_of, given)) if layer is None else layer)
+    rows: list[Intervention] = []
+    notes = []
+    if substitute is not None:
+        fits = [sinusoids(analysis, layer=view.index, irreps=irreps)]
+        rows += _substitution_rows(analysis.model, fits, choose(view, substitute))
+        notes += _fit_notes(fits)
+    removals: list[Removal] = []
+    if remove is not None:
+        removals.append(("without", choose(view, remove)))
+    if keep is not None:
+        removals.append(("only", choose(view, keep)))
+    if removals:
+        rows += _removal_rows(view, removals, mode, seed)
+        notes.append(_removal_note(mode, seed))
+    return _table(analysis, view.title("Ablation"), [view], rows, notes)

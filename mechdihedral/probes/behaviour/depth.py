@@ -1,50 +1,97 @@
 """Whether a cluster is organised by the inputs or by the answer, layer by layer (section 5, Figure 19)."""
 
 from dataclasses import dataclass
-from typing import Any, Unpack
+from typing import Literal, Unpack
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 
 from mechdihedral.notes import Note
-from mechdihedral.probes.core.analysis import Analysis, Options, Source
-from mechdihedral.probes.core.moments import Moments
+from mechdihedral.probes.core.analysis import Analysis, Layer, Options, Source
 from mechdihedral.probes.registry import register
 from mechdihedral.results import Table
 
+Stage = Literal["preactivations", "logits"]
 
-@dataclass(frozen=True)
+LEGEND = Note("inputs, answer: the share of variance explained by each factor alone, and by the product.")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Organisation:
+    """What explains one cluster's variance, at one stage.
+
+    Attributes:
+        layer: Counted from 0.
+        stage: The cluster's "preactivations", or its contribution to the "logits".
+        irrep: The cluster's name.
+        neurons: Its size.
+        inputs: The share that is a function of one factor plus a function of another.
+        answer: The share that is a function of the product.
+        organised_by: Whichever of those is larger.
+    """
+
     layer: int
-    stage: str
+    stage: Stage
     irrep: str
     neurons: int
-    inputs: float  # the share of the variance that is a function of one factor plus a function of another
-    answer: float  # the share that is a function of the product
-    organised_by: str
+    inputs: float
+    answer: float
+    organised_by: Literal["inputs", "answer"]
 
 
-def _shares(moments: Moments, neurons: Int[np.ndarray, " member"], weights: Float[np.ndarray, "member _"]) -> Any:
+def _variance(means: Float[np.ndarray, "... element target"]) -> float:
+    """The variance over the elements of some centred means, summed over every other axis."""
+    return float(np.square(means).sum() / means.shape[-2])
+
+
+def _organisation(view: Layer, stage: Stage, name: str) -> Organisation:
+    neurons = view.members[name]
+    if stage == "logits":
+        moments = view.post
+        weights = view.outgoing[neurons]
+    else:
+        moments = view.pre
+        weights = np.eye(len(neurons))
     total = moments.output_variance(neurons, weights) or 1.0
-    parts = (moments.parts[..., neurons], moments.answer_part[:, neurons])
-    return [float(np.square(part @ weights).sum() / part.shape[-2] / total) for part in parts]
+    inputs = _variance(moments.parts[..., neurons] @ weights) / total
+    answer = _variance(moments.answer_part[:, neurons] @ weights) / total
+    return Organisation(
+        layer=view.index,
+        stage=stage,
+        irrep=name,
+        neurons=len(neurons),
+        inputs=inputs,
+        answer=answer,
+        organised_by="inputs" if inputs > answer else "answer",
+    )
 
 
 @register(per_layer=False)
 def depth(source: Source, **options: Unpack[Options]) -> Table[Organisation]:
-    """For each cluster's preactivations, and the last layer's logit contributions: what explains their variance."""
+    """Whether each cluster follows the inputs or the answer, in every layer and in the logits.
+
+    Args:
+        source: A cache of the whole table, a model, or an `Analysis`.
+        **options: See `Options`.
+
+    Returns:
+        A row for each cluster's preactivations and, in a layer that writes to the logits, for its part of them.
+
+    Raises:
+        InputError: If the source cannot be read, or has no neurons.
+
+    Example:
+        >>> import mechdihedral as md
+        >>> rows = md.probes.depth(md.train("D10", progress=False)).rows
+        >>> {row.organised_by for row in rows if row.stage == "preactivations"}
+        {'inputs'}
+    """
     analysis = Analysis.of(source, **options)
-    views, rows = [analysis.layer(layer) for layer in range(analysis.model.n_layers)], []
+    views = [analysis.layer(layer) for layer in range(analysis.model.n_layers)]
+    rows = []
     for view in views:
-        for stage in ("preactivations", "logits")[: 1 + view.writes_logits]:
-            for name, neurons in view.members.items():
-                logits = stage == "logits"
-                weights = view.outgoing[neurons] if logits else np.eye(len(neurons))
-                inputs, answer = _shares(view.post if logits else view.pre, neurons, weights)
-                verdict = "inputs" if inputs > answer else "answer"
-                rows.append(Organisation(view.index, stage, name, len(neurons), inputs, answer, verdict))
-    notes: tuple[Note, ...] = (
-        Note("inputs, answer: the share of variance explained by each factor alone, and by the product."),
-    )
-    notes += tuple(dict.fromkeys(note for view in views for note in view.notes))
-    return Table(title=f"Organisation by depth: {analysis.task}", notes=notes, rows=tuple(rows))
+        rows += [_organisation(view, "preactivations", name) for name in view.members]
+        if view.writes_logits:
+            rows += [_organisation(view, "logits", name) for name in view.members]
+    inherited = dict.fromkeys(note for view in views for note in view.notes)
+    return Table(title=f"Organisation by depth: {analysis.task}", notes=(LEGEND, *inherited), rows=tuple(rows))

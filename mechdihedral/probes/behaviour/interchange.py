@@ -1,0 +1,176 @@
+"""Whether giving one cluster another input's activations changes the logits as Algorithm 1 predicts."""
+
+from dataclasses import dataclass
+from typing import Unpack
+
+import numpy as np
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from mechdihedral.hooks.interventions import resampled_rows
+from mechdihedral.notes import Note
+from mechdihedral.probes import needs
+from mechdihedral.probes.behaviour.choice import editable, position_notes
+from mechdihedral.probes.behaviour.redirection import (
+    coverage,
+    patched_logits,
+    share_answering,
+    tested_rows,
+    unedited_logits,
+)
+from mechdihedral.probes.behaviour.terms import ClusterTerms, cluster_terms, gaps
+from mechdihedral.probes.core.analysis import Analysis, Layer, Options, Source
+from mechdihedral.probes.registry import register
+from mechdihedral.results import ByCluster, Row, plain
+
+CLEAR_LEAD = 1.0  # in logits: the predicted answer is then e times as likely as any other
+
+LEGEND = (
+    Note("r2: the share of the logits' change that is predicted; null: when it is predicted from the wrong source."),
+    Note("moved: the inputs whose predicted answer clearly changes; hit_rate: how often the model then gives it."),
+)
+
+Logits = Float[np.ndarray, "row answer"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ClusterInterchange:
+    """What happens when one cluster has its activations from a source input.
+
+    Attributes:
+        r2: The share of the real change in the centred logits that the hinge and character terms predict.
+        null: The same when the prediction is made for an unrelated source. It is about 0.
+        r2_with_answer: `r2` when the answer term moves too.
+        moved: The inputs on which the predicted change gives another answer, by a clear lead.
+        hit_rate: How often the model gives that answer on them. None if there are none.
+        hit_null: The same for the predictions made for unrelated sources.
+    """
+
+    r2: float
+    null: float
+    r2_with_answer: float
+    moved: int
+    hit_rate: float | None
+    hit_null: float | None
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Interchange(ByCluster[ClusterInterchange]):
+    """Each cluster's interchange, by irrep name.
+
+    Attributes:
+        pairs: How many pairs of an input and a source were tried.
+    """
+
+    pairs: int
+
+    def records(self) -> list[Row]:
+        """A row for each cluster."""
+        return [{"irrep": name, **plain(cluster)} for name, cluster in self.items()]
+
+    def details(self) -> Row:
+        """The number of pairs."""
+        return {"pairs": self.pairs}
+
+
+class _Inputs:
+    """Some rows of the table, as the terms see them."""
+
+    def __init__(self, view: Layer, rows: Int[Tensor, " row"]) -> None:
+        self.tokens = view.task.tokens[rows]
+        pairs = self.tokens.numpy()
+        self.gaps = gaps(view.group, pairs)
+        self.answers = view.group.table[pairs[:, 0], pairs[:, 1]]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _Trial:
+    """What every cluster's interchange shares: the inputs, their sources, the control's, and the unedited logits."""
+
+    inputs: _Inputs
+    sources: _Inputs
+    unrelated: _Inputs
+    logits: Logits
+
+
+def _r2(real: Logits, predicted: Logits) -> float:
+    """A cluster that changes nothing has nothing explained."""
+    total = np.square(real).sum()
+    return float(1 - np.square(real - predicted).sum() / total) if total else 0.0
+
+
+def _hits(before: Logits, predicted_change: Logits, after: Logits) -> tuple[int, float | None]:
+    """The number of inputs whose predicted answer clearly changes, and how often the model gives that answer."""
+    best = torch.from_numpy(before + predicted_change).topk(2)
+    answers = best.indices[:, 0].numpy()
+    leads = (best.values[:, 0] - best.values[:, 1]).numpy()
+    moved = (answers != before.argmax(axis=1)) & (leads >= CLEAR_LEAD)
+    if not moved.any():
+        return 0, None
+    return int(moved.sum()), share_answering(torch.from_numpy(after[moved]), torch.from_numpy(answers[moved]))
+
+
+def _interchange(view: Layer, fit: ClusterTerms, trial: _Trial) -> ClusterInterchange:
+    neurons = view.members[fit.irrep.name]
+    after = patched_logits(view, neurons, trial.inputs.tokens, trial.sources.tokens).numpy()
+    change = after - trial.logits
+    change -= change.mean(axis=1, keepdims=True)
+
+    own_term = fit.kernel[trial.inputs.gaps]
+    predicted = fit.kernel[trial.sources.gaps] - own_term
+    control = fit.kernel[trial.unrelated.gaps] - own_term
+    answer_change = fit.answer_logits(trial.sources.answers) - fit.answer_logits(trial.inputs.answers)
+    moved, hit_rate = _hits(trial.logits, predicted, after)
+    _, hit_null = _hits(trial.logits, control, after)
+    return ClusterInterchange(
+        r2=_r2(change, predicted),
+        null=_r2(change, control),
+        r2_with_answer=_r2(change, predicted + answer_change),
+        moved=moved,
+        hit_rate=hit_rate,
+        hit_null=hit_null,
+    )
+
+
+@register(needs=[editable, needs.pairs])
+def interchange(source: Source, *, layer: int = 0, seed: int = 0, **options: Unpack[Options]) -> Interchange:
+    """Give each cluster its activations from other inputs, and test the change that Algorithm 1 predicts.
+
+    The prediction is that the cluster's term moves from the input's g to the source's, and that nothing else
+    changes. The model is really run under `hooks.patch`, and nothing is fitted to the change.
+
+    Args:
+        source: A cache of the whole table, a model, or an `Analysis`.
+        layer: The layer whose clusters are tried, one at a time.
+        seed: Decides each input's source, as in resample ablation.
+        **options: See `Options`.
+
+    Returns:
+        A mapping from irrep name to `ClusterInterchange`.
+
+    Raises:
+        Stale: If a cache is not of the model as it is now.
+        InputError: If the layer's activations cannot be edited, or the model multiplies more than two elements.
+
+    Example:
+        >>> import mechdihedral as md
+        >>> found = md.probes.interchange(md.train("D10", progress=False))
+        >>> all(cluster.r2 > 0.8 and cluster.null < 0.2 for cluster in found.values())
+        True
+    """
+    analysis = Analysis.of(source, **options)
+    analysis.reader.require_model("interchange")
+    task = analysis.task
+    view = analysis.layer(layer)
+    rows = tested_rows(task)
+    others = resampled_rows(task, seed)
+    trial = _Trial(
+        inputs=_Inputs(view, rows),
+        sources=_Inputs(view, others[rows]),
+        unrelated=_Inputs(view, others[others[rows]]),
+        logits=unedited_logits(view, rows).numpy(),
+    )
+    by_name = {name: _interchange(view, fit, trial) for name, fit in cluster_terms(analysis, view).items()}
+    legend = (*LEGEND, coverage(task), *position_notes(view)) if by_name else ()
+    return Interchange(title=view.title("Interchange"), notes=(*legend, *view.notes), by_name=by_name, pairs=len(rows))

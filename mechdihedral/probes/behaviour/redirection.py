@@ -1,0 +1,129 @@
+"""Whether the model's answer follows neurons that are shown other inputs. Steering and patching both ask."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor
+
+from mechdihedral.hooks import Neurons, names
+from mechdihedral.hooks.patching import patch
+from mechdihedral.notes import Note, percent
+from mechdihedral.probes.behaviour.choice import Choice, choose, each_cluster, position_notes
+from mechdihedral.probes.core.analysis import Layer
+from mechdihedral.results import ByCluster, Row, plain
+from mechdihedral.tasks import Task
+from mechdihedral.tasks.scoring import row_scores
+
+MOST_INPUTS = 4096  # the whole table up to 64 elements; beyond, a share's standard error stays under 0.01
+EVERY_CLUSTER = "every cluster"
+LEGEND = Note(
+    "follows: the model answers the product of what they see; null: it does so without the edit; "
+    "stays: it answers the real product."
+)
+
+
+def tested_rows(task: Task) -> Int[Tensor, " row"]:
+    """The rows on which a probe tries each cluster in turn: all, or a fixed sample."""
+    return torch.from_numpy(task.sample(MOST_INPUTS))
+
+
+def coverage(task: Task) -> Note:
+    """Says what `tested_rows` are."""
+    if task.size <= MOST_INPUTS:
+        return Note(f"Measured on all {task.size} inputs.")
+    return Note(f"Measured on a fixed sample of {MOST_INPUTS} of the {task.size} inputs.")
+
+
+def patched_logits(
+    view: Layer, neurons: Int[np.ndarray, " _"], inputs: Int[Tensor, "row factor"], sources: Int[Tensor, "row factor"]
+) -> Float[Tensor, "row answer"]:
+    """The model's logits on some inputs, when some neurons have their activations from the sources."""
+    model = view.reader.model
+    with patch(model, neurons, sources, layer=view.index, position=view.position), torch.no_grad():
+        return model.answer(inputs)[:, -1].float().cpu()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    """What the model answers when some neurons are shown other inputs. Each is a share of the inputs.
+
+    Attributes:
+        neurons: How many are shown them.
+        follows: The answer is the product of what they were shown.
+        null: The same without the intervention.
+        stays: The answer is the product of the real input.
+    """
+
+    neurons: int
+    follows: float
+    null: float
+    stays: float
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Redirection(ByCluster[Outcome]):
+    """Maps each cluster's name and "every cluster", or else the chosen neurons' label, to an `Outcome`."""
+
+    def records(self) -> list[Row]:
+        """A row for each set of neurons."""
+        return [{"edited": label, **plain(outcome)} for label, outcome in self.items()]
+
+    def shown(self) -> list[Row]:
+        """Shares as percentages."""
+        shares = ("follows", "null", "stays")
+        return [row | {name: percent(row[name]) for name in shares} for row in self.records()]
+
+
+def _choices(view: Layer, neurons: Neurons | None) -> list[Choice]:
+    if neurons is not None:
+        return [choose(view, neurons)]
+    if not view.members:
+        return []
+    together = np.concatenate(list(view.members.values()))
+    return [*each_cluster(view), Choice(label=EVERY_CLUSTER, cluster=None, neurons=together)]
+
+
+def share_answering(logits: Float[Tensor, "row answer"], answers: Int[Tensor, " row"]) -> float:
+    """The share of rows on which the logits give these answers. A tie does not count."""
+    right = row_scores(logits, answers)[0]
+    return float(right.double().mean())
+
+
+def redirect(
+    view: Layer, neurons: Neurons | None, sources: Int[Tensor, "row factor"], *, title: str, seen: str
+) -> Redirection:
+    """Show some neurons other inputs, and count the model's answers.
+
+    Args:
+        view: Their layer.
+        neurons: Edited together. With None, each cluster in turn and then all of them.
+        sources: What they are shown, for each of `tested_rows`.
+        title: The result's.
+        seen: What they are shown, in words.
+
+    Returns:
+        An outcome for each set of neurons.
+    """
+    task = view.task
+    rows = tested_rows(task)
+    asked_for = task.labels[task.rows(sources)]
+    null = share_answering(unedited_logits(view, rows), asked_for)
+    outcomes = {}
+    for choice in _choices(view, neurons):
+        logits = patched_logits(view, choice.neurons, task.tokens[rows], sources)
+        outcomes[choice.label] = Outcome(
+            neurons=len(choice.neurons),
+            follows=share_answering(logits, asked_for),
+            null=null,
+            stays=share_answering(logits, task.labels[rows]),
+        )
+    notes = (Note(f"The edited neurons see {seen}."), LEGEND, coverage(task), *position_notes(view), *view.notes)
+    return Redirection(title=view.title(title), notes=notes, by_name=outcomes)
+
+
+def unedited_logits(view: Layer, rows: Int[Tensor, " row"]) -> Float[Tensor, "row answer"]:
+    """The logits of some rows of the table, as the model was analysed."""
+    (logits,) = view.reader.read([names.LOGITS], rows)
+    return logits.cpu()

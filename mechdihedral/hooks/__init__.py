@@ -4,11 +4,13 @@ from typing import TYPE_CHECKING
 
 from mechdihedral.hooks import names
 from mechdihedral.hooks.interventions import ablate, keep_only, substitute
+from mechdihedral.hooks.patching import patch
 from mechdihedral.hooks.projection import project
 from mechdihedral.hooks.reading import Reader
 from mechdihedral.hooks.readout import Readout
 from mechdihedral.hooks.selection import Neurons
 from mechdihedral.hooks.state import State
+from mechdihedral.hooks.steering import steer
 from mechdihedral.hooks.task_model import TaskModel
 from mechdihedral.lazy import on_first_use
 
@@ -24,7 +26,9 @@ __all__ = [
     "attach",
     "keep_only",
     "names",
+    "patch",
     "project",
+    "steer",
     "substitute",
 ]
 

@@ -5,7 +5,11 @@ from mechdihedral.probes.behaviour.ablation import AblationTable, ablation
 from mechdihedral.probes.behaviour.algorithm import Algorithm, algorithm
 from mechdihedral.probes.behaviour.decompose import Decomposition, decompose
 from mechdihedral.probes.behaviour.depth import depth
+from mechdihedral.probes.behaviour.interchange import Interchange, interchange
+from mechdihedral.probes.behaviour.patching import patching
 from mechdihedral.probes.behaviour.performance import Performance, performance
+from mechdihedral.probes.behaviour.redirection import Redirection
+from mechdihedral.probes.behaviour.steering import steering
 from mechdihedral.probes.behaviour.trajectory import Trajectory, trajectory
 from mechdihedral.probes.core.analysis import Analysis, Options, Source
 from mechdihedral.probes.graphs.cayley import CayleyGraph, CayleyGraphs, GeometryTable, cayley, geometry
@@ -48,6 +52,7 @@ __all__ = [
     "GeometryTable",
     "Head",
     "Heads",
+    "Interchange",
     "IrrepShare",
     "Neuron",
     "Options",
@@ -55,6 +60,7 @@ __all__ = [
     "Phases",
     "Plot",
     "Probe",
+    "Redirection",
     "STATUSES",
     "Sinusoids",
     "Source",
@@ -78,10 +84,12 @@ __all__ = [
     "geometry",
     "gft",
     "heads",
+    "interchange",
     "logit_pca",
     "needs",
     "neuron",
     "neurons",
+    "patching",
     "pca",
     "performance",
     "phases",
@@ -90,6 +98,7 @@ __all__ = [
     "registered",
     "sinusoids",
     "spectrum",
+    "steering",
     "subgroups",
     "summary",
     "survey",

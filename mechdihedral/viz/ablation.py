@@ -6,7 +6,7 @@ from mechdihedral.notes import percent
 from mechdihedral.probes import AblationTable
 from mechdihedral.viz.canvas import BLUE, GREEN, GREY, ORANGE, VERMILLION, Figure, canvas
 
-COLOURS = {"baseline": GREY, "fits": GREEN, "wrong": VERMILLION, "without": BLUE, "only": ORANGE}
+COLOURS = {"baseline": GREY, "fits": GREEN, "control": VERMILLION, "without": BLUE, "only": ORANGE}
 LABELS = {"accuracy": "accuracy", "loss": "mean loss", "margin": "mean margin"}
 HEADING_INCHES = 1.3
 BAR_INCHES = 0.24
@@ -22,7 +22,7 @@ def ablation(table: AblationTable) -> Figure:
         Panels of the accuracy, the loss and the margin, with a bar for each intervention.
     """
     frame = table.to_frame()
-    colours = [next(colour for kind, colour in COLOURS.items() if kind in name) for name in frame["intervention"]]
+    colours = [COLOURS[row.kind] for row in table.rows]
     size = (9, HEADING_INCHES + BAR_INCHES * len(frame))
     drawn, axes = canvas(f"{table.title}, over the whole table", table.notes, size, 1, 3, sharey=True)
     for panel, (measure, label) in zip(axes, LABELS.items(), strict=True):

@@ -34,11 +34,11 @@ def _pack_row(values: Float[np.ndarray, "input answer"], step: float) -> tuple[d
     axes = np.empty((values.shape[1], 0), dtype=np.float32)
     if len(values) > 1:
         axes = np.linalg.eigh(centred.T @ centred).eigenvectors
-    counts = np.rint(centred @ axes / step)
+    counts = np.rint(centred @ axes / step).astype(np.int32)
     needed = counts.any(axis=0)
     counts = counts[:, needed]
     axes = axes[:, needed].T * step
-    error = float(np.abs(counts @ axes - centred).max())
+    error = float(np.abs(counts.astype(np.float32) @ axes - centred).max())
     data = {"mean": mean.tolist(), "axes": packed(axes.astype("<f4").tobytes()), "counts": _pack_integers(counts.T)}
     return data, error
 

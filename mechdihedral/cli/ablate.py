@@ -1,26 +1,171 @@
 """`mechdihedral ablate`."""
 
-from typing import Annotated, Literal, cast
+import json
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar, get_args
 
-from typer import Option
+from typer import Argument, Exit, Option
+from typer.models import OptionInfo
 
 import mechdihedral as md
-from mechdihedral.cli.opening import File, Opening, with_opening
-from mechdihedral.cli.options import Json, show
-from mechdihedral.errors import require_choice
+from mechdihedral.cli.opening import Opening, with_opening
+from mechdihedral.cli.options import Json, as_value, show
+from mechdihedral.errors import InputError, require_choice
+
+if TYPE_CHECKING:
+    from mechdihedral.results import Result
+
+# As in `probes.ablation`, which --help must not import.
+Mode = Literal["zero", "mean", "resample"]
+Scope = Literal["own", "learned", "all"]
+
+ALL = "all"
+RANGE = re.compile(r"(\d{1,6})(?:-(\d{1,6}))?")  # no layer has a million neurons
+
+Results = dict[str, "Result"]
+Named = list[int | str]  # neurons' indices and clusters' names
+Choice = TypeVar("Choice", bound=str)
+
+
+def _neurons_option(help: str) -> OptionInfo:
+    return Option(metavar="NEURONS", help=help)
+
+
+def _one_of(what: str, text: str, choices: tuple[Choice, ...]) -> Choice:
+    require_choice(what, text, choices)
+    return next(choice for choice in choices if choice == text)
+
+
+def _read_neurons(texts: list[str] | None) -> Named | None:
+    """The names and indices in an option such as "2D_3,10-19", which may be repeated."""
+    if not texts:
+        return None
+    named: Named = []
+    for word in re.findall(r"[^,\s]+", ",".join(texts)):
+        indices = RANGE.fullmatch(word)
+        if indices is None:
+            named.append(word)
+            continue
+        first = int(indices[1])
+        last = int(indices[2] or first)
+        if last < first:
+            raise InputError(f"Cannot read the neurons {word!r}; put the lower index first.")
+        named += range(first, last + 1)
+    if not named:
+        raise InputError("No neurons were named; give clusters such as 2D_3, indices such as 7 or 10-19, or all.")
+    return list(dict.fromkeys(named))
+
+
+def _expand(named: Named | None, clusters: Callable[[], list[str]]) -> Named | None:
+    """With the word "all" replaced by the clusters' names."""
+    if named is None or ALL not in named:
+        return named
+    return [*clusters(), *(each for each in named if each != ALL)]
 
 
 @with_opening
 def ablate(
-    file: File,
-    layer: Annotated[int | None, Option(help="Counted from 0. Default: every layer.")] = None,
-    mode: Annotated[str, Option(help="What a removed neuron is set to: zero or mean.")] = "zero",
+    files: Annotated[
+        list[Path], Argument(metavar="FILE...", help="One or more checkpoints: this project's, or someone else's.")
+    ],
+    remove: Annotated[list[str] | None, _neurons_option("Remove these together.")] = None,
+    keep: Annotated[list[str] | None, _neurons_option("Keep only these, and remove the rest of the layer.")] = None,
+    substitute: Annotated[list[str] | None, _neurons_option("Replace only these with their fits.")] = None,
+    mode: Annotated[str, Option(help="What a removed neuron is set to: zero, mean or resample.")] = "zero",
     irreps: Annotated[str | None, Option(help="What the fits use: own, learned or all.")] = None,
+    patch: Annotated[list[str] | None, _neurons_option("Give these their activations from another input.")] = None,
+    source: Annotated[
+        tuple[str, str] | None, Option(metavar="A B", help="That input. Default: a random one for each input.")
+    ] = None,
+    steer: Annotated[list[str] | None, _neurons_option("Let these see g·a and b·h in place of a and b.")] = None,
+    a: Annotated[str | None, Option("--a", metavar="G", help="That g. Default: a random one for each input.")] = None,
+    b: Annotated[str | None, Option("--b", metavar="H", help="That h. Given alone, it leaves a as it is.")] = None,
+    interchange: Annotated[
+        bool, Option("--interchange", help="Patch each cluster, and test the change that Algorithm 1 predicts.")
+    ] = False,
+    layer: Annotated[
+        int | None, Option(help="Counted from 0. Default: every layer in the whole table, and otherwise 0.")
+    ] = None,
+    seed: Annotated[int, Option(min=0, help="Decides the random inputs and elements.")] = 0,
     as_json: Json = False,
     *,
     opening: Opening,
 ) -> None:
-    """Replace neurons with their sinusoid fits, and remove or keep each cluster."""
-    require_choice("mode", mode, ("zero", "mean"))
-    table = md.probes.ablation(opening.open(file), layer=layer, mode=cast(Literal["zero", "mean"], mode), irreps=irreps)
-    show({"ablation": table}, as_json)
+    """Replace neurons with their fits, remove them, patch them or steer them.
+
+    By default it substitutes every neuron, and then removes and keeps each cluster in turn. NEURONS are clusters
+    and indices, such as 2D_3,2D_6 or 7,10-19, or "all" for every cluster.
+    """
+    removal = _one_of("mode", mode, get_args(Mode))
+    scope = None if irreps is None else _one_of("irreps", irreps, get_args(Scope))
+    removed, kept, substituted, patched, steered = map(_read_neurons, (remove, keep, substitute, patch, steer))
+    if source is not None and not patched:
+        raise InputError("--source goes with --patch; say which neurons get that input's activations.")
+    if (a is not None or b is not None) and not steered:
+        raise InputError("--a and --b go with --steer; say which neurons are steered.")
+    wants_table = bool(removed or kept or substituted) or not (patched or steered or interchange)
+
+    def examine(file: Path) -> Results:
+        stored = opening.read(file)
+        # A wrong element is refused before TransformerLens loads.
+        source_tokens = None if source is None else stored.task.encode(*source)
+        g = None if a is None else stored.task.group.element(a)
+        h = None if b is None else stored.task.group.element(b)
+        analysis = opening.analyse(stored)
+
+        def clusters() -> list[str]:
+            return list(analysis.layer(layer or 0).members)
+
+        def together(named: Named) -> Named | None:
+            """With "all" alone, the probe tries each cluster as well as all of them."""
+            return None if named == [ALL] else _expand(named, clusters)
+
+        results: Results = {}
+        if wants_table:
+            results["ablation"] = md.probes.ablation(
+                analysis,
+                remove=_expand(removed, clusters),
+                keep=_expand(kept, clusters),
+                substitute=_expand(substituted, clusters),
+                layer=layer,
+                mode=removal,
+                seed=seed,
+                irreps=scope,
+            )
+        if patched:
+            results["patching"] = md.probes.patching(analysis, together(patched), source_tokens, layer=layer, seed=seed)
+        if steered:
+            results["steering"] = md.probes.steering(analysis, together(steered), a=g, b=h, layer=layer, seed=seed)
+        if interchange:
+            results["interchange"] = md.probes.interchange(analysis, layer=layer or 0, seed=seed)
+        return results
+
+    if len(files) == 1:
+        show(examine(files[0]), as_json)
+    else:
+        _show_each(files, examine, as_json)
+
+
+def _show_each(files: list[Path], examine: Callable[[Path], Results], as_json: bool) -> None:
+    """Print each file's results under its name. One that fails is reported, and the others are still examined."""
+    by_file: dict[str, object] = {}
+    failed = False
+    for file in dict.fromkeys(files):
+        try:
+            results = examine(file)
+        except (InputError, OSError) as error:
+            print(f"Error: {file}: {error}", file=sys.stderr)
+            by_file[str(file)] = {"error": str(error)}
+            failed = True
+            continue
+        if as_json:
+            by_file[str(file)] = as_value(results)
+        else:
+            print(f"== {file} ==", *results.values(), sep="\n\n", end="\n\n", flush=True)
+    if as_json:
+        print(json.dumps(by_file, allow_nan=False))
+    if failed:
+        raise Exit(1)

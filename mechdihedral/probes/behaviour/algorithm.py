@@ -13,7 +13,7 @@ from mechdihedral.probes import needs
 from mechdihedral.probes.behaviour.logit_means import LogitMeans, logit_means
 from mechdihedral.probes.behaviour.terms import ClusterTerms, Kernel, cluster_terms, gaps
 from mechdihedral.probes.core.analysis import Analysis, Options, Source
-from mechdihedral.probes.registry import Columns, register
+from mechdihedral.probes.registry import Columns, Plot, register
 from mechdihedral.results import Row, Table
 
 TIED = 1e-5  # of the largest predicted logit; a smaller difference is float32's
@@ -222,7 +222,12 @@ def _columns(analysis: Analysis, layer: int) -> Columns:
     return Columns(run={f"algorithm_{name}": value for name, value in algorithm(analysis).totals().items()})
 
 
-@register(needs=[needs.neurons, needs.pairs], per_layer=False, columns=_columns)
+@register(
+    needs=[needs.neurons, needs.pairs],
+    per_layer=False,
+    plots=[Plot(draw="mechdihedral.viz.algorithm:algorithm")],
+    columns=_columns,
+)
 def algorithm(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> Algorithm:
     """Algorithm 1's predicted logits, tested against the real ones, for any group.
 

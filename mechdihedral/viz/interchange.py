@@ -1,0 +1,35 @@
+"""How much of each cluster's interchange Algorithm 1 predicts."""
+
+import numpy as np
+
+from mechdihedral.probes import Interchange
+from mechdihedral.viz.canvas import BLUE, GREY, ORANGE, Figure, canvas, literal
+
+MARKS = {
+    "r2_with_answer": {"label": "with the answer term", "color": ORANGE, "marker": "D", "markerfacecolor": "none"},
+    "r2": {"label": "predicted", "color": BLUE, "marker": "o"},
+    "null": {"label": "from the wrong source", "color": GREY, "marker": "x"},
+}
+HEADING_INCHES = 1.5
+ROW_INCHES = 0.24
+
+
+def interchange(result: Interchange) -> Figure:
+    """Draw the share of the logits' change that is predicted, beside its null.
+
+    Args:
+        result: From `probes.interchange`.
+
+    Returns:
+        A row of marks for each cluster.
+    """
+    drawn, panel = canvas(result.title, result.notes, (6.5, HEADING_INCHES + ROW_INCHES * len(result)))
+    rows = np.arange(len(result))
+    for score, style in MARKS.items():
+        panel.plot([getattr(cluster, score) for cluster in result.values()], rows, linestyle="none", **style)
+    for bound in (0, 1):
+        panel.axvline(bound, color="black", linewidth=0.6, zorder=0)
+    panel.set_yticks(rows, [literal(name) for name in result])
+    panel.set(ylim=(len(result), -1), xlabel="share of the change in the logits (r2)")
+    drawn.figure.legend(loc="outside lower center", ncols=len(MARKS), frameon=False, fontsize=8)
+    return drawn

@@ -6,10 +6,9 @@ import torch
 
 from mechdihedral import InputError, hooks, models, probes, tasks
 from mechdihedral.errors import Stale
-from mechdihedral.hooks import reading
-from mechdihedral.hooks.projection import project
+from mechdihedral.hooks import project, reading
 from mechdihedral.models import Architecture
-from mechdihedral.probes.spectral.spectrum import spectrum
+from mechdihedral.probes import spectrum
 
 pytestmark = pytest.mark.bridge
 

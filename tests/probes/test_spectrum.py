@@ -8,13 +8,12 @@ import planted
 import pytest
 import torch
 
-from mechdihedral import InputError, groups, hooks, models, probes, tasks
+import mechdihedral as md
+from mechdihedral import InputError, groups, hooks, models, probes, tasks, viz
 from mechdihedral.groups import fourier
-from mechdihedral.hooks import reading
-from mechdihedral.hooks.projection import project
+from mechdihedral.hooks import project, reading
 from mechdihedral.models import Architecture
-from mechdihedral.probes.spectral.heads import heads
-from mechdihedral.probes.spectral.spectrum import spectrum
+from mechdihedral.probes import heads, spectrum
 
 pytestmark = pytest.mark.bridge
 
@@ -260,16 +259,17 @@ def test_the_reference_transformer_has_a_head_for_each_factor_and_each_frequency
 
 def test_figures_draw_the_shares():
     model = planted_heads()
-    drawn = probes.plots()["heads"][1].function(heads(model)).figure
+    drawn = viz.heads(heads(model)).figure
     assert [panel.get_title("left").split(":")[0] for panel in drawn.axes][1:3] == [
         "head 0, output",
         "head 1, attention",
     ]
     tops = [max(bar.get_y() + bar.get_height() for bar in panel.patches) for panel in drawn.axes]
     assert tops == pytest.approx([1, 0, 0, 1], abs=1e-3)
-    draw = probes.plots()["spectrum"][1].function
-    assert len(draw(spectrum(model, "hook_z")).figure.axes) == 6  # the whole, two positions, two heads, and a gap
-    assert draw(spectrum(model)).render("png", dpi=20).startswith(b"\x89PNG")
+    assert (
+        len(viz.spectrum(spectrum(model, "hook_z")).figure.axes) == 6
+    )  # the whole, two positions, two heads, and a gap
+    assert viz.spectrum(spectrum(model)).render("png", dpi=20).startswith(b"\x89PNG")
 
 
 def test_a_model_on_a_gpu_gives_the_same(gpu):
@@ -285,3 +285,17 @@ def test_an_attached_module_is_read_through_its_hooks_and_weights():
     assert spectrum(attached)["blocks.0.mlp.hook_post"].by_factor == pytest.approx(own.by_factor, abs=1e-4)
     with project(attached, "blocks.0.mlp.hook_pre", remove="2D_1"):
         assert list(probes.clusters(attached)) == ["2D_2"]
+
+
+def test_an_attention_only_model_can_be_studied():
+    model = md.train("C7", "transformer", attention_only=True, d_model=32, steps=300, rounds=1, progress=False)
+    overview = spectrum(model)
+    learned = overview["logits"].leading
+    assert model.n_layers == 0 and learned
+    assert overview["hook_embed"].by_factor["both"] < 1e-6 < 0.3 < overview["blocks.0.hook_attn_out"].by_factor["both"]
+    for head in heads(model):  # the product comes from attention that depends on both factors
+        assert min(head.attention.by_factor["a"], head.attention.by_factor["b"]) > 0.1
+    assert probes.performance(model).accuracy > 0.8
+    with project(model, "hook_embed", remove=learned):
+        assert probes.performance(model).accuracy < 0.4
+    assert {"spectrum", "heads"} <= {finding.probe.name for finding in probes.survey(model).findings}

@@ -4,11 +4,11 @@ from dataclasses import dataclass, field
 from typing import Unpack
 
 import numpy as np
-from einops import rearrange, reduce
+from einops import reduce
 from jaxtyping import Bool, Float, Int
 
-from mechdihedral.groups import PolygonGroup
 from mechdihedral.probes import needs
+from mechdihedral.probes.behaviour.votes import rings
 from mechdihedral.probes.core.analysis import Analysis, Options, Source
 from mechdihedral.probes.registry import Columns, register
 from mechdihedral.results import Table
@@ -38,18 +38,6 @@ class ActiveSets:
     matches: Float[np.ndarray, " member"] = field(repr=False)
 
 
-def _rings(group: PolygonGroup, irrep: str) -> Int[np.ndarray, "ring coset element"]:
-    """The elements of each coset, with the cosets in the order in which the rotation generator visits them."""
-    frequency = group.irreps[irrep].frequency
-    if frequency is None:  # a one-dimensional irrep has one ring of two cosets
-        by_coset = np.argsort(group.classes(irrep), kind="stable")
-        return rearrange(by_coset, "(coset element) -> 1 coset element", coset=2)
-    modulus = group.modulus(frequency)
-    cosets = group.half * modulus + group.remap(frequency)
-    by_coset = np.argsort(cosets, kind="stable")
-    return rearrange(by_coset, "(ring coset element) -> ring coset element", ring=group.halves, coset=modulus)
-
-
 def _best_run(gains: Int[np.ndarray, "factor ring coset member"]) -> Int[np.ndarray, "factor ring member"]:
     """The largest sum of consecutive cosets' gains around each ring. The run may be empty."""
     sums = np.insert(gains.cumsum(axis=2), 0, 0, axis=2)
@@ -60,15 +48,15 @@ def _best_run(gains: Int[np.ndarray, "factor ring coset member"]) -> Int[np.ndar
 
 
 def _match(
-    active: Bool[np.ndarray, "factor element member"], rings: Int[np.ndarray, "ring coset _"]
+    active: Bool[np.ndarray, "factor element member"], order: Int[np.ndarray, "ring coset _"]
 ) -> Float[np.ndarray, " member"]:
     """The share of elements on which the active set agrees with the best run of consecutive cosets in each ring."""
     # Empty runs agree on the inactive elements. Taking in an element wins one agreement or loses one.
     agreeing_when_empty = (~active).sum(axis=1)
-    element_gains = np.where(active, 1, -1)[:, rings]
+    element_gains = np.where(active, 1, -1)[:, order]
     coset_gains = reduce(element_gains, "factor ring coset element member -> factor ring coset member", "sum")
     agreeing = agreeing_when_empty + _best_run(coset_gains).sum(axis=1)
-    return agreeing.mean(axis=0) / rings.size
+    return agreeing.mean(axis=0) / order.size
 
 
 def _columns(analysis: Analysis, layer: int) -> Columns:
@@ -95,14 +83,13 @@ def active_sets(source: Source, *, layer: int = 0, **options: Unpack[Options]) -
         InputError: If the group is neither dihedral nor cyclic, or the source has no such layer.
     """
     view = Analysis.of(source, **options).layer(layer)
-    assert isinstance(view.group, PolygonGroup)  # by `needs.polygon`
     random = seeded(0, "active sets")
     rows = []
     for name, neurons in view.members.items():
         active = view.post.parts[:, :, neurons] > 0
-        rings = _rings(view.group, name)
-        matches = _match(active, rings)
-        shuffled = [_match(random.permutation(active, axis=1), rings) for _ in range(SHUFFLES)]
+        order = rings(view.group, name)
+        matches = _match(active, order)
+        shuffled = [_match(random.permutation(active, axis=1), order) for _ in range(SHUFFLES)]
         row = ActiveSets(
             irrep=name,
             neurons=len(neurons),

@@ -72,7 +72,7 @@ class Heads(Result):
         return {"irreps": [{**label, "rows": spectrum.records()} for label, spectrum in self._spectra()]}
 
 
-@register(needs=[needs.attention], plots=[Plot(draw="mechdihedral.viz.heads:heads")])
+@register(needs=[needs.attention], plots=[Plot(draw="mechdihedral.viz:heads")])
 def heads(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> Heads:
     """Which irreps each head carries, and how its attention depends on a and b.
 

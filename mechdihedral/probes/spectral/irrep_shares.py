@@ -135,12 +135,23 @@ class Spectrum(_ByName[IrrepShare]):
 
     def summary(self) -> Row:
         """The whole in one row: the variance, which factors carry it, and the leading irreps."""
-        irreps = list(self.leading[:NAMED_IRREPS])
+        return {
+            "variance": self.variance,
+            **self.by_factor,
+            "irreps": self._in_words(),
+            "share": self.share,
+            "null": self.null,
+        }
+
+    def _in_words(self) -> str:
+        if self.variance == 0:
+            return "constant"
+        if len(self._top) == len(self):  # no share can then beat the null
+            return "every irrep"
+        named = ", ".join(self.leading[:NAMED_IRREPS])
         if len(self.leading) > NAMED_IRREPS:
-            irreps.append(f"and {len(self.leading) - NAMED_IRREPS} more")
-        if not irreps:
-            irreps = ["at chance" if self.variance > 0 else "constant"]
-        return {"variance": self.variance, **self.by_factor, "irreps": irreps, "share": self.share, "null": self.null}
+            return f"{named} and {len(self.leading) - NAMED_IRREPS} more"
+        return named or "at chance"
 
     def records(self) -> list[Row]:
         """A row for each irrep, strongest first."""

@@ -84,7 +84,7 @@ def spectrum(
     return _of_model(Analysis.of(source, **options), name, axis=axis, position=position)
 
 
-@register(name="spectrum", needs=[], per_layer=False, plots=[Plot(draw="mechdihedral.viz.spectrum:spectrum")])
+@register(name="spectrum", needs=[], per_layer=False, plots=[Plot(draw="mechdihedral.viz:spectrum")])
 def _of_model(
     analysis: Analysis, name: str | None = None, *, axis: int | None = None, position: int | None = None
 ) -> Spectrum | Spectrums:

@@ -55,7 +55,7 @@ def test_the_answer_the_votes_and_the_shrinking_candidates_are_marked(visit, par
         page = page.frames[2] if notebook else page
         assert list(drawn(page)) == ["2D_5", "2D_3", "2D_2", "rest", "total"]
         counts = [30, *map(len, parts.candidates.values())]
-        assert counts[0] > counts[1] > counts[2] > counts[3]
+        assert counts[0] > counts[1] > counts[2] == counts[3] == 1
         for (name, members), before, after in zip(parts.votes.items(), counts, counts[1:], strict=False):
             expect(marked(page, name, "u")).to_have_text(names_of(parts, members))
             expect(marked(page, name, "em")).to_have_text(names_of(parts, parts.candidates[name]))

@@ -65,6 +65,12 @@ def test_another_models_fits_clusters_and_embeddings_are_refused(mlp, transforme
         viz.cayley(graph, probes.logit_pca(untrained, force=True)[name])
 
 
+def test_the_same_weights_under_another_activation_are_another_model(mlp):
+    other = models.build(mlp.task, models.Architecture(activation="gelu"), models.weights_of(mlp))
+    with pytest.raises(InputError, match="another model's"), hooks.substitute(other, probes.sinusoids(mlp)):
+        other(mlp.task.tokens)
+
+
 def test_the_same_weights_are_the_same_model(mlp, checkpoint):
     fits = probes.sinusoids(mlp)
     for other in (md.load(checkpoint), twin_of(mlp).double()):

@@ -216,8 +216,6 @@ class Reader:
             self.model.answer(tokens)
         return [seen[name] for name in hooks]
 
-    _run = on_inputs
-
     def chunks(self, hooks: list[str], position: int | None = -1) -> Iterator[tuple[slice, list[Tensor]]]:
         """`read` over the whole table, a few values of the first factor at a time. Yields the rows and the values."""
         block = self.task.size // self.task.order

@@ -66,9 +66,9 @@ class State:
             raise Stale(f"{what} came from another model's weights, or from before the weights changed; {fix}.")
 
 
-def digest(tensors: Iterable[Tensor]) -> str:
-    """A hash of the values as float32, which is the same on any device and after `model.double()`."""
-    total = xxhash.xxh3_64()
+def digest(tensors: Iterable[Tensor], settings: str = "") -> str:
+    """A hash of some settings, and of values as float32: the same on any device and after `model.double()`."""
+    total = xxhash.xxh3_64(settings.encode())
     for tensor in tensors:
         total.update(tensor.detach().cpu().float().contiguous().numpy().data)
     return total.hexdigest()

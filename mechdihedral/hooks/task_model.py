@@ -100,7 +100,8 @@ class TaskModel(Hooked):
         return State(str(self.task), self._digest(), self.active_hooks())
 
     def _digest(self) -> str:
-        return digest([*self.stored().values(), *self.buffers()])
+        settings = getattr(self, "architecture", None)  # the same weights under another activation are another model
+        return digest([*self.stored().values(), *self.buffers()], repr(settings))
 
     def places(self) -> list[tuple[str, nn.Module]]:
         """Every module that can carry a hook. A hook point goes by its hook's name."""

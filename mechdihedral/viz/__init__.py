@@ -2,11 +2,13 @@
 
 from mechdihedral.viz.ablation import ablation
 from mechdihedral.viz.abstract_cayley import abstract_cayley
+from mechdihedral.viz.algorithm import algorithm
 from mechdihedral.viz.attention import attention
 from mechdihedral.viz.canvas import Figure, canvas
 from mechdihedral.viz.cayley import View, cayley
 from mechdihedral.viz.decomposition import LogitsPage, decomposition
 from mechdihedral.viz.heads import heads
+from mechdihedral.viz.interchange import interchange
 from mechdihedral.viz.neuron import neuron
 from mechdihedral.viz.page import Page
 from mechdihedral.viz.phases import phases
@@ -22,11 +24,13 @@ __all__ = [
     "View",
     "ablation",
     "abstract_cayley",
+    "algorithm",
     "attention",
     "canvas",
     "cayley",
     "decomposition",
     "heads",
+    "interchange",
     "neuron",
     "phases",
     "report",

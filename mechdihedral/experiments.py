@@ -1,4 +1,4 @@
-"""Reading the results of a sweep."""
+"""Reading the results of a sweep. These are the same objects as in `mechdihedral.sweeps`."""
 
 from mechdihedral.sweeps import Sweep, open_sweep
 

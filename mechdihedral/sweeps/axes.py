@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Sequence
-from typing import Literal, TypedDict, TypeVar
+from typing import Literal, TypeAlias, TypedDict, TypeVar
 
 import numpy as np
 from torch import Tensor
@@ -19,7 +19,7 @@ from mechdihedral.training.recipes import RecipeName
 AXES = ("length", "arch", "recipe", *OPTIONS)
 
 Value = TypeVar("Value")
-Axis = Value | Sequence[Value | None] | np.ndarray | None  # None keeps the default
+Axis: TypeAlias = Sequence[Value | None] | np.ndarray | Value | None  # None keeps the default
 
 
 class Axes(TypedDict, total=False):

@@ -74,7 +74,7 @@ def complete(
         if jobs:
             with (
                 connect(scheduler, local_workers) as client,
-                closing(run_jobs(client, do_job, map(pack, jobs), patience)) as finished,
+                closing(run_jobs(client, do_job, pack(jobs), patience)) as finished,
             ):
                 _collect(store, finished, jobs, progress)
     finally:

@@ -1,8 +1,9 @@
 """The units of work that go to workers: some seeds of one setting."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import groupby
 
 import torch
 from distributed.protocol import pickle
@@ -41,11 +42,15 @@ class Parcel:
 
     Attributes:
         plugins: Those files' paths.
-        job: The job, pickled as dask pickles anything that it sends.
+        setting: The job's setting, pickled as dask pickles anything that it sends.
+        seeds: The job's.
+        keep_weights: The job's.
     """
 
     plugins: tuple[str, ...]
-    job: bytes
+    setting: bytes
+    seeds: tuple[int, ...]
+    keep_weights: bool
 
 
 def plan_jobs(runs: Iterable[PlannedRun], keep_weights: bool) -> list[Job]:
@@ -66,9 +71,13 @@ def seeds_by_setting(runs: Iterable[PlannedRun]) -> dict[Setting, list[int]]:
     return seeds
 
 
-def pack(job: Job) -> Parcel:
-    """A job, ready to be sent to a worker."""
-    return Parcel(plugins=tuple(str(path) for path in plugins.loaded()), job=pickle.dumps(job))
+def pack(jobs: Iterable[Job]) -> Iterator[Parcel]:
+    """The jobs, ready to be sent. A setting may hold a large table, so its jobs share one pickle."""
+    paths = tuple(str(path) for path in plugins.loaded())
+    for setting, own in groupby(jobs, key=lambda job: job.setting):
+        pickled = pickle.dumps(setting)
+        for job in own:
+            yield Parcel(plugins=paths, setting=pickled, seeds=job.seeds, keep_weights=job.keep_weights)
 
 
 def do_job(parcel: Parcel) -> list[Outcome]:
@@ -78,7 +87,7 @@ def do_job(parcel: Parcel) -> list[Outcome]:
     for path in parcel.plugins:
         plugins.load(path)
     provenance()  # read the source now, and not after a long run during which it may be edited
-    job = pickle.loads(parcel.job)
+    job = Job(setting=pickle.loads(parcel.setting), seeds=parcel.seeds, keep_weights=parcel.keep_weights)
     try:
         return worker.execute(job)
     except Exception as error:

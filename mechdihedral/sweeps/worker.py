@@ -5,7 +5,7 @@ import time
 from threading import Lock
 
 from mechdihedral import checkpoints, models, probes, training
-from mechdihedral.hooks import TaskModel
+from mechdihedral.models import Model
 from mechdihedral.results import plain
 from mechdihedral.runs import Run
 from mechdihedral.sweeps.jobs import Job
@@ -30,7 +30,7 @@ def execute(job: Job) -> list[Outcome]:
         return [_describe(model, job.keep_weights) for model in trained]
 
 
-def _describe(model: TaskModel, keep_weights: bool) -> Outcome:
+def _describe(model: Model, keep_weights: bool) -> Outcome:
     run = model.run
     assert run is not None  # it has just been trained
     if run.diverged:
@@ -66,7 +66,7 @@ def _status(run: Run) -> Status:
     return "ok"
 
 
-def _fingerprint(model: TaskModel) -> str:
+def _fingerprint(model: Model) -> str:
     """A digest of the weights as a file holds them, so that it does not depend on the version of TransformerLens."""
     weights = models.weights_of(model)
     digest = hashlib.sha256()

@@ -7,11 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from mechdihedral.options import OPTIONS
 
 import mechdihedral as md
 from mechdihedral import InputError, probes
 from mechdihedral.experiments import open_sweep
+from mechdihedral.options import OPTIONS
 from mechdihedral.sweeps import complete, worker
 from mechdihedral.sweeps.provenance import source_digest
 from mechdihedral.sweeps.record import FORMAT, REQUIRED_CONFIG, Outcome, failure

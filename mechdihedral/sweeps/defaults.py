@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, fields
 from mechdihedral.errors import InputError
 from mechdihedral.notes import Note
 from mechdihedral.results import Row
-from mechdihedral.sweeps.config import differences, key_of
+from mechdihedral.sweeps.config import differences
 from mechdihedral.sweeps.record import Record
 from mechdihedral.sweeps.setting import Setting, setting
 from mechdihedral.training import Recipe
@@ -118,7 +118,7 @@ def _command(settings: Row, asked: Row | None) -> str:
     fixed = {name: value for name, value in settings.items() if name not in RECIPE_OPTIONS}
     if asked is None:
         return _text([fixed, None])
-    return _text([fixed, key_of("", {name: value for name, value in asked.items() if name not in fixed})])
+    return _text([fixed, {name: value for name, value in asked.items() if name not in fixed}])
 
 
 def _agrees(stored: Row, wanted: Row, asked: Row) -> bool:

@@ -82,3 +82,11 @@ def test_another_choice_is_not_an_earlier_default(client, trained, format1, caps
     assert len(trained) == 5
     assert "earlier defaults" not in capsys.readouterr().err
     assert not open_sweep(format1).notes
+
+
+def test_turning_an_option_off_is_not_an_earlier_default(client, trained, tmp_path, change_defaults, capsys):
+    change_defaults(evenness=5.0)
+    md.sweep("D8", tmp_path, client=client)
+    md.sweep("D8", tmp_path, evenness=0, client=client)
+    assert len(trained) == 2
+    assert "earlier defaults" not in capsys.readouterr().err

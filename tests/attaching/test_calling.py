@@ -75,12 +75,33 @@ class Lookup(nn.Module):
 def test_equals_is_found_by_accuracy_or_asked_for():
     assert hooks.attach(Lookup(3), TASK).interface.equals_token
     assert not hooks.attach(Lookup(2), TASK).interface.equals_token
-    for undecided in (Lookup(), Lookup(2, 3)):
+    silent = own.Decoder()
+    silent.unembed.weight.data.zero_()
+    for undecided in (Lookup(), Lookup(2, 3), silent):
         with pytest.raises(InputError, match="equals_token="):
             hooks.attach(undecided, TASK)
     assert hooks.attach(Lookup(3), TASK, encode=lambda tokens: (tokens,)).interface.equals_token
     own_equals = hooks.attach(Lookup(), TASK, encode=TASK.with_equals)
     assert 'No "=" token is added before encode=.' in own_equals.notes
+
+
+class SurerWithTheLastToken(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.sureness = nn.Parameter(torch.tensor([0.0] * 6 + [2, 9]))
+
+    def forward(self, tokens):
+        right = nn.functional.one_hot(torch.tensor(TASK.table)[tokens[:, 0], tokens[:, 1]], 6)
+        return right * self.sureness[tokens[:, -1:]]
+
+
+def test_another_spare_token_may_be_the_real_equals():
+    with pytest.raises(InputError, match='token 7 as "=".*value=7'):
+        hooks.attach(SurerWithTheLastToken(), TASK)
+    attached = hooks.attach(
+        SurerWithTheLastToken(), TASK, encode=lambda tokens: nn.functional.pad(tokens, (0, 1), value=7)
+    )
+    assert attached(TASK.tokens).max() == 9
 
 
 def test_equals_is_asked_for_where_nothing_else_fits_and_not_where_it_is_ignored():

@@ -59,9 +59,8 @@ def test_wrong_names(options, message):
         hooks.attach(stack(nn.GELU(), nn.Linear(8, 8), nn.Tanh()), TASK, **options)
 
 
-@pytest.mark.parametrize("name", ["blocks.0.mlp.up", "blocks.0.mlp", "blocks.0"])
-@pytest.mark.parametrize("mlp", [own.SwiGLU, own.FusedSwiGLU])
-def test_a_gated_layer_by_any_of_its_names(name, mlp):
+@pytest.mark.parametrize(("name", "mlp"), [("blocks.0", own.SwiGLU), ("blocks.0.mlp.up", own.FusedSwiGLU)])
+def test_a_gated_layer_named_by_its_block_or_its_fused_branches(name, mlp):
     module = shaken(own.Tied(mlp=mlp))
     attached = hooks.attach(module, TASK, name, readout="tok_emb", equals_token=True)
     gate, linear, post = (cached(attached, key, 0) for key in ("pre", "pre_linear", "post"))

@@ -1,7 +1,6 @@
 """Find the ways in which a module can be called on a task's tokens, by trying them."""
 
-import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -9,17 +8,17 @@ import numpy as np
 import torch
 from jaxtyping import Int
 from torch import Tensor, nn
-from torch.nn.functional import one_hot
 
 from mechdihedral.errors import InputError, NotFinite
+from mechdihedral.hooks.attaching.forms import ENCODED, FORMS, likely_forms
 from mechdihedral.hooks.attaching.interface import Encode, Interface, trial_tokens
+from mechdihedral.hooks.attaching.rehearsal import Rehearsal
 from mechdihedral.hooks.attaching.sites import find_layout, nearly_equal
-from mechdihedral.hooks.attaching.taps import Call, Listener, function_name, tensors_in
+from mechdihedral.hooks.attaching.taps import Call, Listener, tensors_in
 from mechdihedral.hooks.attaching.tracing import SELECTIONS, Trace, trace
 from mechdihedral.tasks import Task
 
 SAME_LOGITS = 1e-3  # relative; what another batch size can change by rounding, in 32 bits
-INDEXING = ("embedding", "embedding_bag", "getitem", "setitem", "index_select", "gather", "scatter", "one_hot")
 
 Classes = slice | Sequence[int] | np.ndarray | Tensor
 
@@ -39,7 +38,7 @@ class Way:
 
     Attributes:
         interface: That way.
-        form: The form of its inputs, in words. It is empty for plain tokens.
+        form: The form of its inputs, in words.
         width: The number of logits that the module gives, spare ones included.
     """
 
@@ -60,7 +59,8 @@ def working_ways(module: nn.Module, task: Task, request: Request) -> list[Way]:
     """
     options = [False, True] if request.equals_token is None else [request.equals_token]
     failures: list[InputError] = []
-    for form in _forms(module, request):
+    forms = likely_forms(module) if request.encode is None else [ENCODED]
+    for form in forms:
         ways = []
         for equals_token in options:
             encode = request.encode or partial(FORMS[form], task.order + equals_token)
@@ -75,87 +75,11 @@ def working_ways(module: nn.Module, task: Task, request: Request) -> list[Way]:
     raise (ran or failures)[0]
 
 
-def _tokens(vocabulary: int, tokens: Tensor) -> Tensor:
-    return tokens
-
-
-def _positions_first(vocabulary: int, tokens: Tensor) -> Tensor:
-    return tokens.T.contiguous()
-
-
-def _one_hots(vocabulary: int, tokens: Tensor) -> Tensor:
-    return one_hot(tokens, vocabulary).float()
-
-
-def _joined_one_hots(vocabulary: int, tokens: Tensor) -> Tensor:
-    return _one_hots(vocabulary, tokens).flatten(1)
-
-
-def _summed_one_hots(vocabulary: int, tokens: Tensor) -> Tensor:
-    return _one_hots(vocabulary, tokens).sum(dim=1)
-
-
-def _separate_tokens(vocabulary: int, tokens: Tensor) -> tuple[Tensor, ...]:
-    return _positions_first(vocabulary, tokens).unbind()
-
-
-def _separate_one_hots(vocabulary: int, tokens: Tensor) -> tuple[Tensor, ...]:
-    return _one_hots(vocabulary, tokens.T).unbind()
-
-
-ONE_ARGUMENT: dict[str, Callable[[int, Tensor], Tensor]] = {
-    "": _tokens,
-    "tokens [position, row]": _positions_first,
-    "one-hot vectors, side by side": _joined_one_hots,
-    "the sum of the one-hot vectors": _summed_one_hots,
-    "one-hot vectors [row, position, token]": _one_hots,
-}
-SEVERAL_ARGUMENTS: dict[str, Callable[[int, Tensor], tuple[Tensor, ...]]] = {
-    "each token as an argument": _separate_tokens,
-    "each token's one-hot vector as an argument": _separate_one_hots,
-}
-FORMS = ONE_ARGUMENT | SEVERAL_ARGUMENTS
-ENCODED = "what encode= makes of the tokens"
-
-
-def _forms(module: nn.Module, request: Request) -> list[str]:
-    if request.encode is not None:
-        return [ENCODED]
-    parameters = inspect.signature(module.forward).parameters.values()
-    positional = [each for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
-    required = [each for each in positional if each.default is each.empty]
-    return list(SEVERAL_ARGUMENTS if len(required) > 1 else FORMS)
-
-
-class _Rehearsal(Listener):
-    """Tries each lookup on the CPU first. On a GPU, an index out of range would end every later use of it."""
-
-    def evaluate(
-        self, call: Call | None, function: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]
-    ) -> object:
-        tensors = tensors_in((args, kwargs))
-        looks_up = function_name(function) in INDEXING
-        if looks_up and any(tensor.device.type != "cpu" for tensor in tensors):
-            function(*_on_cpu(args), **dict(zip(kwargs, _on_cpu(list(kwargs.values())), strict=True)))
-        return super().evaluate(call, function, args, kwargs)
-
-
-def _on_cpu(arguments: Sequence[object]) -> tuple[object, ...]:
-    copies: list[object] = []
-    for argument in arguments:
-        if isinstance(argument, Tensor):
-            copies.append(argument.cpu().clone())
-        elif isinstance(argument, tuple | list) and tensors_in(argument):
-            copies.append(_on_cpu(argument))
-        else:
-            copies.append(argument)
-    return tuple(copies)
-
-
 def _try(interface: Interface, form: str, classes: Classes | None) -> Way:
     tokens = trial_tokens(interface.module, interface.task)
+    listener = Listener() if interface.weight.device.type == "cpu" else Rehearsal()
     try:
-        returned = interface.call(tokens, _Rehearsal())
+        returned = interface.call(tokens, listener)
     except Exception as error:  # the user's code can raise anything
         raise InputError(_failure(interface, form, error)) from error
     interface = _find_logits(interface, returned, tokens)

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
@@ -11,14 +12,17 @@ from torch import Tensor, nn
 from mechdihedral import tasks
 from mechdihedral.errors import InputError
 from mechdihedral.groups import MAX_ORDER
-from mechdihedral.hooks.attaching.calling import SAME_LOGITS, Request, Way, working_ways
+from mechdihedral.hooks.attaching.calling import Request, Way, working_ways
+from mechdihedral.hooks.attaching.forms import PLAIN
 from mechdihedral.hooks.attaching.interface import Interface, trial_tokens
 from mechdihedral.hooks.attaching.sites import nearly_equal
 from mechdihedral.notes import percent
 from mechdihedral.tasks import Recognition, Task, Unrecognised, WrongGroup
-from mechdihedral.tasks.scoring import CHUNK_ROWS, sampled_accuracy
+from mechdihedral.tasks.scoring import CHUNK_ROWS, MEASURES, row_scores, sampled_accuracy
 
 CLEAR_LEAD = 0.1  # in accuracy, for one way of calling to be believed over another that does not reach 100%
+CLEARLY_LOWER = 2  # the same, as a factor in the loss
+IDENTICAL = 1e-6  # relative; two runs of one computation
 MOST_SPARE_CLASSES = 5  # "=", an operator, and the padding, start and end of a language model
 DISTINCT_ANSWERS = 0.8  # of a row of the table, for a model to be worth running over all of it; guesses give 0.63
 
@@ -67,6 +71,7 @@ def choose(module: nn.Module, task: Task | None, request: Request) -> Choice:
     if request.equals_token is not None or not any(choice.way.interface.equals_token for choice in choices):
         return best
     if _stands_out(best, choices):
+        _refuse_another_equals(best, request)
         return best
     if request.encode is not None and not choices[0].way.interface.equals_token:  # `encode` makes the whole input
         return choices[0]
@@ -75,7 +80,7 @@ def choose(module: nn.Module, task: Task | None, request: Request) -> Choice:
 
 def _choices(module: nn.Module, task: Task, request: Request) -> list[Choice]:
     ways = working_ways(module, task, request)
-    if len(ways) == 2 and _same_logits(ways[0].interface, ways[1].interface):  # the module never looks at "="
+    if len(ways) == 2 and _ignores_equals(ways[0].interface, ways[1].interface):
         ways = ways[:1]
     choices = []
     wrong = []
@@ -89,9 +94,11 @@ def _choices(module: nn.Module, task: Task, request: Request) -> list[Choice]:
     return choices
 
 
-def _same_logits(first: Interface, second: Interface) -> bool:
-    tokens = trial_tokens(first.module, first.task)
-    return nearly_equal(second(tokens)[:, -1], first(tokens)[:, -1], SAME_LOGITS**2)
+def _ignores_equals(without: Interface, with_it: Interface) -> bool:
+    tokens = trial_tokens(without.module, without.task)
+    logits = without(tokens)[:, -1]
+    ignores_everything = bool((logits == logits[0]).all())  # as a head that starts at zero does
+    return not ignores_everything and nearly_equal(with_it(tokens)[:, -1], logits, IDENTICAL)
 
 
 def _recognise(interface: Interface, task: Task) -> Recognition:
@@ -124,6 +131,32 @@ def _undecided(choices: list[Choice], task: Task) -> InputError:
         f"it expects one: it scores {' and '.join(scores)}, where guessing gets {percent(1 / task.order)}. Pass "
         "equals_token=True or equals_token=False, or encode= for any other form of input."
     )
+
+
+def _refuse_another_equals(choice: Choice, request: Request) -> None:
+    """Raise if a later spare token serves clearly better as "=". A model can be right even with the wrong one."""
+    ours = choice.interface
+    if not ours.equals_token or choice.way.form != PLAIN:
+        return
+    task = ours.task
+    tokens = trial_tokens(ours.module, task)
+    labels = task.labels[task.rows(tokens)]
+
+    def loss(interface: Interface) -> float:
+        return float(row_scores(interface(tokens)[:, -1].double(), labels)[MEASURES.index("loss")].mean())
+
+    for token in range(task.order + 1, task.order + MOST_SPARE_CLASSES):
+        encode = partial(nn.functional.pad, pad=(0, 1), value=token)
+        try:
+            working_ways(ours.module, task, replace(request, equals_token=False, encode=encode))
+        except InputError:  # the vocabulary ends here
+            return
+        if CLEARLY_LOWER * loss(replace(ours, equals_token=False, encode=encode)) < loss(ours):
+            raise InputError(
+                f'The module does better with the token {token} as "=" than with {task.order}. Pass '
+                f"encode=lambda tokens: torch.nn.functional.pad(tokens, (0, 1), value={token}), or equals_token=True "
+                f"for {task.order}."
+            )
 
 
 def _refuse_another_size(module: nn.Module, task: Task, request: Request) -> None:

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from mechdihedral.hooks import names
-from mechdihedral.hooks.attaching.calling import ENCODED, Request
+from mechdihedral.hooks.attaching.calling import Request
 from mechdihedral.hooks.attaching.choosing import Choice
+from mechdihedral.hooks.attaching.forms import ENCODED, PLAIN
 from mechdihedral.hooks.attaching.taps import Call
 from mechdihedral.hooks.attaching.wiring import Layer, Wiring
 from mechdihedral.notes import Note, unsolved
@@ -33,7 +34,7 @@ def _inputs(choice: Choice) -> Iterator[str]:
         yield f'The token {choice.found.task.order} ("=") is added after the factors.'
     elif way.form == ENCODED:
         yield 'No "=" token is added before encode=.'
-    if way.form:
+    if way.form != PLAIN:
         yield f"The module is given {way.form}."
 
 

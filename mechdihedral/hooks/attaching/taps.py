@@ -61,15 +61,19 @@ StandIn = Callable[..., Tensor]  # called in place of a torch function, with its
 
 def tensors_in(nested: object) -> list[Tensor]:
     """The tensors in any nesting of tuples, lists, mappings and dataclasses, in order."""
-    if isinstance(nested, Tensor):
-        return [nested]
-    if is_dataclass(nested) and not isinstance(nested, Mapping | type):
-        nested = [getattr(nested, field.name) for field in fields(nested)]
-    if isinstance(nested, Mapping):
-        nested = list(nested.values())
-    if isinstance(nested, tuple | list):
-        return [tensor for item in nested for tensor in tensors_in(item)]
-    return []
+    found = []
+    waiting = [nested]
+    while waiting:
+        item = waiting.pop()
+        if isinstance(item, Tensor):
+            found.append(item)
+        elif isinstance(item, tuple | list):
+            waiting.extend(reversed(item))
+        elif isinstance(item, Mapping):
+            waiting.append(list(item.values()))
+        elif is_dataclass(item) and not isinstance(item, type):
+            waiting.append([getattr(item, field.name) for field in fields(item)])
+    return found
 
 
 def function_name(function: Callable[..., object]) -> str:
@@ -88,7 +92,7 @@ class Listener(TorchFunctionMode):
         stand_ins: The calls to replace.
 
     Attributes:
-        counts_calls: Whether calls are told apart, which takes hooks on every submodule.
+        counts_calls: Whether calls go through `evaluate`, told apart. That takes hooks on every submodule.
         missed: The places and calls that the pass has not reached.
     """
 
@@ -114,6 +118,8 @@ class Listener(TorchFunctionMode):
         args: Sequence[object] = (),
         kwargs: Mapping[str, object] | None = None,
     ) -> object:
+        if not self.counts_calls:
+            return function(*args, **(kwargs or {}))
         if function is nn.functional.glu:
             with self:
                 return _glu(*args, **(kwargs or {}))  # type: ignore[arg-type]

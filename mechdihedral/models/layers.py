@@ -14,7 +14,14 @@ if TYPE_CHECKING:
 
 
 def unfilled(*shape: int) -> nn.Parameter:
-    """A parameter of that shape, with no values yet."""
+    """Make a parameter for a design's module.
+
+    Args:
+        *shape: Its sizes, as in the design's layout.
+
+    Returns:
+        A parameter with no values yet. `build` fills them in.
+    """
     return nn.Parameter(torch.empty(shape))
 
 
@@ -26,7 +33,14 @@ def hook_point() -> "HookPoint":
 
 
 def he_std(fan_in: int) -> float:
-    """He's initial standard deviation, √(2 / fan_in), which keeps the variance steady through ReLU layers."""
+    """He's initial standard deviation, which keeps the variance steady through ReLU layers.
+
+    Args:
+        fan_in: The inputs of a neuron.
+
+    Returns:
+        √(2 / fan_in).
+    """
     return (2 / fan_in) ** 0.5
 
 

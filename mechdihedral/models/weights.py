@@ -27,7 +27,15 @@ def layout(task: Task, architecture: Architecture) -> Layout:
 
 
 def count_weights(task: Task, architecture: Architecture) -> int:
-    """How many numbers the `layout` holds."""
+    """The size of a model, without building it.
+
+    Args:
+        task: Decides the tokens and the classes.
+        architecture: Decides the rest.
+
+    Returns:
+        How many numbers the `layout` holds.
+    """
     return sum(prod(shape) for shape, _ in layout(task, architecture).values())
 
 

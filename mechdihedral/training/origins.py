@@ -16,8 +16,8 @@ from mechdihedral.models.weights import fill
 from mechdihedral.notes import Note
 from mechdihedral.tasks import Task
 
-# A module of the user's own has no architecture, so it gets the recipe of the one whose steps are the most cautious.
-STAND_IN = Architecture("transformer")
+# A module of the user's own has no architecture, so it gets the recipe of a model that takes cautious steps.
+STAND_IN = Architecture("transformer", activation="gelu")
 
 CONTINUED = Note("Its training began from the weights of an earlier model.", "provenance")
 NOT_HELD_OUT = Note("Warning: some of its test rows were training rows of the model that it began from.", "caution")

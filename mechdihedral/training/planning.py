@@ -103,7 +103,7 @@ def _given(options: TrainOptions) -> Given:
 
 
 def _from_name(name: str, task: Task, architecture: Architecture, changes: Given) -> Recipe:
-    recipe = RECIPES[name](task, replace(architecture, attention_only=False))  # the rules count layers of neurons
+    recipe = RECIPES[name](task, architecture)
     recipe = replace(recipe, **architecture.design.recipe_changes(task, recipe.to_dict()))
 
     optimizer = changes.get("optimizer", recipe.optimizer)

@@ -73,3 +73,10 @@ def with_hinge(group, irrep, hinge, count=36, seed=0, hinge_b=None):
 
 def on(task, *clusters, **options):
     return model_from_parts(task, np.concatenate(clusters, axis=2), **options)
+
+
+def hinge_at(group, point):
+    """The hinge in a permutation group's standard irrep whose orbit is that of a point under the permutations."""
+    centred = unit(np.array(point) - np.mean(point))
+    overlaps = centred[group.images] @ centred
+    return np.linalg.eigh(np.einsum("g,gij->ij", overlaps, group.irreps["standard"].matrices)).eigenvectors[:, -1]

@@ -7,6 +7,7 @@ import pytest
 
 import mechdihedral as md
 from mechdihedral import hooks, probes
+from mechdihedral.probes.graphs.hinges import hinges
 
 EXPECTED = ["D18_mlp", "D15_mlp", "D18_transformer", "chughtai_D59_MLP_seed2", "chughtai_D59_T_seed1"]
 PUBLISHED = {
@@ -66,6 +67,47 @@ def test_the_transformers_mixture_is_split(reference):
     graph = probes.cayley(reference("D18_transformer"))["2D_6"]
     assert graph.status == "mixed" and len(graph.parts) > 1
     assert min(part.concentration for part in graph.parts) > 0.99 > graph.concentration
+
+
+@pytest.mark.parametrize(
+    ("name", "least", "null", "alignment"),
+    [
+        ("D18_mlp", 0.9995, 0.5, 0.999),
+        ("D15_mlp", 0.9995, 0.5, 0.999),
+        ("chughtai_D59_MLP_seed2", 0.9995, 0.5, 0.999),
+        ("D18_transformer", 0.9955, 0.5, 0.975),
+        ("chughtai_D59_T_seed1", 0.9955, 0.5, 0.99),
+        ("chughtai_S5_MLP_seed2", 0.9995, 0.25, 0.996),
+    ],
+)
+def test_every_cluster_has_hinges(name, least, null, alignment, reference):
+    tested = [cluster for cluster in hinges(reference(name)).values() if cluster.agreement is not None]
+    assert tested
+    for cluster in tested:
+        assert min(cluster.agreement, cluster.rank_one) > least and cluster.output_alignment > alignment
+        assert cluster.null == pytest.approx(null, abs=0.02)
+        assert cluster.arrangement != "none"
+
+
+def test_the_generator_methods_on_d59_agree_but_where_the_logits_have_another_axis(reference):
+    assert not any(each.disputed for each in probes.generators(reference("chughtai_D59_T_seed1")).values())
+    analysis = probes.Analysis(reference("chughtai_D59_MLP_seed2"))
+    found = probes.generators(analysis)
+    assert all(each.agreement()["phases=pairing"] and each.matching for each in found.values())
+    assert [name for name, each in found.items() if each.disputed] == ["2D_26"]
+    assert [name for name, graph in probes.cayley(analysis).items() if graph.disputed] == ["2D_26"]
+
+    # With no PCA and no votes: the reflection g = a⁻¹·c·b⁻¹ at which that cluster's logits are lowest.
+    view = analysis.layer(0)
+    group = view.group
+    neurons = view.members["2D_26"]
+    (activations,) = analysis.reader.read(["blocks.0.mlp.hook_post"], slice(None))
+    logits = activations.numpy()[:, neurons] @ view.outgoing[neurons]
+    between = group.table[group.table[group.inverse][:, None], group.inverse[:, None]]
+    profile = np.bincount(between.ravel(), logits.ravel())
+    basis = group.irreps["2D_26"].basis
+    lowest = (basis @ (basis.T @ profile))[group.n :].argmin()
+    assert found["2D_26"].matching == (lowest,) != found["2D_26"].phases
 
 
 def test_the_papers_mlp_under_every_other_probe(reference):

@@ -1,181 +1,216 @@
 """Each cluster as a Cayley graph: its generators, vertices and edges, and the tests of its geometry."""
 
-from dataclasses import dataclass, fields
-from typing import Any, Unpack
+from dataclasses import asdict, dataclass, replace
+from typing import Unpack
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
-from mechdihedral.hooks import State
-from mechdihedral.notes import Note, cautions
+from mechdihedral.errors import InputError
+from mechdihedral.groups import PolygonGroup
+from mechdihedral.notes import Note
 from mechdihedral.probes import needs
 from mechdihedral.probes.core.analysis import Analysis, Layer, Options, Source
-from mechdihedral.probes.graphs.diagnosis import STATUSES, Diagnosis, diagnoses
-from mechdihedral.probes.graphs.geometry import Geometry, Moves, measure_geometry, moves_of
-from mechdihedral.probes.graphs.pca import Embedding, embed
-from mechdihedral.probes.graphs.phases import CONCENTRATED, TIE_FROM
+from mechdihedral.probes.graphs import hinge_elements
+from mechdihedral.probes.graphs.diagnosis import STATUSES, Diagnosis, Thresholds, diagnose, diagnoses
+from mechdihedral.probes.graphs.generators import reflections
+from mechdihedral.probes.graphs.graph import CayleyGraph
+from mechdihedral.probes.graphs.hinge_elements import Hinge
+from mechdihedral.probes.graphs.hinges import ClusterHinges, HingePart, cluster_hinges
+from mechdihedral.probes.graphs.pca import COMPONENTS, Embedding, Request, embed
+from mechdihedral.probes.graphs.phases import CONCENTRATED, TIE_FROM, ClusterPhases, cluster_phases
+from mechdihedral.probes.graphs.tables import CayleyGraphs, GeometryTable, key
+from mechdihedral.probes.graphs.wiring import wires
 from mechdihedral.probes.registry import Columns, Plot, register
 from mechdihedral.probes.spectral.sinusoids import step_of
-from mechdihedral.results import ByCluster, Result, cell
+
+__all__ = ["CayleyGraph", "CayleyGraphs", "GeometryTable", "cayley", "geometry"]
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class CayleyGraph(Result, Diagnosis):
-    """A cluster with its `Diagnosis`. Its rows are its vertices, and it prints its summary."""
+@dataclass(frozen=True, kw_only=True, eq=False)
+class _Outline:
+    """What is known of a graph before it is embedded. `CayleyGraph` describes the attributes."""
 
     irrep: str
-    layer: int
-    state: State
     neurons: Int[np.ndarray, " member"]
     share: float
-    r2: float
-    r2_null: float
-    step: int | None
-    cosets: int  # the vertices along one factor: 2g for 2D_f
-    embedding: Embedding
-    moves: Moves
-    geometry: Geometry
-    control: Geometry
+    diagnosis: Diagnosis
+    hinges: ClusterHinges | None
+    hinge: HingePart | None
+    parts: tuple["_Outline", ...] = ()
+    number: int | None = None  # of a part, from 1
 
     @property
-    def kind(self) -> str:
-        return "coset" if self.cosets < self.embedding.task.order else "approximate coset"
+    def is_part(self) -> bool:
+        return self.number is not None
 
     @property
-    def odd(self) -> bool:
-        """A dihedral cluster that is not a full graph."""
-        return self.concentration is not None and self.status != "full"
-
-    @property
-    def remarks(self) -> tuple[str, ...]:
-        """Why there is no generator, in words."""
-        return _remarks(self.irrep, self)
-
-    @property
-    def coset_score(self) -> float | None:
-        return self.geometry.coset_score
-
-    @property
-    def disjointness(self) -> float | None:
-        return self.geometry.disjointness
-
-    @property
-    def vertices(self) -> Float[np.ndarray, "vertex component"]:
-        """The mean point of each joint class; vertex i·cosets + j has a in coset i and b in coset j."""
-        if self.embedding.task.length > 2:
-            return self.embedding.coordinates[:0]
-        return self.embedding.vertices().reshape(self.cosets**2, -1)
-
-    @property
-    def edges(self) -> dict[str, Int[np.ndarray, "vertex 2"]]:
-        """For "a rotation", "b reflection" and so on, pairs of rows of `vertices`. A tie uses its first candidate."""
-        numbers = np.arange(self.cosets**2).reshape(self.cosets, -1)
-        return {
-            name: np.column_stack([numbers.ravel(), numbers.take(move, axis=factor).ravel()])
-            for name, (factor, move) in self.moves.items()
-        }
-
-    def summary(self) -> dict[str, Any]:
-        own = ("share", "r2", "r2_null", "kind", "cosets", "step", *(field.name for field in fields(Diagnosis)))
-        row = {"irrep": self.irrep, "layer": self.layer, "neurons": len(self.neurons)}
-        row |= {name: getattr(self, name) for name in own}
-        for field in fields(Geometry):
-            row[field.name] = getattr(self.geometry, field.name)
-            row[f"{field.name}_null"] = getattr(self.control, field.name)
-        return row
-
-    def records(self) -> list[dict[str, Any]]:
-        return [
-            {"a_coset": vertex // self.cosets, "b_coset": vertex % self.cosets}
-            | {f"pc{i}": value for i, value in enumerate(point, start=1)}
-            for vertex, point in enumerate(self.vertices.tolist())
-        ]
-
-    def shown(self) -> list[dict[str, Any]]:
-        return [{"property": key, "value": value} for key, value in self.summary().items() if key != "parts"]
-
-    def details(self) -> dict[str, Any]:
-        return self.summary() | {"members": self.neurons, "edges": self.edges}
+    def name(self) -> str:
+        return f"{self.irrep}, part {self.number}" if self.is_part else self.irrep
 
 
-def beside_null(row: dict[str, Any], name: str) -> str:
-    return "n/a" if row[name] is None else f"{cell(row[name])} ({row[f'{name}_null']:z.2f})"
+def _diagnose_part(phases: ClusterPhases, thresholds: Thresholds) -> Diagnosis:
+    """A part has a hinge, and so an axis, even where its few neurons' phases fall short of a full graph."""
+    found = diagnose(phases, thresholds)
+    if found.candidates:
+        return found
+    axis = phases.axis()
+    candidates = axis.candidates(thresholds.tie_from)
+    return replace(found, candidates=candidates, axis=axis.position, offset=axis.offset, sign_gap=axis.sign_gap)
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class CayleyGraphs(ByCluster[CayleyGraph]):
-    def records(self) -> list[dict[str, Any]]:
-        return [graph.summary() for graph in self.values()]
+def _with_parts(cluster: _Outline, phases: ClusterPhases | None, thresholds: Thresholds) -> _Outline:
+    hinges = cluster.hinges
+    if hinges is None or not hinges.parts:
+        return cluster
+    if hinges.arrangement == "one":
+        return replace(cluster, hinge=hinges.parts[0])
+    parts = []
+    for number, hinge in enumerate(hinges.parts, start=1):
+        found = cluster.diagnosis if phases is None else _diagnose_part(phases.of_neurons(hinge.neurons), thresholds)
+        share = cluster.share * hinge.weight
+        parts.append(replace(cluster, number=number, neurons=hinge.neurons, share=share, diagnosis=found, hinge=hinge))
+    return replace(cluster, parts=tuple(parts))
 
-    def shown(self) -> list[dict[str, Any]]:
-        return [
-            {key: row[key] for key in ("irrep", "neurons", "share")}
-            | {"R²": beside_null(row, "r2"), "kind": row["kind"].replace("approximate coset", "approx.")}
-            | {"step": row["step"], "reflection": " or ".join(map(str, row["candidates"])) or None}
-            | {"status": row["status"], "s_cluster": beside_null(row, "coset_score")}
-            | {"disjoint": beside_null(row, "disjointness")}
-            for row in self.records()
-        ]
 
-    def details(self) -> dict[str, Any]:
-        return {"members": {name: graph.neurons for name, graph in self.items()}}
-
-    @property
-    def geometry(self) -> "GeometryTable":
-        """Every geometric test beside its control."""
-        note = "In brackets: with shuffled labels. n/a: cosets of one point, or traces of three."
-        return GeometryTable(
-            title=self.title.replace("Cayley graphs", "Geometry"),
-            notes=(Note(note), *cautions(self.notes)),
-            by_name=self.by_name,
+def _outlines(view: Layer, thresholds: Thresholds) -> list[_Outline]:
+    hinges = cluster_hinges(view)
+    phases = cluster_phases(view)
+    outlines = []
+    for name, found in diagnoses(view, thresholds).items():
+        cluster = _Outline(
+            irrep=name,
+            neurons=view.members[name],
+            share=view.shares[name],
+            diagnosis=found,
+            hinges=hinges.get(name),
+            hinge=None,
         )
+        outlines.append(_with_parts(cluster, phases.get(name), thresholds))
+    return outlines
 
 
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class GeometryTable(CayleyGraphs):
-    def shown(self) -> list[dict[str, Any]]:
-        tests = [field.name for field in fields(Geometry) if field.name != "radius"]
-        return [{"irrep": row["irrep"]} | {name: beside_null(row, name) for name in tests} for row in self.records()]
+def _request(view: Layer, outline: _Outline) -> Request:
+    spanned = 2 * view.group.irreps[outline.irrep].dimension  # by one hinge, along a and along b
+    return Request.of(outline.irrep, outline.neurons, max(spanned, COMPONENTS))
 
 
-def _remarks(name: str, found: Diagnosis) -> tuple[str, ...]:
-    if found.status in ("full", "one_dimensional", "cyclic"):
+def _hinge_vector(view: Layer, outline: _Outline) -> Hinge | None:
+    if outline.hinge is not None:
+        return outline.hinge.vector
+    if outline.hinges is not None and outline.hinges.arrangement == "not_applicable":  # every direction is alike
+        return np.eye(view.group.irreps[outline.irrep].dimension)[0]
+    return None
+
+
+def _generators(view: Layer, outline: _Outline) -> tuple[int, ...]:
+    """The paper's generators in a plane of D_n or C_n, and elsewhere the hinge's."""
+    group = view.group
+    irrep = group.irreps[outline.irrep]
+    found = outline.diagnosis
+    hinge = _hinge_vector(view, outline)
+    if view.task.length > 2:
         return ()
-    if found.status in ("general", "long_product"):
-        return (f"{found.status}: {STATUSES[found.status]}.",)
-    if found.status == "mixed":
-        parts = "; ".join(f"{part.size} neurons at t = {part.axis:.2f}" for part in found.parts)
-        return (f"{name} is a mixture of sub-clusters with different axes: {parts}.",)
-    score = f"concentration {cell(found.concentration)}" if found.axis is None else f"t = {found.axis:.2f}"
-    return (f"{name}: {STATUSES[found.status]} ({score}).",)
+    only_the_hinge_tells = found.status == "unconcentrated" and not found.candidates and hinge is not None
+    if isinstance(group, PolygonGroup) and irrep.frequency and not only_the_hinge_tells:
+        return hinge_elements.polygon_generators(group, irrep.frequency, found.candidates)
+    return () if hinge is None else hinge_elements.generators_of(group, irrep, hinge)
 
 
-def _graph(view: Layer, embedding: Embedding, found: Diagnosis) -> CayleyGraph:
-    name, pairs = embedding.irrep, view.task.length == 2
-    neurons, moves = view.members[name], moves_of(view.group, name, found.candidates) if pairs else {}
+def _labelled(view: Layer, irrep: str, generators: tuple[int, ...]) -> dict[str, int]:
+    """The generators that get edges, by the label of those edges."""
+    group = view.group
+    if not isinstance(group, PolygonGroup) or not generators:
+        return {group.names[generator]: generator for generator in generators}
+    if group.irreps[irrep].dimension == 1:
+        return {"flip": generators[-1]}  # those before it generate the kernel
+    return dict(zip(("rotation", "reflection"), generators, strict=False))
+
+
+def _embedding(view: Layer, outline: _Outline) -> Embedding:
+    """With the cosets of the hinge's fixing subgroup as its classes. D_n keeps the paper's 2g."""
+    (embedding,) = embed(view, [_request(view, outline)])
+    if outline.hinge is None or isinstance(view.group, PolygonGroup):
+        return embedding
+    fixing = [view.group.element(name) for name in outline.hinge.fixing]
+    return replace(embedding, subgroup=np.array(fixing))
+
+
+def _remark_on_parts(cluster: _Outline) -> Note:
+    shared = sum(len(part.neurons) for part in cluster.parts)
+    text = f"{cluster.name}: {len(cluster.parts)} hinges hold {shared} of its {len(cluster.neurons)} neurons"
+    if any(part.diagnosis.status == "low_rank" for part in cluster.parts):
+        return Note(f"{text}; low_rank: too alike to span a graph.")
+    return Note(f"{text}.")
+
+
+def _remark(outline: _Outline) -> Note | None:
+    """What the table's few words leave unsaid."""
+    found = outline.diagnosis
+    if found.status == "long_product":
+        return Note(f"{STATUSES[found.status].capitalize()}.")
+    if outline.parts:
+        return _remark_on_parts(outline)
+    is_explained = found.status not in ("unconcentrated", "general")  # by its phases
+    if not is_explained and outline.hinges is not None and outline.hinges.remark is not None:
+        return outline.hinges.remark
+    if found.concentration is None or found.status == "full":
+        return None
+    score = f"concentration {found.concentration:.4f}" if found.axis is None else f"t = {found.axis:.2f}"
+    return Note(f"{outline.name}: {STATUSES[found.status]}; {score}.")
+
+
+def _dispute(view: Layer, outline: _Outline) -> Note | None:
+    """The caution where a cluster's phases name a reflection, and the three methods disagree."""
+    if outline.is_part or outline.diagnosis.status not in ("full", "tie"):
+        return None
+    found = reflections(view, outline.irrep, outline.diagnosis)
+    return found.caution(outline.irrep) if found.disputed else None
+
+
+def _graph(view: Layer, outline: _Outline) -> CayleyGraph:
+    embedding = _embedding(view, outline)
+    generators = _generators(view, outline)
+    edges = wires(embedding, _labelled(view, outline.irrep, generators), outline.diagnosis.status)
+    # A part's few neurons stretch its polygons, so that only a whole cluster's are expected to be rigid.
+    is_rigid = isinstance(view.group, PolygonGroup) and not outline.is_part
+    dispute = _dispute(view, outline)
+    remarks = tuple(note for note in (_remark(outline), dispute) if note is not None)
     return CayleyGraph(
-        title=view.title(f"Cayley graph {name}"),
-        notes=(*map(Note, _remarks(name, found)), *view.notes),
-        **{field.name: getattr(found, field.name) for field in fields(Diagnosis)},
-        irrep=name,
+        title=view.title(f"Cayley graph {outline.name}"),
+        notes=(*remarks, *view.notes),
+        **asdict(outline.diagnosis),
+        irrep=outline.irrep,
         layer=view.index,
         state=view.state,
-        neurons=neurons,
-        share=view.shares[name],
-        r2=float(view.r2[neurons].mean()),
-        r2_null=float(view.r2_null[neurons].mean()),
-        step=step_of(view.group, name),
-        cosets=int(embedding.classes.max()) + 1,
+        neurons=outline.neurons,
+        share=outline.share,
+        r2=float(view.r2[outline.neurons].mean()),
+        r2_null=float(view.r2_null[outline.neurons].mean()),
+        step=step_of(view.group, outline.irrep),
+        generators=tuple(view.group.names[generator] for generator in generators),
+        hinges=outline.hinges,
+        hinge=outline.hinge,
+        parts=tuple(_graph(view, part) for part in outline.parts),
+        disputed=dispute is not None,
+        remarks=remarks,
         embedding=embedding,
-        moves=moves,
-        geometry=measure_geometry(embedding, moves) if pairs else Geometry(),
-        control=measure_geometry(embedding, moves, shuffled=True) if pairs else Geometry(),
+        marginals=view.pre.parts[:, :, outline.neurons][[0, -1]],
+        wires=edges,
+        orbit_of=None if is_rigid else _hinge_vector(view, outline),
     )
+
+
+def _measure(view: Layer, thresholds: Thresholds) -> dict[str, CayleyGraph]:
+    clusters = _outlines(view, thresholds)
+    parts = [part for cluster in clusters for part in cluster.parts]
+    embed(view, [_request(view, outline) for outline in clusters + parts])  # in one pass, and not in one each
+    return {cluster.irrep: _graph(view, cluster) for cluster in clusters}
 
 
 def _columns(analysis: Analysis, layer: int) -> Columns:
     graphs = cayley(analysis, layer=layer)
-    return Columns(clusters={name: graph.summary() | {"parts": len(graph.parts)} for name, graph in graphs.items()})
+    return Columns(clusters={name: graph.scores() | {"parts": len(graph.parts)} for name, graph in graphs.items()})
 
 
 @register(
@@ -193,22 +228,58 @@ def cayley(
     tie_from: float = TIE_FROM,
     **options: Unpack[Options],
 ) -> CayleyGraphs:
-    """The Cayley graph of each cluster, by irrep name. Empty for a layer without structure."""
-    analysis = Analysis.of(source, **options)
-    view = analysis.layer(layer)
+    """The Cayley graph of each cluster, in any group.
 
-    def measure() -> dict[str, CayleyGraph]:
-        found = diagnoses(analysis, layer, concentrated, tie_from)
-        return {name: _graph(view, embedding, found[name]) for name, embedding in embed(view).items()}
+    The neurons that share a hinge q form a graph on the vertices ρ(x)q, whose edges join x to x·g along a, and y to
+    g·y along b, for each generator g. A cluster with several hinges has a graph for each in `.parts`.
 
-    graphs = dict(view.shared(("graphs", concentrated, tie_from), measure))
-    legend = [f"R² is of one irrep, at order {view.order}. In brackets: with shuffled labels."] if graphs else []
+    Args:
+        source: A cache of the whole table, a model, or an `Analysis`.
+        layer: The layer of neurons.
+        concentrated: In D_n, the least concentration at which the phases name a reflection.
+        tie_from: In D_n, the distance of the axis t from an integer from which it is a tie.
+        **options: See `Options`.
+
+    Returns:
+        A mapping from irrep name to `CayleyGraph`. It is empty for a layer without structure.
+
+    Raises:
+        InputError: If the source cannot be read, or a threshold is out of range.
+
+    Example:
+        >>> import mechdihedral as md
+        >>> graph = md.probes.cayley(md.train("S4", batch_size=85, progress=False))["standard"]
+        >>> len(graph.generators), graph.cosets, graph.geometry.closure
+        (3, 24, 1.0)
+    """
+    if not (0 <= concentrated <= 1 and tie_from >= 0):
+        raise InputError(f"concentrated is from 0 to 1 and tie_from from 0 up, not {concentrated} and {tie_from}.")
+    view = Analysis.of(source, **options).layer(layer)
+    thresholds = Thresholds(concentrated=concentrated, tie_from=tie_from)
+    graphs = dict(view.shared(("graphs", thresholds), lambda: _measure(view, thresholds)))
     remarks = dict.fromkeys(remark for graph in graphs.values() for remark in graph.remarks)
-    notes = (view.census, *map(Note, legend), *map(Note, remarks), *view.notes)
-    return CayleyGraphs(title=view.title("Cayley graphs"), notes=notes, by_name=graphs)
+    legend = key(view.order) if graphs else ()
+    return CayleyGraphs(
+        title=view.title("Cayley graphs"),
+        notes=(view.census, *remarks, *view.notes, *legend),
+        by_name=graphs,
+        geometry_title=view.title("Geometry"),
+    )
 
 
 @register(needs=[needs.neurons, needs.pairs])
 def geometry(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> GeometryTable:
-    """Every geometric test of each cluster, beside its control."""
+    """Every geometric test of each graph, beside its control.
+
+    Args:
+        source: A cache of the whole table, a model, or an `Analysis`.
+        layer: The layer of neurons.
+        **options: See `Options`.
+
+    Returns:
+        The graphs of `cayley`, printed by their `Geometry`.
+
+    Raises:
+        InputError: If the task is a product of more than two elements.
+    """
     return cayley(source, layer=layer, **options).geometry

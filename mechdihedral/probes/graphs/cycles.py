@@ -1,7 +1,12 @@
 """Rotation traces and closure: whether the generators' moves show in an embedding (section 5, A.6)."""
 
+from collections.abc import Iterable
+from dataclasses import dataclass
+
 import numpy as np
-from jaxtyping import Float, Int
+from einops import rearrange
+from jaxtyping import Bool, Complex, Float, Int
+from scipy.linalg import orthogonal_procrustes
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.stats import rankdata
@@ -11,66 +16,143 @@ from mechdihedral.tasks import sample
 MAX_STRIPES = 40  # of each factor: all of them up to g = 20
 SEGMENT_PAIRS = 1_000_000  # tested for crossings, at most
 EDGE_TOLERANCE = 0.5  # of a generator's mean edge length, or of the vertices' spread along one axis if that is less
+FLATTENED = 0.1  # of a map's greatest stretch, below which its least has lost a dimension
 
 Vertices = Float[np.ndarray, "a_coset b_coset component"]
+Stripes = Float[np.ndarray, "2 stripe coset component"]
+Steps = tuple[int, Int[np.ndarray, "edge 2"]]
+"""One generator's edges along one factor: 0 for a or 1 for b, and pairs of that factor's cosets."""
 
 
-def stripes(vertices: Vertices, most: int = MAX_STRIPES) -> Float[np.ndarray, "2 stripe a_coset component"]:
-    """For a and then b: the vertices along that factor, with the other one held fixed."""
+def stripes(vertices: Vertices, most: int = MAX_STRIPES) -> Stripes:
+    """For a and then b: the vertices along that factor, with the other one held at each of up to `most` cosets."""
     held = sample(len(vertices), most)
-    return np.stack([vertices[:, held].swapaxes(0, 1), vertices[held]]).astype(np.float64)
+    along_a = rearrange(vertices[:, held], "coset stripe component -> stripe coset component")
+    along_b = vertices[held]
+    return np.stack([along_a, along_b]).astype(np.float64)
 
 
-def flatten(points: Float[np.ndarray, "*batch point component"]) -> Float[np.ndarray, "*batch point 2"]:
-    """Centred coordinates in each set's best-fitting plane."""
+def flatten(points: Float[np.ndarray, "*batch point component"]) -> Complex[np.ndarray, "*batch point"]:
+    """Each set of points, centred, in its best-fitting plane. The plane's principal axes are 1 and i."""
     centred = points - points.mean(axis=-2, keepdims=True)
-    return centred @ np.linalg.eigh(centred.mT @ centred)[1][..., -2:]
+    axes = np.linalg.eigh(centred.mT @ centred).eigenvectors[..., -2:]
+    return centred @ axes @ np.array([1, 1j])
 
 
-def traces(vertices: Vertices, modulus: int, step: int) -> dict[str, float]:
-    """Follow the rotation generator round each half of each stripe.
+@dataclass(frozen=True, kw_only=True)
+class Traces:
+    """How the rotation generator goes round each half of each stripe.
 
-    `trace_rho` is the mean |Spearman ρ| between step and cumulative polar angle, and `crossings` the mean number
-    of times that a closed trace crosses itself.
+    Attributes:
+        rho: The mean |Spearman ρ| between step and cumulative polar angle.
+        crossings: The mean number of times that a closed trace crosses itself.
     """
-    loops = stripes(vertices).reshape(-1, modulus, vertices.shape[2])[:, np.arange(modulus) * step % modulus]
-    plane = flatten(loops) @ np.array([1, 1j])
-    ranks = rankdata(np.unwrap(np.angle(plane), axis=1), axis=1) - (modulus + 1) / 2
-    steps = np.arange(modulus) - (modulus - 1) / 2
-    rho = ranks @ steps / (np.linalg.norm(ranks, axis=1) * np.linalg.norm(steps) + 1e-300)
 
-    starts = plane[sample(len(plane), max(SEGMENT_PAIRS // modulus**2, 2))]
-    direction = np.roll(starts, -1, axis=1) - starts
-    side = (direction.conj()[:, :, None] * (starts[:, None] - starts[:, :, None])).imag  # of point j from segment i
-    straddles = side * np.roll(side, -1, axis=2) < 0
-    distant = np.triu(np.ones((modulus, modulus), dtype=bool), 2)
-    distant[0, -1] = False
-    crossings = (straddles & straddles.mT & distant).sum(axis=(1, 2))
-    return {"trace_rho": float(np.abs(rho).mean()), "crossings": float(crossings.mean())}
+    rho: float
+    crossings: float
 
 
-def closure(vertices: Vertices, moves: list[tuple[int, Int[np.ndarray, " a_coset"]]], modulus: int) -> float:
-    """The fraction of the vertices that a typical vertex reaches along edges which the embedding bears out.
+def _spearman(loops: Complex[np.ndarray, "loop step"]) -> Float[np.ndarray, " loop"]:
+    length = loops.shape[1]
+    angles = np.unwrap(np.angle(loops), axis=1)
+    ranks = rankdata(angles, axis=1) - (length + 1) / 2
+    steps = np.arange(length) - (length - 1) / 2
+    norms = np.linalg.norm(ranks, axis=1) * np.linalg.norm(steps)
+    return ranks @ steps / np.where(norms > 0, norms, np.inf)
 
-    A move is a factor (0 or 1) and a permutation of its cosets. In a Cayley graph it is a rigid motion of each
-    half, so one is fitted there, and an edge counts if that motion carries its start close to its end.
+
+def _crossings(loops: Complex[np.ndarray, "loop step"]) -> Int[np.ndarray, " loop"]:
+    """Two segments cross if each has the other's ends on opposite sides."""
+    length = loops.shape[1]
+    directions = np.roll(loops, -1, axis=1) - loops
+    offsets = loops[:, None, :] - loops[:, :, None]  # of point j from the start of segment i
+    sides = (directions.conj()[:, :, None] * offsets).imag
+    straddles = sides * np.roll(sides, -1, axis=2) < 0
+    share_no_end = np.triu(np.ones((length, length), dtype=bool), 2)
+    share_no_end[0, -1] = False
+    return (straddles & straddles.mT & share_no_end).sum(axis=(1, 2))
+
+
+def traces(vertices: Vertices, modulus: int, step: int) -> Traces:
+    """Follow r^step round each half of each stripe, whose halves have `modulus` cosets."""
+    pattern = "factor stripe (half turn) component -> (factor stripe half) turn component"
+    halves = rearrange(stripes(vertices), pattern, turn=modulus)
+    walk = np.arange(modulus) * step % modulus
+    loops = flatten(halves[:, walk])
+    affordable = sample(len(loops), max(SEGMENT_PAIRS // modulus**2, 2))
+    return Traces(rho=float(np.abs(_spearman(loops)).mean()), crossings=float(_crossings(loops[affordable]).mean()))
+
+
+class _Borne:
+    """The edges that an embedding bears out, among the vertices of its stripes."""
+
+    def __init__(self, vertices: Vertices) -> None:
+        count = len(vertices)
+        held = sample(count, MAX_STRIPES)
+        numbers = np.arange(count * count).reshape(count, count)
+        self.lines = stripes(vertices)
+        self._numbers = np.stack([numbers[:, held].T, numbers[held]])  # of the points of `lines`
+        self._spread = np.sqrt(self.lines.var(axis=(1, 2)).mean(axis=0).max())
+        self._edges = [np.empty((0, 2), dtype=int)]
+
+    def ends(self, steps: Steps) -> Float[np.ndarray, "2 stripe edge component"]:
+        """Where some edges start and end, in each stripe."""
+        factor, pairs = steps
+        return rearrange(self.lines[factor][:, pairs], "stripe edge end component -> end stripe edge component")
+
+    def judge(self, steps: Steps, misses: Float[np.ndarray, "stripe edge component"]) -> None:
+        """Keep the edges whose end misses its predicted place by little."""
+        factor, pairs = steps
+        start, end = self.ends(steps)
+        length = min(np.linalg.norm(end - start, axis=2).mean(), self._spread)
+        is_close: Bool[np.ndarray, "stripe edge"] = np.linalg.norm(misses, axis=2) < EDGE_TOLERANCE * length
+        self._edges.append(self._numbers[factor][:, pairs][is_close])
+
+    def reach(self) -> float:
+        """The fraction of the vertices that a typical vertex reaches along the kept edges."""
+        seen = np.unique(self._numbers)
+        starts, ends = np.searchsorted(seen, np.vstack(self._edges)).T
+        graph = coo_array((np.ones(len(starts)), (starts, ends)), shape=(len(seen), len(seen)))
+        _, labels = connected_components(graph, directed=False)
+        return float(np.sum(np.bincount(labels) ** 2) / len(seen) ** 2)
+
+
+def polygon_closure(vertices: Vertices, generators: Iterable[Steps], modulus: int) -> float:
+    """The share of the vertices reached along edges that the embedding bears out, in a plane of D_n or C_n.
+
+    There a generator is a rigid motion of each half, of `modulus` cosets. One is fitted, and an edge counts if that
+    motion carries its start close to its end.
     """
-    count, held = len(vertices), sample(len(vertices), MAX_STRIPES)
-    numbers = np.arange(count * count).reshape(count, count)
-    lines, ids = stripes(vertices), np.stack([numbers[:, held].T, numbers[held]])
-    half = np.broadcast_to(np.arange(count) // modulus, ids.shape[1:])
-    spread = np.sqrt(lines.var(axis=(1, 2)).mean(axis=0).max())
-    edges = []
-    for factor, move in moves:
-        for inside in (half == each for each in np.unique(half)):
-            start, end = lines[factor][inside], lines[factor][:, move][inside]
-            length = min(np.linalg.norm(end - start, axis=1).mean(), spread)
-            start, end = start - start.mean(0), end - end.mean(0)
-            left, _, right = np.linalg.svd(start.T @ end)
-            close = np.linalg.norm(start @ left @ right - end, axis=1) < EDGE_TOLERANCE * length
-            edges.append(np.stack([ids[factor][inside], ids[factor][:, move][inside]])[:, close])
-    seen = np.unique(ids)
-    ends = np.searchsorted(seen, np.hstack(edges))
-    graph = coo_array((np.ones(ends.shape[1]), tuple(ends)), shape=(len(seen), len(seen)))
-    sizes = np.bincount(connected_components(graph, directed=False)[1])
-    return float(np.sum(sizes**2) / len(seen) ** 2)
+    borne = _Borne(vertices)
+    for factor, pairs in generators:
+        halves = pairs[:, 0] // modulus
+        for half in np.unique(halves):
+            steps = (factor, pairs[halves == half])
+            points = borne.ends(steps)
+            start, end = points - points.mean(axis=(1, 2), keepdims=True)
+            width = start.shape[-1]
+            motion, _ = orthogonal_procrustes(start.reshape(-1, width), end.reshape(-1, width), check_finite=False)
+            borne.judge(steps, start @ motion - end)
+    return borne.reach()
+
+
+def orbit_closure(vertices: Vertices, generators: Iterable[Steps], orbits: Float[np.ndarray, "2 coset d"]) -> float:
+    """The share of the vertices reached along edges that the embedding bears out, in any irrep.
+
+    A generator need not be a rigid motion there. Instead each stripe is a linear image of the hinge's orbit, which
+    `orbits` holds for a and for b. One map is fitted for each, and an edge counts if it is close to its image.
+    A map that loses a dimension bears out no edge.
+    """
+    borne = _Borne(vertices)
+    images = {}
+    for factor, orbit in enumerate(orbits):
+        mapping = np.linalg.lstsq(orbit, borne.lines[factor].mean(axis=0))[0]
+        stretches = np.linalg.svd(mapping, compute_uv=False)
+        if stretches[-1] > FLATTENED * stretches[0]:
+            images[factor] = orbit @ mapping
+    for factor, pairs in generators:
+        if factor in images:
+            start, end = borne.ends((factor, pairs))
+            predicted = images[factor][pairs[:, 1]] - images[factor][pairs[:, 0]]
+            borne.judge((factor, pairs), end - start - predicted)
+    return borne.reach()

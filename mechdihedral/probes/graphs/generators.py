@@ -1,117 +1,183 @@
-"""The reflection generator three ways (D.6, Table 7). The two geometric ways see only coordinates and labels."""
+"""The reflection generator three ways (D.6, Table 7), and whether they agree."""
 
 from dataclasses import dataclass
-from typing import Any, Unpack
+from itertools import combinations
+from typing import Literal, Unpack
 
 import numpy as np
+import torch
+from einops import rearrange, reduce
 from jaxtyping import Float, Int
 
 from mechdihedral.groups import Dihedral
+from mechdihedral.hooks import names
 from mechdihedral.notes import Note
 from mechdihedral.probes import needs
-from mechdihedral.probes.core.analysis import Analysis, Options, Source
-from mechdihedral.probes.graphs import cycles
-from mechdihedral.probes.graphs.diagnosis import diagnoses
-from mechdihedral.probes.graphs.pca import embed
+from mechdihedral.probes.core.analysis import Analysis, Layer, Options, Source
+from mechdihedral.probes.graphs.diagnosis import Diagnosis, Status, Thresholds, diagnoses
+from mechdihedral.probes.graphs.hinges import cluster_hinges
+from mechdihedral.probes.graphs.pca import Request, embed, principal_axes
+from mechdihedral.probes.graphs.phases import cluster_phases
+from mechdihedral.probes.graphs.voting import Verdict, by_matching, by_pairing
 from mechdihedral.probes.registry import Columns, register
-from mechdihedral.results import ByCluster
+from mechdihedral.results import ByCluster, Row
 from mechdihedral.tasks import sample
 
-PAIRS = 2_000_000  # distances that either method computes for one cluster, at most
+ANSWERS = 8  # rotations, and as many reflections, whose inputs are matched
+
+Method = Literal["phases", "pairing", "matching"]
 
 
-def _mode(votes: Int[np.ndarray, " vote"]) -> tuple[int, float]:
-    counts = np.bincount(votes)
-    return int(counts.argmax()), float(counts.max() / len(votes))
-
-
-def by_pairing(vertices: cycles.Vertices) -> tuple[int, float]:
-    """Figure 44: the modal k over the stripes, and its share of their votes.
-
-    In each stripe, made circular in its plane, the farthest pair r^i, s·r^j is antipodal. Walking both families
-    from there keeps i + j (along a) or j - i (along b) constant, and that constant is k.
-    """
-    modulus = len(vertices) // 2
-    plane = cycles.flatten(cycles.stripes(vertices, max(PAIRS // (2 * modulus**2), 2)))
-    points = (plane / (plane.std(axis=2, keepdims=True) + 1e-300)) @ np.array([1, 1j])
-    distances = np.abs(points[..., :modulus, None] - points[..., None, modulus:])
-    i, j = np.divmod(distances.reshape(*points.shape[:2], -1).argmax(axis=2), modulus)
-    return _mode(np.concatenate([j[0] + i[0], j[1] - i[1]]) % modulus)
-
-
-def _greedy(distances: Float[np.ndarray, "left right"]) -> Int[np.ndarray, " left"]:
-    """Match in increasing order of distance. Taking every mutually nearest pair at once gives the same matching."""
-    partner, rows, columns = np.empty(len(distances), dtype=int), np.arange(len(distances)), np.arange(len(distances))
-    while len(rows):
-        left = distances[np.ix_(rows, columns)]
-        nearest = left.argmin(axis=1)
-        mutual = left.argmin(axis=0)[nearest] == np.arange(len(rows))
-        partner[rows[mutual]] = columns[nearest[mutual]]
-        rows, columns = rows[~mutual], np.delete(columns, nearest[mutual])
-    return partner
-
-
-def by_matching(vertices: cycles.Vertices) -> tuple[tuple[int, ...], float]:
-    """Algorithm 2: the modal k over the matched pairs, and its share of them.
-
-    (a, b) and (a·sr^k, sr^k·b) have the same answer and the same logits. So within each coset of the answer, the
-    vertices where a is r^i are matched to those where it is s·r^j, and each match votes for i + j. For even g,
-    k + g/2 leaves the logits alone as well, and both are returned.
-    """
-    modulus = len(vertices) // 2
-    quotient, period, votes = Dihedral(modulus), modulus if modulus % 2 else modulus // 2, []
-    for answer in sample(2 * modulus, max(PAIRS // (8 * modulus**2), 2)):
-        points = vertices[np.arange(2 * modulus), quotient.table[quotient.inverse, answer]]
-        partner = _greedy(np.linalg.norm(points[:modulus, None] - points[modulus:], axis=2))
-        votes.append((np.arange(modulus) + partner) % period)
-    mode, support = _mode(np.concatenate(votes))
-    return tuple(range(mode, modulus, period)), support
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Reflections:
-    """Each method's candidates for k; none where it does not apply."""
+    """Each method's candidates for k: one, two neighbours that it cannot choose between, or none.
 
-    status: str
+    Attributes:
+        status: The cluster's.
+        phases: From A_sum and B_dif.
+        pairing: From the PCA of the preactivations.
+        pairing_support: 1 where its votes are unanimous, and near 0 where they scatter.
+        matching: From the PCA of the logit contribution.
+        matching_support: Likewise; None where the layer writes no logits.
+    """
+
+    status: Status
     phases: tuple[int, ...]
     pairing: tuple[int, ...]
     pairing_support: float
     matching: tuple[int, ...]
     matching_support: float | None
 
-    def agreement(self) -> dict[str, bool | None]:
-        """Whether two methods share a candidate; None where either has none."""
-        pairs = (("phases", "pairing"), ("phases", "matching"), ("pairing", "matching"))
-        found = {(x, y): (set(getattr(self, x)), set(getattr(self, y))) for x, y in pairs}
-        return {f"{x}={y}": bool(one & two) if one and two else None for (x, y), (one, two) in found.items()}
+    @property
+    def by_method(self) -> dict[Method, tuple[int, ...]]:
+        """The three sets of candidates."""
+        return {"phases": self.phases, "pairing": self.pairing, "matching": self.matching}
+
+    def agreement(self, joined_by: str = "=") -> dict[str, bool | None]:
+        """For "phases=pairing" and so on, whether the two share a candidate; None where either has none."""
+        found: dict[str, bool | None] = {}
+        for (first, one), (second, other) in combinations(self.by_method.items(), 2):
+            both_answer = bool(one and other)
+            found[f"{first}{joined_by}{second}"] = not set(one).isdisjoint(other) if both_answer else None
+        return found
+
+    @property
+    def disputed(self) -> bool:
+        """Whether two methods give answers with nothing in common."""
+        return False in self.agreement().values()
+
+    def caution(self, irrep: str) -> Note:
+        """The sentence that must go with a disputed reflection."""
+        answers = [
+            f"{method} {' or '.join(map(str, candidates))}"
+            for method, candidates in self.by_method.items()
+            if candidates
+        ]
+        return Note(f"{irrep}: the methods disagree on k of sr^k ({', '.join(answers)}).", "caution")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Generators(ByCluster[Reflections]):
-    def records(self) -> list[dict[str, Any]]:
-        return [{"irrep": name, **vars(each), **each.agreement()} for name, each in self.items()]
+    """Each two-dimensional cluster's reflection by each method, by irrep name."""
+
+    def records(self) -> list[Row]:
+        """The candidates, and each pair of methods' agreement."""
+        return [{"irrep": name, **vars(found), **found.agreement()} for name, found in self.items()]
+
+    def shown(self) -> list[Row]:
+        """The candidates, and one word for their agreement."""
+        rows = []
+        for name, found in self.items():
+            compared = [agree for agree in found.agreement().values() if agree is not None]
+            candidates = {str(method): each for method, each in found.by_method.items()}
+            rows.append(
+                {"irrep": name, "status": found.status, **candidates, "agree": all(compared) if compared else None}
+            )
+        return rows
+
+
+def _read_answers(view: Layer) -> tuple[Int[np.ndarray, " answer"], Float[np.ndarray, "answer a neuron"]]:
+    """Some answers c, and the centred activations on (a, a⁻¹c) for every a."""
+    group = view.group
+    powers = sample(group.order // 2, ANSWERS)
+    answers = np.concatenate([powers, group.order // 2 + powers])
+    second_factors = group.table[group.inverse][:, answers].T
+    rows = np.arange(group.order) * group.order + second_factors
+    (values,) = view.reader.read([names.post(view.index)], torch.from_numpy(rows.ravel()), view.position)
+    centred = values.cpu().numpy() - view.post.mean.astype(np.float32)
+    return answers, rearrange(centred, "(answer a) neuron -> answer a neuron", answer=len(answers))
+
+
+def _matching(view: Layer, request: Request, modulus: int, step: int) -> Verdict:
+    answers, activations = view.shared("activations by answer", lambda: _read_answers(view))
+    axes = principal_axes(view, request, "logit contribution")
+    coordinates = activations[:, :, list(request.neurons)] @ axes.projection
+    pattern = "answer (half repeat turn) component -> answer (half turn) component"
+    by_coset = reduce(coordinates, pattern, "mean", half=2, turn=modulus)
+    return by_matching(by_coset, view.group.classes(request.irrep)[answers], step)
+
+
+def reflections(view: Layer, irrep: str, found: Diagnosis) -> Reflections:
+    """One plane of D_n by the two geometric methods, beside what its phases have `found`."""
+    group = view.group
+    frequency = group.irreps[irrep].frequency
+    assert isinstance(group, Dihedral) and frequency
+
+    def vote() -> tuple[Verdict, Verdict | None]:
+        request = Request.of(irrep, view.members[irrep])
+        step = group.step(frequency)
+        (embedding,) = embed(view, [request])
+        paired = by_pairing(embedding.vertices(), step)
+        matched = _matching(view, request, group.modulus(frequency), step) if view.writes_logits else None
+        return paired, matched
+
+    pairing, matching = view.shared(("votes", irrep), vote)
+    # Over several hinges the votes can settle on a mean axis that is no neuron's.
+    has_one_axis = cluster_hinges(view)[irrep].arrangement not in ("several", "continuum")
+    return Reflections(
+        status=found.status,
+        phases=found.candidates,
+        pairing=pairing.candidates if has_one_axis else (),
+        pairing_support=pairing.support,
+        matching=matching.candidates if matching and has_one_axis else (),
+        matching_support=matching.support if matching else None,
+    )
 
 
 def _columns(analysis: Analysis, layer: int) -> Columns:
-    rows = {}
-    for name, found in generators(analysis, layer=layer).items():
-        agreements = {methods.replace("=", "_vs_"): agree for methods, agree in found.agreement().items()}
-        rows[name] = {"pairing": found.pairing, "matching": found.matching, **agreements}
-    return Columns(clusters=rows)
+    return Columns(
+        clusters={
+            name: {"pairing": found.pairing, "matching": found.matching, **found.agreement("_vs_")}
+            for name, found in generators(analysis, layer=layer).items()
+        }
+    )
 
 
 @register(needs=[needs.neurons, needs.dihedral, needs.pairs], columns=_columns)
 def generators(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> Generators:
-    """Each two-dimensional cluster's reflection from its phases, its preactivation PCA and its logit PCA."""
-    analysis = Analysis.of(source, **options)
-    view = analysis.layer(layer)
-    found, outputs, by_name = diagnoses(analysis, layer), embed(view, logits=True) if view.writes_logits else {}, {}
-    for name, embedding in embed(view).items():
-        if view.group.irreps[name].frequency:
-            paired, support = by_pairing(embedding.vertices())
-            matched = by_matching(outputs[name].vertices()) if outputs else ((), None)
-            by_name[name] = Reflections(found[name].status, found[name].candidates, (paired,), support, *matched)
-    note = (
-        "For even g the logits fix k only mod g/2." if view.writes_logits else "This layer writes no logits to match."
-    )
-    return Generators(title=view.title("Reflection generators"), notes=(Note(note), *view.notes), by_name=by_name)
+    """Each two-dimensional cluster's reflection from its phases, its preactivation PCA and its logit PCA.
+
+    A method that cannot resolve the reflection gives no candidate, and is compared with nothing.
+
+    Args:
+        source: A cache of the whole table, a model, or an `Analysis`.
+        layer: The layer of neurons.
+        **options: See `Options`.
+
+    Returns:
+        A mapping from irrep name to `Reflections`.
+
+    Raises:
+        InputError: If the task is not a product of two elements of a dihedral group.
+    """
+    view = Analysis.of(source, **options).layer(layer)
+    planes = list(cluster_phases(view))
+    embed(view, [Request.of(name, view.members[name]) for name in planes])  # in one pass, and not in one each
+    found = diagnoses(view, Thresholds())
+    by_name = {name: reflections(view, name, found[name]) for name in planes}
+    notes = [each.caution(name) for name, each in by_name.items() if each.disputed]
+    notes += view.notes
+    if not view.writes_logits:
+        notes.append(Note("This layer writes no logits to match."))
+    notes.append(Note("Each method gives k of sr^k, two that it cannot choose between, or nothing (-)."))
+    return Generators(title=view.title("Reflection generators"), notes=tuple(notes), by_name=by_name)

@@ -1,25 +1,36 @@
-"""The geometric tests of a cluster's embedding, and their controls (section 5)."""
+"""The geometric tests of a graph's embedding, and their controls (section 5)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float
 
-from mechdihedral.groups import Group, PolygonGroup
+from mechdihedral.groups import PolygonGroup
 from mechdihedral.probes.graphs import cycles
+from mechdihedral.probes.graphs.hinge_elements import Hinge
 from mechdihedral.probes.graphs.pca import Embedding
 from mechdihedral.probes.graphs.separation import separation
-from mechdihedral.probes.spectral.sinusoids import step_of
+from mechdihedral.probes.graphs.wiring import Wire
 from mechdihedral.tasks import seeded
 
-Moves = dict[str, tuple[int, Int[np.ndarray, " coset"]]]
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Geometry:
-    """None is "not applicable": cosets of one point are separate by construction, and any three points cycle."""
+    """The tests of one embedding. None means that a test does not apply.
 
-    coset_score: float | None = None  # s_cluster
+    Attributes:
+        coset_score: s_cluster, which is 1 - mean distance within joint cosets / mean distance across. This and the
+            next three need cosets of more than one point, which would be separate by construction.
+        disjointness: The share of pairs of cosets whose minimal enclosing balls do not touch.
+        radius: The balls' mean radius.
+        relative_radius: That over the points' root mean square norm.
+        trace_rho: |Spearman's ρ| of step against polar angle along r^d. This and the next need g > 3, since any
+            three points form a cycle.
+        crossings: The mean number of times that such a trace crosses itself.
+        closure: The share of the vertices reached along edges that the embedding bears out.
+    """
+
+    coset_score: float | None = None
     disjointness: float | None = None
     radius: float | None = None
     relative_radius: float | None = None
@@ -28,37 +39,80 @@ class Geometry:
     closure: float | None = None
 
 
-def measure_geometry(embedding: Embedding, moves: Moves, *, shuffled: bool = False) -> Geometry:
-    """With `shuffled`, the control: points dealt to cosets at random, and vertices to labels."""
-    points, group = embedding.by_coset(), embedding.task.group
-    members, components = points.shape[2:]
-    vertices, random = embedding.vertices(), seeded(0, "control")
+def _dealt(points: Float[np.ndarray, "*batch component"], random: np.random.Generator) -> Float[np.ndarray, "..."]:
+    """The same points under shuffled labels."""
+    flat = points.reshape(-1, points.shape[-1])
+    return flat.take(random.permutation(len(flat)), axis=0).reshape(points.shape)
 
-    def dealt(array: np.ndarray) -> np.ndarray:
-        flat = array.reshape(-1, components)
-        return flat.take(random.permutation(len(flat)), axis=0).reshape(array.shape) if shuffled else array
 
-    scores = separation(dealt(points).reshape(-1, members, components)) if members > 1 else {}
+def _orbits(embedding: Embedding, hinge: Hinge) -> Float[np.ndarray, "2 coset d"]:
+    """ρ(x)q for each coset of a, and qᵀρ(y) for each of b."""
+    matrices = embedding.task.group.irreps[embedding.irrep].matrices
+    orbits = np.zeros((2, embedding.cosets, len(hinge)))
+    np.add.at(orbits[0], embedding.classes, matrices @ hinge)
+    np.add.at(orbits[1], embedding.classes_b, hinge @ matrices)
+    return orbits * embedding.cosets / len(matrices)
+
+
+def _of_cosets(points: Float[np.ndarray, "a_coset b_coset member component"]) -> Geometry:
+    scores = separation(points.reshape(-1, *points.shape[2:]))
+    return Geometry(
+        coset_score=scores.coset_score,
+        disjointness=scores.disjointness,
+        radius=scores.radius,
+        relative_radius=scores.relative_radius,
+    )
+
+
+def _closure(
+    vertices: cycles.Vertices, embedding: Embedding, wires: tuple[Wire, ...], hinge: Hinge | None
+) -> float | None:
+    group = embedding.task.group
+    irrep = group.irreps[embedding.irrep]
+    steps = [(wire.factor, wire.pairs) for wire in wires]
+    if irrep.dimension == 1:  # two cosets close under any labels
+        return None
+    if hinge is not None:
+        return cycles.orbit_closure(vertices, steps, _orbits(embedding, hinge))
+    if isinstance(group, PolygonGroup) and irrep.frequency:
+        return cycles.polygon_closure(vertices, steps, group.modulus(irrep.frequency))
+    return None
+
+
+def _with_traces(scores: Geometry, vertices: cycles.Vertices, embedding: Embedding) -> Geometry:
+    group = embedding.task.group
     frequency = group.irreps[embedding.irrep].frequency
-    if isinstance(group, PolygonGroup) and frequency:
-        vertices, modulus = dealt(vertices), group.modulus(frequency)
-        scores["closure"] = cycles.closure(vertices, list(moves.values()), modulus)
-        if modulus > 3:
-            scores |= cycles.traces(vertices, modulus, group.step(frequency))
-    return Geometry(**scores)
+    if not isinstance(group, PolygonGroup) or frequency is None or group.modulus(frequency) <= 3:
+        return scores
+    traces = cycles.traces(vertices, group.modulus(frequency), group.step(frequency))
+    return replace(scores, trace_rho=traces.rho, crossings=traces.crossings)
 
 
-def moves_of(group: Group, irrep: str, candidates: tuple[int, ...]) -> Moves:
-    """Each generator's permutation of the cosets: a is multiplied on the right, and b on the left."""
-    if not isinstance(group, PolygonGroup):
-        return {}
-    classes, step = group.classes(irrep), step_of(group, irrep)
-    firsts = np.unique(classes, return_index=True)[1]
-    if step is None:
-        return {f"{name} flip": (factor, np.array([1, 0])) for factor, name in enumerate("ab")}
-    generators = {"rotation": step} | ({"reflection": group.n + candidates[0]} if candidates else {})
-    return {
-        f"{name} {kind}": (factor, classes[table[firsts, element]])
-        for factor, (name, table) in enumerate(zip("ab", (group.table, group.table.T), strict=True))
-        for kind, element in generators.items()
-    }
+def _score(
+    points: Float[np.ndarray, "a_coset b_coset member component"],
+    vertices: cycles.Vertices,
+    embedding: Embedding,
+    wires: tuple[Wire, ...],
+    hinge: Hinge | None,
+) -> Geometry:
+    scores = _of_cosets(points) if points.shape[2] > 1 else Geometry()
+    scores = replace(scores, closure=_closure(vertices, embedding, wires, hinge))
+    return _with_traces(scores, vertices, embedding)
+
+
+def measure_geometry(embedding: Embedding, wires: tuple[Wire, ...], hinge: Hinge | None) -> tuple[Geometry, Geometry]:
+    """The tests of a product of two, and their control: points dealt to cosets at random, and vertices to labels.
+
+    Args:
+        embedding: Of the graph's neurons.
+        wires: Its edges.
+        hinge: The hinge whose orbit closure is tested against. Without one, a plane of D_n or C_n is tested by
+            rigid motions, and any other irrep has no closure.
+    """
+    random = seeded(0, "control")
+    points = embedding.by_coset()
+    vertices = embedding.vertices()
+    dealt_points = _dealt(points, random) if points.shape[2] > 1 else points
+    real = _score(points, vertices, embedding, wires, hinge)
+    control = _score(dealt_points, _dealt(vertices, random), embedding, wires, hinge)
+    return real, control

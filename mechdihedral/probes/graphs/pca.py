@@ -1,10 +1,13 @@
 """Principal components of each cluster's preactivations (section 4) and logit contribution (B.2.2)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Unpack
+from functools import cached_property
+from typing import Literal, Unpack
 
 import numpy as np
 import torch
+from einops import rearrange
 from jaxtyping import Float, Int
 
 from mechdihedral.errors import InputError
@@ -12,40 +15,70 @@ from mechdihedral.hooks import State, names
 from mechdihedral.probes import needs
 from mechdihedral.probes.core.analysis import Analysis, Layer, Options, Source
 from mechdihedral.probes.registry import Plot, register
-from mechdihedral.results import ByCluster
+from mechdihedral.results import ByCluster, Row
 from mechdihedral.tasks import Task
 
 COMPONENTS = 4  # a healthy dihedral cluster spans two for a and two for b
+MAX_COMPONENTS = 64
+
+Space = Literal["preactivations", "logit contribution"]
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Embedding:
-    """Every input's coordinates, in the row order of `task.tokens`."""
+    """Every input's place in the principal components of some neurons.
+
+    Attributes:
+        task: The inputs are `task.tokens`.
+        irrep: The neurons' cluster.
+        space: What was decomposed.
+        coordinates: A row for each input.
+        explained: Each component's share of the variance.
+        layer: The layer of the neurons.
+        state: The weights and hooks that were measured.
+        subgroup: The elements that the neurons cannot tell from the identity; None for the irrep's kernel.
+    """
 
     task: Task
     irrep: str
-    space: str  # "preactivations" or "logit contribution"
+    space: Space
     coordinates: Float[np.ndarray, "row component"]
-    explained: Float[np.ndarray, " component"]  # shares of the variance
+    explained: Float[np.ndarray, " component"]
     layer: int
     state: State
+    subgroup: Int[np.ndarray, " member"] | None = None
 
     def __repr__(self) -> str:
         return f"Embedding({self.irrep} {self.space}: {len(self.explained)} components, {self.explained.sum():.1%})"
 
-    @property
+    @cached_property
     def classes(self) -> Int[np.ndarray, " element"]:
-        """Each element's coset."""
-        return self.task.group.classes(self.irrep)
+        """Each element's coset xH, as the first factor."""
+        if self.subgroup is None:
+            return self.task.group.classes(self.irrep)
+        return self.task.group.cosets(self.subgroup, "left")
+
+    @cached_property
+    def classes_b(self) -> Int[np.ndarray, " element"]:
+        """Each element's coset Hy, as the second factor. For a normal subgroup, such as a kernel, it is `classes`."""
+        if self.subgroup is None:
+            return self.classes
+        return self.task.group.cosets(self.subgroup, "right")
+
+    @property
+    def cosets(self) -> int:
+        """Their number, along one factor."""
+        return int(self.classes.max()) + 1
 
     def by_coset(self) -> Float[np.ndarray, "a_coset b_coset member component"]:
-        """The points of each joint class of a and b."""
-        classes, order = self.classes, self.task.order
-        cosets, sort = classes.max() + 1, np.argsort(classes, kind="stable")
-        grid = self.coordinates.reshape(order, order, -1)
-        if cosets < order:
-            grid = grid[sort][:, sort].reshape(cosets, order // cosets, cosets, -1, grid.shape[2]).swapaxes(1, 2)
-        return grid.reshape(cosets, cosets, -1, self.coordinates.shape[1])
+        """The points of each joint class of a and b, in a product of two."""
+        grid = rearrange(self.coordinates, "(a b) component -> a b component", a=self.task.order)
+        if self.cosets == self.task.order:
+            return grid[:, :, None]
+        sorted_by_a = grid[np.argsort(self.classes, kind="stable")]
+        sorted_by_both = sorted_by_a[:, np.argsort(self.classes_b, kind="stable")]
+        pattern = "(a_coset a) (b_coset b) component -> a_coset b_coset (a b) component"
+        return rearrange(sorted_by_both, pattern, a_coset=self.cosets, b_coset=self.cosets)
 
     def vertices(self) -> Float[np.ndarray, "a_coset b_coset component"]:
         """The mean point of each joint class."""
@@ -53,59 +86,154 @@ class Embedding:
         return points.mean(axis=2) if points.shape[2] > 1 else points[:, :, 0]
 
 
-def _axes(covariance: Float[np.ndarray, "member member"], components: int) -> tuple[np.ndarray, np.ndarray]:
-    """The leading directions, padded with zeros, and their shares. The largest loading is made positive."""
-    variances, directions = (each[..., ::-1] for each in np.linalg.eigh(covariance))
-    directions = directions * np.sign(np.take_along_axis(directions, np.abs(directions).argmax(0)[None], 0))
-    shares, pad = np.maximum(variances, 0) / (np.maximum(variances, 0).sum() or 1), max(components - len(variances), 0)
-    return np.pad(directions[:, :components], ((0, 0), (0, pad))), np.pad(shares[:components], (0, pad))
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """A PCA that is wanted.
+
+    Attributes:
+        irrep: The cluster.
+        neurons: All of its neurons, or a part.
+        components: How many to keep.
+    """
+
+    irrep: str
+    neurons: tuple[int, ...]
+    components: int
+
+    @classmethod
+    def of(cls, irrep: str, neurons: Int[np.ndarray, " member"], components: int = COMPONENTS) -> "Request":
+        """A request from an array of neurons."""
+        return cls(irrep=irrep, neurons=tuple(neurons.tolist()), components=components)
 
 
-def embed(view: Layer, *, logits: bool = False, components: int = COMPONENTS) -> dict[str, Embedding]:
-    if not isinstance(components, int) or not 1 <= components <= 64:
-        raise InputError(f"components must be from 1 to 64, not {components!r}.")
-    if not view.members:
-        return {}
-    return view.shared(("pca", logits, components), lambda: _project(view, logits, components))
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Axes:
+    """The principal axes of some neurons.
+
+    Attributes:
+        projection: Takes their centred values to coordinates. It is zero beyond their rank.
+        explained: Each component's share of the variance.
+    """
+
+    projection: Float[np.ndarray, "member component"]
+    explained: Float[np.ndarray, " component"]
 
 
-def _project(view: Layer, logits: bool, components: int) -> dict[str, Embedding]:
-    """The axes come from the covariances already collected, so one pass projects every cluster."""
-    moments, hook = (view.post, names.post(view.index)) if logits else (view.pre, names.pre(view.index))
-    projection, explained = np.zeros((len(view.live), len(view.members), components)), []
-    for place, neurons in enumerate(view.members.values()):
+def principal_axes(view: Layer, request: Request, space: Space) -> Axes:
+    """The axes from the covariance that the layer already holds. Each one's largest loading is positive."""
+    neurons = np.array(request.neurons)
+    if space == "preactivations":
+        covariance = view.pre.covariance[np.ix_(neurons, neurons)]
+        metric = np.eye(len(neurons))
+    else:
+        covariance = view.post.covariance[np.ix_(neurons, neurons)]
         # A factor of W·Wᵀ measures distances as H·W does, without forming a row for every class.
-        metric = np.linalg.qr(view.outgoing[neurons].T).R.T if logits else np.eye(len(neurons))
-        directions, shares = _axes(metric.T @ moments.covariance[np.ix_(neurons, neurons)] @ metric, components)
-        projection[neurons, place] = metric @ directions
-        explained.append(shares)
-    matrix = torch.tensor(projection.reshape(len(projection), -1), dtype=torch.float32)
-    coordinates = np.empty((len(view.members), view.task.size, components), dtype=np.float32)
+        metric = np.linalg.qr(view.outgoing[neurons].T).R.T
+    rising_variances, rising_directions = np.linalg.eigh(metric.T @ covariance @ metric)
+    variances = np.maximum(rising_variances[::-1], 0)
+    kept = min(request.components, len(variances))
+    directions = rising_directions[:, ::-1][:, :kept]
+    largest_loadings = directions[np.abs(directions).argmax(axis=0), np.arange(kept)]
+
+    projection = np.zeros((len(neurons), request.components))
+    projection[:, :kept] = metric @ directions * np.sign(largest_loadings)
+    explained = np.zeros(request.components)
+    explained[:kept] = variances[:kept] / (variances.sum() or 1)
+    return Axes(projection=projection, explained=explained)
+
+
+def _summed(view: Layer, request: Request, axes: Axes) -> Float[np.ndarray, "row component"]:
+    """The coordinates of preactivations that are a sum of one part for each factor. It needs no pass."""
+    parts = view.pre.parts[:, :, list(request.neurons)] @ axes.projection
+    total, *later_parts = parts.astype(np.float32)
+    for part in later_parts:
+        total = rearrange(total[:, None] + part, "earlier next component -> (earlier next) component")
+    return total
+
+
+def _streamed(
+    view: Layer, wanted: dict[Request, Axes], space: Space
+) -> dict[Request, Float[np.ndarray, "row component"]]:
+    """The coordinates for every request, from one pass over the table."""
+    is_before = space == "preactivations"
+    hook = names.pre(view.index) if is_before else names.post(view.index)
+    mean = view.pre.mean if is_before else view.post.mean
+    widths = [request.components for request in wanted]
+    blocks = []
+    for request, axes in wanted.items():
+        block = np.zeros((len(mean), request.components), dtype=np.float32)
+        block[list(request.neurons)] = axes.projection
+        blocks.append(block)
+    projection = torch.from_numpy(np.hstack(blocks))
+
+    coordinates = {request: np.empty((view.task.size, request.components), dtype=np.float32) for request in wanted}
     for rows, (values,) in view.reader.chunks([hook], view.position):
-        projected = (values - values.new_tensor(moments.mean)) @ matrix.to(values.device)
-        coordinates[:, rows] = projected.view(len(values), -1, components).transpose(0, 1).cpu().numpy()
-    space = "logit contribution" if logits else "preactivations"
-    return {
-        name: Embedding(view.task, name, space, points, shares, view.index, view.state)
-        for name, points, shares in zip(view.members, coordinates, explained, strict=True)
-    }
+        centred = values - values.new_tensor(mean)
+        projected = (centred @ projection.to(values.device)).cpu()
+        for request, piece in zip(wanted, projected.split(widths, dim=1), strict=True):
+            coordinates[request][rows] = piece.numpy()
+    return coordinates
+
+
+def embed(view: Layer, requests: Sequence[Request], space: Space = "preactivations") -> list[Embedding]:
+    """An embedding for each request. The layer keeps them, and those that it lacks take at most one pass."""
+    known: dict[Request, Embedding] = view.shared(("embeddings", space), dict)
+    wanted = {request: principal_axes(view, request, space) for request in requests if request not in known}
+    if not wanted or (space == "preactivations" and view.signal.additive):
+        coordinates = {request: _summed(view, request, axes) for request, axes in wanted.items()}
+    else:
+        coordinates = _streamed(view, wanted, space)
+    for request, axes in wanted.items():
+        known[request] = Embedding(
+            task=view.task,
+            irrep=request.irrep,
+            space=space,
+            coordinates=coordinates[request],
+            explained=axes.explained,
+            layer=view.index,
+            state=view.state,
+        )
+    return [known[request] for request in requests]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Embeddings(ByCluster[Embedding]):
-    def records(self) -> list[dict[str, Any]]:
-        return [
-            {"irrep": name, **{f"pc{i}": share for i, share in enumerate(each.explained, start=1)}}
-            | {"total": each.explained.sum()}
-            for name, each in self.items()
-        ]
+    """Each cluster's embedding, by irrep name."""
+
+    def records(self) -> list[Row]:
+        """Each component's share of the variance, and their total."""
+        rows = []
+        for name, embedding in self.items():
+            shares = {f"pc{number}": share for number, share in enumerate(embedding.explained, start=1)}
+            rows.append({"irrep": name, **shares, "total": embedding.explained.sum()})
+        return rows
+
+
+def _of_clusters(view: Layer, space: Space, components: int) -> dict[str, Embedding]:
+    if not isinstance(components, int) or not 1 <= components <= MAX_COMPONENTS:
+        raise InputError(f"components must be from 1 to {MAX_COMPONENTS}, not {components!r}.")
+    requests = [Request.of(name, neurons, components) for name, neurons in view.members.items()]
+    return dict(zip(view.members, embed(view, requests, space), strict=True))
 
 
 @register(surveyed=False)
 def pca(source: Source, *, layer: int = 0, components: int = COMPONENTS, **options: Unpack[Options]) -> Embeddings:
-    """PCA of each cluster's preactivations. It prints the shares of variance."""
+    """PCA of each cluster's preactivations.
+
+    Args:
+        source: A cache of the whole table, a model, or an `Analysis`.
+        layer: The layer of neurons.
+        components: How many to keep. One hinge of a d-dimensional irrep spans 2d.
+        **options: See `Options`.
+
+    Returns:
+        A mapping from irrep name to `Embedding`. It prints the shares of variance.
+
+    Raises:
+        InputError: If `components` is not from 1 to 64.
+    """
     view = Analysis.of(source, **options).layer(layer)
-    by_name = embed(view, components=components)
+    by_name = _of_clusters(view, "preactivations", components)
     return Embeddings(title=view.title("PCA of preactivations"), notes=view.notes, by_name=by_name)
 
 
@@ -124,7 +252,20 @@ def pca(source: Source, *, layer: int = 0, components: int = COMPONENTS, **optio
 def logit_pca(
     source: Source, *, layer: int = -1, components: int = COMPONENTS, **options: Unpack[Options]
 ) -> Embeddings:
-    """PCA of each cluster's logit contribution H·W (equation 10), centred over inputs and classes."""
+    """PCA of each cluster's logit contribution H·W (equation 10), centred over inputs and classes.
+
+    Args:
+        source: A cache of the whole table, a model, or an `Analysis`.
+        layer: The layer of neurons; by default the last.
+        components: How many to keep.
+        **options: See `Options`.
+
+    Returns:
+        A mapping from irrep name to `Embedding`. It prints the shares of variance.
+
+    Raises:
+        InputError: If the neurons do not write to the logits, or `components` is not from 1 to 64.
+    """
     view = Analysis.of(source, **options).layer(layer)
-    by_name = embed(view, logits=True, components=components)
+    by_name = _of_clusters(view, "logit contribution", components)
     return Embeddings(title=view.title("PCA of logit contributions"), notes=view.notes, by_name=by_name)

@@ -1,8 +1,8 @@
 """The half-phase relations of section 5, and the reflection that they name."""
 
-from dataclasses import dataclass
-from math import gcd
-from typing import Any, Unpack
+from dataclasses import dataclass, replace
+from math import floor, gcd
+from typing import Literal, Unpack
 
 import numpy as np
 from jaxtyping import Complex, Float, Int
@@ -11,42 +11,64 @@ from mechdihedral.groups import Dihedral
 from mechdihedral.hooks import State
 from mechdihedral.notes import Note
 from mechdihedral.probes import needs
-from mechdihedral.probes.core.analysis import Analysis, Options, Source
+from mechdihedral.probes.core.analysis import Analysis, Layer, Options, Source
 from mechdihedral.probes.registry import Columns, Plot, register
 from mechdihedral.probes.spectral.sinusoids import phasors
-from mechdihedral.results import ByCluster
+from mechdihedral.results import ByCluster, Row
 
 CONCENTRATED = 0.999  # section 5
-TIE_FROM = 0.4  # distance of t from the nearest integer
-RELATIONS = ("A_sum", "A_dif", "B_sum", "B_dif")
+TIE_FROM = 0.4  # the distance of t from the nearest integer at which neither neighbour is the reflection
+
+RelationName = Literal["A_sum", "A_dif", "B_sum", "B_dif"]
+RELATIONS: tuple[RelationName, ...] = ("A_sum", "A_dif", "B_sum", "B_dif")
 
 
 @dataclass(frozen=True, eq=False)
 class Relation:
-    """One angle a neuron, in [0, 2π)."""
+    """The sum or difference of the phases on one factor's two halves.
+
+    Attributes:
+        angles: One for each neuron, in [0, 2π).
+    """
 
     angles: Float[np.ndarray, " member"]
 
     @property
+    def _resultant(self) -> complex:
+        return complex(np.exp(1j * self.angles).mean())
+
+    @property
     def concentration(self) -> float:
-        """The mean resultant length (A.5)."""
-        return min(float(abs(np.exp(1j * self.angles).mean())), 1.0)
+        """The mean resultant length (A.5): 1 where the neurons share one angle, and near 0 where they scatter."""
+        return min(abs(self._resultant), 1.0)
 
     @property
     def mean(self) -> float:
-        return float(np.angle(np.exp(1j * self.angles).mean()) % (2 * np.pi))
+        """The circular mean, in [0, 2π)."""
+        return float(np.angle(self._resultant) % (2 * np.pi))
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Axis:
-    """Where a cluster's mirror lies: t = (π - Δ)·g/2π mod g, for the circular mean Δ of A_sum or B_dif.
+    """Where a cluster's mirror lies. At an integer t, s·r^k with k = d·t mod g negates the cluster's signal.
 
-    At an integer t, s·r^k with k = d·t mod g negates the cluster's signal.
+    Attributes:
+        position: t, from 0 to below g.
+        modulus: g, the number of rotations that the frequency tells apart.
+        step: d of the rotation generator r^d.
     """
 
     position: float
     modulus: int
     step: int
+
+    @classmethod
+    def of_phase(cls, phase: float, n: int, frequency: int) -> "Axis":
+        """The axis t = (π - Δ)·g/2π mod g, where `phase` is the Δ of a relation in the irrep 2D_frequency of D_n."""
+        common = gcd(n, frequency)
+        modulus = n // common
+        position = (np.pi - phase) * modulus / (2 * np.pi) % modulus
+        return cls(position=position, modulus=modulus, step=pow(frequency // common, -1, modulus))
 
     @property
     def offset(self) -> float:
@@ -54,10 +76,10 @@ class Axis:
         return abs(self.position - round(self.position))
 
     def candidates(self, tie_from: float = TIE_FROM) -> tuple[int, ...]:
-        """The nearest reflection index k or, in a tie, both neighbours."""
-        below = int(np.floor(self.position))
-        nearest = (below, below + 1) if self.offset >= tie_from else (round(self.position),)
-        return tuple(sorted(self.step * t % self.modulus for t in nearest))
+        """The nearest reflection's k or, from an offset of `tie_from` on, both neighbours'."""
+        below = floor(self.position)
+        nearest = [below, below + 1] if self.offset >= tie_from else [round(self.position)]
+        return tuple(sorted(self.step * position % self.modulus for position in nearest))
 
     @property
     def sign_gap(self) -> float:
@@ -66,33 +88,70 @@ class Axis:
         return 2 * abs(opposite - round(opposite))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class ClusterPhases:
+    """The cosine phases of a two-dimensional cluster of D_n.
+
+    Attributes:
+        irrep: The cluster's name.
+        n: Of D_n.
+        frequency: f of 2D_f.
+        layer: The layer of the neurons.
+        neurons: Their places in it.
+        waves: A·exp(iφ) for a and for b, on the rotations (φ+) and on the reflections (φ-).
+        state: The weights and hooks that were measured.
+        title: For a figure.
+        notes: Likewise.
+    """
+
     irrep: str
     n: int
     frequency: int
     layer: int
     neurons: Int[np.ndarray, " member"]
-    waves: Complex[np.ndarray, "member 2 2"]  # A·exp(iφ) for a and b, on rotations (φ+) and reflections (φ-)
+    waves: Complex[np.ndarray, "member 2 2"]
     state: State
     title: str = ""
     notes: tuple[Note, ...] = ()
 
     def __repr__(self) -> str:
-        return f"{self.title}; concentration of " + ", ".join(f"{k} {v:.4f}" for k, v in self.concentrations.items())
+        listed = ", ".join(f"{name} {value:.4f}" for name, value in self.concentrations.items())
+        return f"{self.title}; concentration of {listed}"
 
     def _relation(self, factor: int, sign: int) -> Relation:
-        phase = np.angle(self.waves[:, factor])
-        return Relation((phase[:, 1] + sign * phase[:, 0]) % (2 * np.pi))
+        on_rotations = np.angle(self.waves[:, factor, 0])
+        on_reflections = np.angle(self.waves[:, factor, 1])
+        return Relation((on_reflections + sign * on_rotations) % (2 * np.pi))
 
-    A_sum = property(lambda self: self._relation(0, +1))
-    A_dif = property(lambda self: self._relation(0, -1))
-    B_sum = property(lambda self: self._relation(1, +1))
-    B_dif = property(lambda self: self._relation(1, -1))
+    @property
+    def A_sum(self) -> Relation:
+        """φ- + φ+ of a. It is concentrated where one reflection, on a's right, negates every neuron."""
+        return self._relation(factor=0, sign=+1)
+
+    @property
+    def A_dif(self) -> Relation:
+        """φ- - φ+ of a. It is concentrated where that reflection is on a's left."""
+        return self._relation(factor=0, sign=-1)
+
+    @property
+    def B_sum(self) -> Relation:
+        """φ- + φ+ of b, for a reflection on b's right."""
+        return self._relation(factor=1, sign=+1)
+
+    @property
+    def B_dif(self) -> Relation:
+        """φ- - φ+ of b, for a reflection on b's left."""
+        return self._relation(factor=1, sign=-1)
+
+    @property
+    def relations(self) -> dict[RelationName, Relation]:
+        """All four by name."""
+        return {name: getattr(self, name) for name in RELATIONS}
 
     @property
     def concentrations(self) -> dict[str, float]:
-        return {name: getattr(self, name).concentration for name in RELATIONS}
+        """Each relation's concentration."""
+        return {name: relation.concentration for name, relation in self.relations.items()}
 
     @property
     def concentration(self) -> float:
@@ -100,65 +159,88 @@ class ClusterPhases:
         return min(self.A_sum.concentration, self.B_dif.concentration)
 
     def axis(self, *relations: Relation) -> Axis:
-        """From A_sum, from B_dif or, by default, from both together."""
-        angles = np.concatenate([each.angles for each in relations or (self.A_sum, self.B_dif)])
-        common = gcd(self.n, self.frequency)
-        modulus = self.n // common
-        position = (np.pi - Relation(angles).mean) * modulus / (2 * np.pi) % modulus
-        return Axis(position, modulus, pow(self.frequency // common, -1, modulus))
+        """The axis from the circular mean of some relations; by default, of A_sum and B_dif together."""
+        chosen = relations or (self.A_sum, self.B_dif)
+        pooled = Relation(np.concatenate([relation.angles for relation in chosen]))
+        return Axis.of_phase(pooled.mean, self.n, self.frequency)
+
+    def of_neurons(self, neurons: Int[np.ndarray, " chosen"]) -> "ClusterPhases":
+        """The phases of some of these neurons, given by their places in the layer."""
+        chosen = np.isin(self.neurons, neurons)
+        return replace(self, neurons=self.neurons[chosen], waves=self.waves[chosen])
+
+
+def _concentration_columns(cluster: ClusterPhases) -> Row:
+    return {f"{name}_concentration": value for name, value in cluster.concentrations.items()}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Phases(ByCluster[ClusterPhases]):
-    def records(self) -> list[dict[str, Any]]:
-        return [
-            {"irrep": name, "neurons": len(each.neurons)}
-            | {relation: getattr(each, relation).mean for relation in RELATIONS}
-            | {f"{relation}_concentration": value for relation, value in each.concentrations.items()}
-            for name, each in self.items()
-        ]
+    """Each two-dimensional cluster's phases, by irrep name."""
 
-    def shown(self) -> list[dict[str, Any]]:
+    def records(self) -> list[Row]:
+        """Each relation's circular mean and concentration."""
+        rows = []
+        for name, cluster in self.items():
+            means = {str(label): relation.mean for label, relation in cluster.relations.items()}
+            rows.append({"irrep": name, "neurons": len(cluster.neurons), **means, **_concentration_columns(cluster)})
+        return rows
+
+    def shown(self) -> list[Row]:
+        """`records` under shorter headings."""
         return [{key.replace("_concentration", " R"): value for key, value in row.items()} for row in self.records()]
 
 
+def cluster_phases(view: Layer) -> dict[str, ClusterPhases]:
+    """The phases of a layer's two-dimensional clusters. There are none unless the group is dihedral."""
+    group = view.group
+    if not isinstance(group, Dihedral):
+        return {}
+    waves = view.shared("phasors of a and b", lambda: phasors(view)[:, [0, -1]])
+    by_name = {}
+    for name, neurons in view.members.items():
+        frequency = group.irreps[name].frequency
+        if frequency is None:
+            continue
+        by_name[name] = ClusterPhases(
+            irrep=name,
+            n=group.n,
+            frequency=frequency,
+            layer=view.index,
+            neurons=neurons,
+            waves=waves[neurons],
+            state=view.state,
+            title=view.title(f"Phases of {name}"),
+            notes=view.notes,
+        )
+    return by_name
+
+
 def _columns(analysis: Analysis, layer: int) -> Columns:
-    return Columns(
-        clusters={
-            name: {f"{relation}_concentration": value for relation, value in cluster.concentrations.items()}
-            for name, cluster in phases(analysis, layer=layer).items()
-        }
-    )
+    found = phases(analysis, layer=layer)
+    return Columns(clusters={name: _concentration_columns(cluster) for name, cluster in found.items()})
 
 
 @register(
     needs=[needs.neurons, needs.dihedral], plots=[Plot(draw="mechdihedral.viz:phases", of="cluster")], columns=_columns
 )
 def phases(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> Phases:
-    """A_sum, A_dif, B_sum and B_dif of each two-dimensional cluster, from cosine phases.
+    """A_sum, A_dif, B_sum and B_dif of each two-dimensional cluster.
 
-    In a longer product, a is the first factor and b the last.
+    Each half of a neuron's a-part or b-part is A·cos(ωx + φ). The relations are the sum and the difference of the
+    two halves' φ. In a longer product, a is the first factor and b the last.
+
+    Args:
+        source: A cache of the whole table, a model, or an `Analysis`.
+        layer: The layer of neurons.
+        **options: See `Options`.
+
+    Returns:
+        A mapping from irrep name to `ClusterPhases`.
+
+    Raises:
+        InputError: If the group is not dihedral.
     """
     view = Analysis.of(source, **options).layer(layer)
-    group = view.group
-    assert isinstance(group, Dihedral)
-    waves = phasors(view)[:, [0, -1]]
-    return Phases(
-        title=view.title("Phase relations"),
-        notes=(Note("Angles are circular means in radians; R is the concentration."), *view.notes),
-        by_name={
-            name: ClusterPhases(
-                name,
-                group.n,
-                frequency,
-                view.index,
-                neurons,
-                waves[neurons],
-                view.state,
-                view.title(f"Phases of {name}"),
-                view.notes,
-            )
-            for name, neurons in view.members.items()
-            if (frequency := group.irreps[name].frequency)
-        },
-    )
+    key = Note("Angles are circular means in radians; R is the concentration.")
+    return Phases(title=view.title("Phase relations"), notes=(key, *view.notes), by_name=cluster_phases(view))

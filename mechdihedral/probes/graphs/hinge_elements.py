@@ -1,0 +1,69 @@
+"""The elements that fix a hinge, negate it or move it least. All are read from F(g) = qᵀρ(g)q."""
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from mechdihedral.groups import Dihedral, Group, Irrep, PolygonGroup
+from mechdihedral.probes.graphs.phases import TIE_FROM, Axis
+
+NEAR = 0.1  # of the irrep's least turn: how far ρ(g)q may lie from ±q. Trained hinges miss by less, or by far more
+DECIMALS = 9  # of a cosine; the rest is rounding
+
+Hinge = Float[np.ndarray, " d"]
+
+
+def least_turn(irrep: Irrep) -> float:
+    """The least angle through which any element turns a plane of the irrep: 2π/g for 2D_f."""
+    symmetric_parts = (irrep.matrices + irrep.matrices.mT) / 2
+    cosines = np.linalg.eigvalsh(symmetric_parts).round(DECIMALS)
+    return float(np.arccos(cosines[cosines < 1].max()))
+
+
+def overlaps(irrep: Irrep, hinge: Hinge) -> Float[np.ndarray, " element"]:
+    """F(g) = qᵀρ(g)q: the cosine of the angle through which each element moves the hinge."""
+    return hinge @ irrep.matrices @ hinge
+
+
+def fixing(group: Group, irrep: Irrep, hinge: Hinge) -> Int[np.ndarray, " member"]:
+    """The subgroup with F = 1. Its cosets are the graph's vertices."""
+    near = overlaps(irrep, hinge) > np.cos(NEAR * least_turn(irrep))
+    return group.closure(group.table, np.flatnonzero(near))
+
+
+def negating(irrep: Irrep, hinge: Hinge) -> Int[np.ndarray, " member"]:
+    """The elements with F = -1. In a plane the nearest reflection counts unless it is tied, as in the paper."""
+    tolerance = TIE_FROM if irrep.dimension == 2 else NEAR
+    return np.flatnonzero(overlaps(irrep, hinge) < -np.cos(tolerance * least_turn(irrep)))
+
+
+def nearest_generators(group: Group, irrep: Irrep, hinge: Hinge) -> tuple[int, ...]:
+    """The elements by falling F, less any that the earlier ones generate, until they generate the group."""
+    by_falling_overlap = np.argsort(-overlaps(irrep, hinge).round(DECIMALS), kind="stable")
+    generated = np.zeros(group.order, dtype=bool)
+    generated[group.identity] = True
+    chosen: list[int] = []
+    while not generated.all():
+        outside = by_falling_overlap[~generated[by_falling_overlap]]
+        chosen.append(int(outside[0]))
+        generated[group.subgroup(*chosen)] = True
+    return tuple(chosen)
+
+
+def dihedral_axis(group: Dihedral, frequency: int, hinge: Hinge) -> Axis:
+    """The paper's axis from a hinge of 2D_f. A_sum and B_dif are both twice the hinge's polar angle."""
+    polar_angle = float(np.arctan2(hinge[1], hinge[0]))
+    return Axis.of_phase(2 * polar_angle, group.n, frequency)
+
+
+def polygon_generators(group: PolygonGroup, frequency: int, candidates: tuple[int, ...]) -> tuple[int, ...]:
+    """The paper's generators as elements: r^d, and s·r^k for each candidate k."""
+    reflections = [group.n + candidate for candidate in candidates]
+    return (group.step(frequency), *reflections)
+
+
+def generators_of(group: Group, irrep: Irrep, hinge: Hinge) -> tuple[int, ...]:
+    """A hinge's generators. A plane of D_n keeps the paper's step and reflection, or both reflections of a tie."""
+    if isinstance(group, Dihedral) and irrep.frequency:
+        candidates = dihedral_axis(group, irrep.frequency, hinge).candidates()
+        return polygon_generators(group, irrep.frequency, candidates)
+    return nearest_generators(group, irrep, hinge)

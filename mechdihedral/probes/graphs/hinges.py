@@ -1,0 +1,298 @@
+"""The test that a cluster's neurons have hinges, and the parts that share one."""
+
+from dataclasses import dataclass, field
+from typing import Literal, Unpack
+
+import numpy as np
+from jaxtyping import Float, Int
+
+from mechdihedral.hooks import State
+from mechdihedral.notes import Note
+from mechdihedral.probes import needs
+from mechdihedral.probes.core.analysis import Analysis, Layer, Options, Source
+from mechdihedral.probes.core.moments import fraction
+from mechdihedral.probes.graphs import hinge_elements
+from mechdihedral.probes.graphs.display import beside_null
+from mechdihedral.probes.graphs.neuron_hinges import Matrices, NeuronHinges, inner, neuron_hinges, top_vector, transform
+from mechdihedral.probes.graphs.splitting import PART_NEURONS, split
+from mechdihedral.probes.registry import Columns, register
+from mechdihedral.results import ByCluster, Row
+
+ABOVE_NULL = 0.8  # of the way from the null to 1, for the agreement to count; trained clusters pass 0.9
+FIRST_ORDER = 1 / 3  # of the neurons' variance: below it the a- and b-parts say too little about them
+
+Arrangement = Literal["one", "several", "continuum", "none", "not_applicable"]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class HingePart:
+    """Neurons that share one hinge q. With F(g) = qᵀρ(g)q, they form a graph on the vertices ρ(x)q.
+
+    Attributes:
+        neurons: Their places in the layer.
+        layer: That layer.
+        state: The weights and hooks that were measured.
+        weight: Their share of the cluster's effect.
+        agreement: As for the cluster.
+        null: Likewise.
+        vector: q, a unit vector in the space of the irrep's matrices. Its sign is arbitrary.
+        matrix: The mean of their hinge matrices, which is q·qᵀ in a real irrep.
+        fixing: The names of the elements with F = 1. They are a subgroup, whose cosets are the vertices.
+        negating: Those with F = -1. In D_n they hold the paper's reflection, and no reflection in a tie.
+        generators: The elements by falling F, less any that the earlier ones generate. A plane of D_n has the
+            paper's r^d and s·r^k in their place, or r^d and both reflections of a tie.
+    """
+
+    neurons: Int[np.ndarray, " member"]
+    layer: int = field(repr=False)
+    state: State = field(repr=False)
+    weight: float
+    agreement: float
+    null: float
+    vector: Float[np.ndarray, " d"]
+    matrix: Float[np.ndarray, "d d"] = field(repr=False)
+    fixing: tuple[str, ...]
+    negating: tuple[str, ...]
+    generators: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ClusterHinges:
+    """One cluster's hinges. Each score is a mean over its neurons, weighted by their effect.
+
+    Attributes:
+        irrep: The cluster's name.
+        neurons: Their places in the layer.
+        layer: That layer.
+        state: The weights and hooks that were measured.
+        arrangement: "one" hinge, "several", or a "continuum" of them; "none" where the agreement is not well above
+            its null; "not_applicable" where the null is 1, as in every irrep of an abelian group.
+        agreement: The cosine between M_a = UᵀU and M_b = WWᵀ. None where it is not applicable.
+        null: That cosine with M_b conjugated by an element, averaged over the whole group.
+        rank_one: The top eigenvalue of M_a and M_b at trace 1. At best it is 1 in a real irrep, 1/2 in a complex one
+            and 1/4 in a quaternionic one.
+        output_alignment: The cosine between U·W and the transform of the outgoing weights, which is 0 by chance.
+            None where the neurons do not write to the logits.
+        first_order: The share of the variance in the a- and b-parts of this irrep, which is all that hinges describe.
+        matrix: The mean hinge matrix.
+        parts: One for each hinge, largest first. They can leave out stray neurons, and a continuum has none.
+    """
+
+    irrep: str
+    neurons: Int[np.ndarray, " member"] = field(repr=False)
+    layer: int = field(repr=False)
+    state: State = field(repr=False)
+    arrangement: Arrangement
+    agreement: float | None
+    null: float
+    rank_one: float
+    output_alignment: float | None
+    first_order: float
+    matrix: Float[np.ndarray, "d d"] = field(repr=False)
+    parts: tuple[HingePart, ...]
+
+    @property
+    def remark(self) -> Note | None:
+        """Why it has no parts, where its agreement does not show that."""
+        if self.arrangement == "continuum":
+            return Note(f"{self.irrep}: its neurons have hinges, spread too widely to form a few graphs.")
+        if self.arrangement == "none" and self.first_order < FIRST_ORDER:
+            return Note(
+                f"{self.irrep}: its a- and b-parts hold {self.first_order:.0%} of its variance, too little for a hinge."
+            )
+        return None
+
+    def scores(self) -> Row:
+        """The columns that it adds to a table of clusters."""
+        return {
+            "hinges": self.arrangement,
+            "agreement": self.agreement,
+            "agreement_null": self.null,
+            "rank_one": self.rank_one,
+            "output_alignment": self.output_alignment,
+            "first_order": self.first_order,
+        }
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Hinges(ByCluster[ClusterHinges]):
+    """Each cluster's hinges, by irrep name."""
+
+    def records(self) -> list[Row]:
+        """Each cluster's scores, and the number of neurons in each of its parts."""
+        rows = []
+        for name, cluster in self.items():
+            sizes = [len(part.neurons) for part in cluster.parts]
+            rows.append({"irrep": name, "neurons": len(cluster.neurons), **cluster.scores(), "part_sizes": sizes})
+        return rows
+
+    def shown(self) -> list[Row]:
+        """The scores, with the null in brackets."""
+        return [
+            {
+                "irrep": name,
+                "neurons": len(cluster.neurons),
+                "agreement": beside_null(cluster.agreement, cluster.null),
+                "rank one": cluster.rank_one,
+                "output": cluster.output_alignment,
+                "hinges": _in_words(cluster),
+            }
+            for name, cluster in self.items()
+        ]
+
+    def details(self) -> Row:
+        """Each cluster's parts."""
+        return {"parts": {name: cluster.parts for name, cluster in self.items()}}
+
+
+def _in_words(cluster: ClusterHinges) -> str:
+    if cluster.arrangement == "several":
+        sizes = " + ".join(str(len(part.neurons)) for part in cluster.parts)
+        return f"{len(cluster.parts)}: {sizes}"
+    return "not found" if cluster.arrangement == "none" else cluster.arrangement.replace("_", " ")
+
+
+def _norms(matrices: Matrices) -> Float[np.ndarray, " member"]:
+    return np.linalg.norm(matrices, axis=(1, 2))
+
+
+def _cosines(left: Matrices, right: Matrices) -> Float[np.ndarray, " member"]:
+    """The cosine between each pair of matrices, and 0 where either is zero."""
+    lengths = _norms(left) * _norms(right)
+    cosines = inner(left, right) / np.where(lengths > 0, lengths, np.inf)
+    return np.clip(cosines, -1, 1)
+
+
+def _agreement(found: NeuronHinges) -> float:
+    return found.average(_cosines(found.M_a, found.M_b))
+
+
+def _null(found: NeuronHinges) -> float:
+    """The mean agreement of M_a with ρ(g)·M_b·ρ(g)ᵀ. By Schur's lemma the mean of those is exactly I/d."""
+    if found.irrep.weight == 1:  # I/d is the only hinge matrix
+        return 1.0
+    lengths = _norms(found.M_a) * _norms(found.M_b)
+    return found.average(1 / (found.irrep.dimension * lengths))
+
+
+def _rank_one(found: NeuronHinges) -> float:
+    top_a = np.linalg.eigvalsh(found.M_a)[:, -1]
+    top_b = np.linalg.eigvalsh(found.M_b)[:, -1]
+    return found.average((top_a + top_b) / 2)
+
+
+def _output_alignment(view: Layer, found: NeuronHinges) -> float | None:
+    if not view.writes_logits:
+        return None
+    outgoing = transform(found.irrep, view.outgoing[found.neurons].T)
+    return found.average(_cosines(found.U @ found.W, outgoing))
+
+
+def _first_order(view: Layer, found: NeuronHinges) -> float:
+    energy = (inner(found.U, found.U) + inner(found.W, found.W)) / found.irrep.dimension
+    return found.average(fraction(energy, view.pre.variance[found.neurons]))
+
+
+def _part(view: Layer, cluster: NeuronHinges, part: NeuronHinges) -> HingePart:
+    group = view.group
+    hinge = top_vector(part.mean_matrix)
+    fixing = hinge_elements.fixing(group, part.irrep, hinge)
+    negating = hinge_elements.negating(part.irrep, hinge)
+    generators = hinge_elements.generators_of(group, part.irrep, hinge)
+    return HingePart(
+        neurons=part.neurons,
+        layer=view.index,
+        state=view.state,
+        weight=float(part.effect.sum() / cluster.effect.sum()),
+        agreement=_agreement(part),
+        null=_null(part),
+        vector=hinge,
+        matrix=part.mean_matrix,
+        fixing=tuple(group.names[element] for element in fixing),
+        negating=tuple(group.names[element] for element in negating),
+        generators=tuple(group.names[element] for element in generators),
+    )
+
+
+def _arrange(found: NeuronHinges, is_hinged: bool) -> tuple[Arrangement, list[NeuronHinges]]:
+    if found.irrep.weight == 1:
+        return "not_applicable", []
+    if not is_hinged:
+        return "none", []
+    parts = split(found)
+    if not parts:
+        return "continuum", []
+    return ("one" if len(parts) == 1 else "several"), parts
+
+
+def _measure(view: Layer, name: str) -> ClusterHinges:
+    found = neuron_hinges(view, name)
+    agreement = _agreement(found)
+    null = _null(found)
+    first_order = _first_order(view, found)
+    agrees = agreement > null + ABOVE_NULL * (1 - null)
+    is_hinged = agrees and first_order >= FIRST_ORDER and len(found.neurons) >= PART_NEURONS
+    arrangement, parts = _arrange(found, is_hinged)
+    return ClusterHinges(
+        irrep=name,
+        neurons=found.neurons,
+        layer=view.index,
+        state=view.state,
+        arrangement=arrangement,
+        agreement=None if arrangement == "not_applicable" else agreement,
+        null=null,
+        rank_one=_rank_one(found),
+        output_alignment=_output_alignment(view, found),
+        first_order=first_order,
+        matrix=found.mean_matrix,
+        parts=tuple(_part(view, found, part) for part in parts),
+    )
+
+
+def cluster_hinges(view: Layer) -> dict[str, ClusterHinges]:
+    """The hinges of a layer's clusters. There are none in a product of more than two elements."""
+    if view.task.length != 2:
+        return {}
+    return dict(view.shared("hinges", lambda: {name: _measure(view, name) for name in view.members}))
+
+
+def _columns(analysis: Analysis, layer: int) -> Columns:
+    return Columns(clusters={name: cluster.scores() for name, cluster in hinges(analysis, layer=layer).items()})
+
+
+KEY = (
+    Note("agreement: whether a's side and b's meet in one direction, the hinge (null)."),
+    Note("rank one: 1 if each side has a single direction. output: 0 by chance."),
+    Note("hinges: how many the neurons share, and the neurons that share each."),
+)
+
+
+@register(needs=[needs.neurons, needs.pairs], columns=_columns)
+def hinges(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> Hinges:
+    """Each cluster's hinges, in any group and architecture.
+
+    A neuron of irrep ρ has a hinge q if its a-part is pᵀρ(a)q and its b-part ±qᵀρ(b)s. This is the form of the
+    ρ-sets of Wu, Jaburi, Drori and Gross. In D_n the hinge is the mirror axis. Neurons that share one form a graph.
+
+    Args:
+        source: A cache of the whole table, a model, or an `Analysis`.
+        layer: The layer of neurons.
+        **options: See `Options`.
+
+    Returns:
+        A mapping from irrep name to `ClusterHinges`. It is empty for a layer without structure.
+
+    Raises:
+        InputError: If the task is a product of more than two elements.
+
+    Example:
+        >>> import mechdihedral as md
+        >>> standard = hinges(md.train("S4", progress=False))["standard"]
+        >>> round(standard.agreement, 1), round(standard.null, 1)
+        (1.0, 0.3)
+    """
+    view = Analysis.of(source, **options).layer(layer)
+    by_name = cluster_hinges(view)
+    key = KEY if by_name else ()
+    remarks = [cluster.remark for cluster in by_name.values() if cluster.remark is not None]
+    return Hinges(title=view.title("Hinges"), notes=(*remarks, *view.notes, *key), by_name=by_name)

@@ -1,0 +1,199 @@
+"""Two ways to a dihedral cluster's reflection that see only PCA coordinates and labels (D.6).
+
+Both count positions along the walk e, r^d, r^2d and so on, so that close mirrors get close votes. At large g a
+single vote is often a few steps out. So each vote is corrected by the angle by which its pair misses, and the
+votes are averaged round their circle, and not counted.
+"""
+
+from dataclasses import dataclass
+from math import ceil, floor
+
+import numpy as np
+from einops import rearrange
+from jaxtyping import Complex, Float, Int
+from scipy.spatial.distance import cdist
+
+from mechdihedral.probes.graphs import cycles
+from mechdihedral.probes.graphs.phases import TIE_FROM
+
+STRIPES = 8  # of each factor; in a first layer they are nearly copies of each other
+TOGETHER = 0.8  # the least support for an answer; one hinge gives 0.99, and a continuum can give 0.6
+STANDARD_ERRORS = 2  # how far beyond the estimate a reflection is still a candidate
+FLAT = 0.9  # of a stripe's variance that its plane must hold; a mixture of hinges has more dimensions
+ONE_SIDED = 0.1  # the least contrast between the two ends of an axis; a pure graph has 1, and the character 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Verdict:
+    """What one method finds.
+
+    Attributes:
+        candidates: One k, or two neighbours that it cannot choose between. Empty where it cannot resolve k.
+        support: The mean resultant length of its votes: 1 where they are unanimous, and near 0 where they scatter.
+    """
+
+    candidates: tuple[int, ...]
+    support: float
+
+
+def _positions_near(estimate: float, error: float) -> list[int]:
+    """The whole positions that an estimate leaves open. With no error it is the rule for ties of the phases."""
+    reach = 1 - TIE_FROM + STANDARD_ERRORS * error
+    return list(range(ceil(estimate - reach), floor(estimate + reach) + 1))
+
+
+def _verdict(positions: list[int], modulus: int, step: int, support: float) -> Verdict:
+    candidates = sorted({step * position % modulus for position in positions})
+    is_resolved = support >= TOGETHER and len(candidates) <= 2
+    return Verdict(candidates=tuple(candidates) if is_resolved else (), support=support)
+
+
+def _on_circle(votes: Float[np.ndarray, "*batch"], period: float) -> Complex[np.ndarray, "*batch"]:
+    return np.exp(2j * np.pi * votes / period)
+
+
+def _steps(points: Complex[np.ndarray, "*batch"], period: float) -> Float[np.ndarray, "*batch"]:
+    """The inverse of `_on_circle`, from -period/2 to period/2."""
+    return np.asarray(np.angle(points) * period / (2 * np.pi))
+
+
+def _circles(plane: Complex[np.ndarray, "*batch point"]) -> Complex[np.ndarray, "*batch point"]:
+    """Ellipses from `cycles.flatten`, stretched into circles."""
+    width = plane.real.std(axis=-1, keepdims=True)
+    length = plane.imag.std(axis=-1, keepdims=True)
+    return plane.real * length + 1j * plane.imag * width
+
+
+def _lead(
+    rotations: Complex[np.ndarray, "ring turn"], partners: Complex[np.ndarray, "ring turn"], period: float
+) -> Float[np.ndarray, "ring turn"]:
+    """The steps by which each rotation is ahead of its partner, on circles that they go round in `period` steps."""
+    turning = np.sum(np.roll(rotations, -1, axis=1) * rotations.conj(), axis=1, keepdims=True)
+    return np.sign(turning.imag) * _steps(rotations * partners.conj(), period)
+
+
+def _pairing_votes(stripes: Complex[np.ndarray, "stripe 2 turn"], factor: int) -> Float[np.ndarray, "stripe turn"]:
+    """Each rotation's vote, from its farthest reflection and the steps by which the two miss a diameter."""
+    modulus = stripes.shape[2]
+    rotations = stripes[:, 0]
+    reflections = stripes[:, 1]
+    # By angle: neighbours' distances differ so little that any bulge in the circle would decide.
+    farthest = np.abs(np.angle(rotations[:, :, None] * reflections[:, None].conj())).argmax(axis=2)
+    antipodes = -np.take_along_axis(reflections, farthest, axis=1)
+    lead = _lead(rotations, antipodes, modulus)
+    turns = np.arange(modulus)
+    if factor == 0:  # along a the two families turn opposite ways
+        return farthest + turns - lead
+    return farthest - turns + lead
+
+
+def by_pairing(vertices: cycles.Vertices, step: int) -> Verdict:
+    """The reflection from the preactivations (Figure 44).
+
+    Each stripe is made circular in its plane. There r^i and its farthest reflection s·r^j lie on a diameter, and
+    vote for i + j along a, or j - i along b. The two factors must have a candidate in common.
+
+    Args:
+        vertices: The joint cosets of a plane of D_n.
+        step: d of its rotation generator.
+    """
+    modulus = len(vertices) // 2
+    lines = cycles.stripes(vertices, STRIPES)
+    plane = cycles.flatten(lines)
+    is_flat = plane.var(axis=2).sum() > FLAT * lines.var(axis=2).sum()
+    walk = np.arange(modulus) * step % modulus
+    halves = rearrange(_circles(plane), "factor stripe (half turn) -> factor stripe half turn", half=2)
+    families = halves[..., walk]
+
+    positions = []
+    supports = []
+    for factor in range(2):
+        votes = _on_circle(_pairing_votes(families[factor], factor), modulus)
+        resultant = votes.mean(keepdims=True)
+        deviation = _steps(votes * resultant.conj(), modulus).std()
+        error = deviation / np.sqrt(modulus)  # stripes repeat each other, so only one's votes are independent
+        near = _positions_near(_steps(resultant, modulus).item(), error)
+        positions.append({position % modulus for position in near})
+        supports.append(float(np.abs(resultant).item()))
+    from_a, from_b = positions
+    left_open = from_a | from_b if is_flat and from_a & from_b else set()
+    return _verdict(list(left_open), modulus, step, min(supports))
+
+
+def greedy_matching(distances: Float[np.ndarray, "left right"]) -> Int[np.ndarray, " left"]:
+    """Match in increasing order of distance. Taking every mutually nearest pair at once gives the same matching."""
+    partners = np.empty(len(distances), dtype=int)
+    rows = np.arange(len(distances))
+    columns = np.arange(len(distances))
+    while len(rows):
+        nearest = distances.argmin(axis=1)
+        is_mutual = distances.argmin(axis=0)[nearest] == np.arange(len(rows))
+        partners[rows[is_mutual]] = columns[nearest[is_mutual]]
+        is_free = np.ones(len(columns), dtype=bool)
+        is_free[nearest[is_mutual]] = False
+        rows = rows[~is_mutual]
+        columns = columns[is_free]
+        distances = distances[~is_mutual][:, is_free]
+    return partners
+
+
+def _negation(
+    points: Float[np.ndarray, "answer 2 turn component"], answers: Int[np.ndarray, " answer"], position: float
+) -> float:
+    """Whether the mirror at `position` negates the logits (1) or fixes them (-1), when it moves b alone.
+
+    Two inputs with the same a, whose answers are a rotation c and a reflection c', have b' = h·b for the
+    reflection h = a⁻¹c'c⁻¹a. Their logits' overlap is fitted by the cosine of h's angle from the mirror.
+    """
+    modulus = points.shape[2]
+    is_rotation = answers < modulus
+    # Positions along the walk multiply as the powers of r do.
+    between = (answers[~is_rotation] - answers[is_rotation, None])[:, :, None]
+    turns = np.arange(modulus)
+    mirrors = np.stack([between + 2 * turns, 2 * turns - between], axis=2)
+    expected = -_on_circle(mirrors - position, modulus).real
+    overlaps = np.einsum("rhtk,shtk->rsht", points[is_rotation], points[~is_rotation])
+    scale = np.square(points).sum(axis=3).mean() * np.square(expected).sum()
+    return float(np.sum(overlaps * expected) / scale) if scale > 0 else 0.0
+
+
+def _matching_votes(families: Float[np.ndarray, "answer 2 turn component"]) -> Float[np.ndarray, "answer turn"]:
+    """Each rotation's vote, from the reflection that it is matched with and the steps by which the two miss."""
+    modulus = families.shape[2]
+    matches = np.stack([greedy_matching(cdist(rotations, reflections)) for rotations, reflections in families])
+    votes = (np.arange(modulus) + matches).astype(float)
+    if modulus == 4:  # each family goes round twice, so here it has two points and no direction of turning
+        return votes
+    plane = cycles.flatten(rearrange(families, "answer half turn component -> answer (half turn) component"))
+    rotations, reflections = np.split(_circles(plane), 2, axis=1)
+    return votes - _lead(rotations, np.take_along_axis(reflections, matches, axis=1), modulus / 2)
+
+
+def by_matching(
+    points: Float[np.ndarray, "answer coset component"], answers: Int[np.ndarray, " answer"], step: int
+) -> Verdict:
+    """The reflection from the logits (Algorithm 2).
+
+    (a, b) and (a·h, h·b) have the same answer, and the same logits if h is the reflection. So for each answer the
+    inputs whose a is r^i are matched greedily to those whose a is s·r^j, and each match votes for i + j. The mirror
+    at right angles, half a turn further on, does as well. Of the two, the reflection is the one that negates.
+
+    Args:
+        points: The logits' centred coordinates, for some answers and each coset of a.
+        answers: Those answers' cosets. They include rotations and reflections.
+        step: d of the rotation generator.
+    """
+    modulus = points.shape[1] // 2
+    period = modulus / 2
+    walk = np.arange(modulus) * step % modulus
+    families = rearrange(points, "answer (half turn) component -> answer half turn component", half=2)[:, :, walk]
+    by_answer = _on_circle(_matching_votes(families), period).mean(axis=1)
+    resultant = by_answer.mean(keepdims=True)
+    estimate = _steps(resultant, period).item()
+    error = _steps(by_answer * resultant.conj(), period).std() / np.sqrt(len(answers))
+
+    halves, powers = np.divmod(answers, modulus)
+    negation = _negation(families, halves * modulus + np.argsort(walk)[powers], estimate)
+    position = estimate if negation > 0 else estimate + period
+    left_open = _positions_near(position, error) if abs(negation) >= ONE_SIDED else []
+    return _verdict(left_open, modulus, step, float(np.abs(resultant).item()))

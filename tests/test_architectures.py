@@ -31,9 +31,9 @@ def example(tmp_path):
 
 def test_the_example_trains_saves_loads_and_is_probed(example, tmp_path):
     plugins.load(example)
-    model = md.train("D9", "summed", width=128, d_model=64)
+    model = md.train("D18", "summed", width=256, d_model=64)
     assert model.run.solved and model.run.backend == "autograd"
-    assert "D9 summed MLP" in model.run.title
+    assert "D18 summed MLP" in model.run.title
     loaded = md.load(md.save(model, tmp_path / "run.safetensors"))
     assert torch.equal(loaded(model.task.tokens), model(model.task.tokens))
     fits = probes.sinusoids(loaded)

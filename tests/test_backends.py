@@ -93,6 +93,12 @@ def test_what_the_tuned_passes_lack_is_learned_by_autograd(options, tmp_path):
         md.train("D3", "transformer", backend="tuned", **options)
 
 
+@pytest.mark.parametrize("options", [{}, {"activation": "quadratic", "steps": 150}], ids=str)
+def test_sgd_is_steady_at_its_default_rate(options):
+    history = md.train("D9", optimizer="sgd", **options).run.history
+    assert history[-1]["train_accuracy"] > 0.3  # chance is 1 in 18
+
+
 @both_backends
 def test_a_batch_in_pieces_gives_the_whole_batchs_steps(backend, monkeypatch):
     options = {"steps": 5, "batch_size": "full", "backend": backend, **SMALL}

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import torch
 from torch import Tensor
 
+from mechdihedral.models import Architecture
+
 if TYPE_CHECKING:
     from mechdihedral.training.recipe import Recipe
 
@@ -33,12 +35,12 @@ class Optimizer:
     Attributes:
         create: Makes it. Before each step the trainer sets its rate, and adds the penalty's gradient.
         flat_step: The same step on flat buffers, given the rate and the penalty. Without it, training uses autograd.
-        rate_factor: Multiplies a named recipe's learning rate, which was chosen for Adam.
+        own_rate: Gives its default learning rate from a named recipe, whose own was chosen for Adam.
     """
 
     create: Callable[[Groups, "Recipe"], torch.optim.Optimizer]
     flat_step: Callable[[Flat, float, float, "Recipe"], None] | None = None
-    rate_factor: float = 1.0
+    own_rate: Callable[["Recipe", Architecture], float] | None = None
 
 
 def _adam(groups: Groups, recipe: "Recipe") -> torch.optim.Optimizer:
@@ -53,6 +55,15 @@ def _adamw(groups: Groups, recipe: "Recipe") -> torch.optim.Optimizer:
 
 def _sgd(groups: Groups, recipe: "Recipe") -> torch.optim.Optimizer:
     return torch.optim.SGD(groups, momentum=recipe.momentum, weight_decay=recipe.weight_decay)
+
+
+def _sgd_rate(recipe: "Recipe", architecture: Architecture) -> float:
+    wanted = 30 * recipe.learning_rate  # at Adam's own rates, SGD memorises the table and no more
+    most_for_batch = recipe.batch_size / 100  # beyond this, a small batch's noise kills the neurons
+    # Where a model multiplies activations together, its gradients run away at a much lower rate.
+    multiplies = architecture.attends or architecture.activation == "quadratic"
+    most_for_model = 0.05 if multiplies else 0.9
+    return min(wanted, most_for_batch, most_for_model)
 
 
 def _fused(kernel: Callable[..., None], flat: Flat, rate: float, decay: float, recipe: "Recipe") -> None:
@@ -94,5 +105,5 @@ def add_penalty(grads: list[Tensor], values: list[Tensor], penalty: float) -> No
 OPTIMIZERS: dict[str, Optimizer] = {
     "adam": Optimizer(create=_adam, flat_step=_flat_adam),
     "adamw": Optimizer(create=_adamw, flat_step=_flat_adamw),
-    "sgd": Optimizer(create=_sgd, rate_factor=30),  # at Adam's rates it memorises the table and no more
+    "sgd": Optimizer(create=_sgd, own_rate=_sgd_rate),
 }

@@ -108,7 +108,9 @@ def _from_name(name: str, task: Task, architecture: Architecture, changes: Given
 
     optimizer = changes.get("optimizer", recipe.optimizer)
     require_choice("optimizer", optimizer, OPTIMIZERS)
-    recipe = replace(recipe, learning_rate=recipe.learning_rate * OPTIMIZERS[optimizer].rate_factor)
+    own_rate = OPTIMIZERS[optimizer].own_rate
+    if own_rate is not None:
+        recipe = replace(recipe, learning_rate=own_rate(recipe, architecture))
     if "weight_decay" in changes:
         # One regulariser in place of the other. Retiring was checked under the penalty alone.
         recipe = replace(recipe, penalty=0.0, retire_below=0.0)

@@ -15,6 +15,7 @@ from mechdihedral.probes.core.analysis import Analysis, Options, Source
 from mechdihedral.probes.graphs.cayley import CayleyGraph, CayleyGraphs, GeometryTable, cayley, geometry
 from mechdihedral.probes.graphs.diagnosis import STATUSES
 from mechdihedral.probes.graphs.generators import Generators, generators
+from mechdihedral.probes.graphs.hinges import ClusterHinges, HingePart, Hinges, hinges
 from mechdihedral.probes.graphs.pca import Embedding, Embeddings, logit_pca, pca
 from mechdihedral.probes.graphs.phases import ClusterPhases, Phases, phases
 from mechdihedral.probes.overview.columns import columns
@@ -41,6 +42,7 @@ __all__ = [
     "CayleyGraph",
     "CayleyGraphs",
     "Cluster",
+    "ClusterHinges",
     "ClusterPhases",
     "Clusters",
     "Columns",
@@ -52,6 +54,8 @@ __all__ = [
     "GeometryTable",
     "Head",
     "Heads",
+    "HingePart",
+    "Hinges",
     "Interchange",
     "IrrepShare",
     "Neuron",
@@ -84,6 +88,7 @@ __all__ = [
     "geometry",
     "gft",
     "heads",
+    "hinges",
     "interchange",
     "logit_pca",
     "needs",

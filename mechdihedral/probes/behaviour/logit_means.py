@@ -11,6 +11,7 @@ from jaxtyping import Float
 from mechdihedral.groups import Group
 from mechdihedral.hooks import Reader, names
 from mechdihedral.probes.core.analysis import Analysis
+from mechdihedral.probes.core.moments import first_factors
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -58,7 +59,7 @@ def _measure(reader: Reader) -> LogitMeans:
     group = reader.task.group
     order = group.order
     square = 0.0
-    by_a = []
+    by_a = np.zeros((order, order))
     by_b = np.zeros((order, order))
     by_answer = np.zeros((order, order))
     by_b_and_quotient = np.zeros((order, order))  # [b, x] holds the class c = a·x
@@ -66,9 +67,10 @@ def _measure(reader: Reader) -> LogitMeans:
     for rows, (logits,) in reader.chunks([names.LOGITS]):
         centred = logits - logits.mean(dim=1, keepdim=True)
         grid = rearrange(centred, "(a b) c -> a b c", b=order)
-        a_times = torch.tensor(group.table[rows.start // order : rows.stop // order]).to(grid.device)
+        a_values = first_factors(reader.task, rows)
+        a_times = torch.tensor(group.table[a_values]).to(grid.device)
         square += float(centred.square().sum())
-        by_a.append(grid.sum(dim=1).cpu().numpy())
+        by_a[a_values] = grid.sum(dim=1).cpu().numpy()
         by_b += grid.sum(dim=0).cpu().numpy()
         by_answer += grid.new_zeros(order, order).index_add_(0, a_times.flatten(), centred).cpu().numpy()
         classes = repeat(a_times, "a x -> a b x", b=order)
@@ -82,7 +84,7 @@ def _measure(reader: Reader) -> LogitMeans:
         square=square / (inputs * order),
         by_gap=by_gap / inputs,
         bias=bias,
-        by_factor=np.stack([np.concatenate(by_a), by_b]) / order - bias,
+        by_factor=np.stack([by_a, by_b]) / order - bias,
         by_answer=by_answer / order - bias,
     )
 

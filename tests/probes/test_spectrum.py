@@ -299,3 +299,20 @@ def test_an_attention_only_model_can_be_studied():
     with project(model, "hook_embed", remove=learned):
         assert probes.performance(model).accuracy < 0.4
     assert {"spectrum", "heads"} <= {finding.probe.name for finding in probes.survey(model).findings}
+
+
+def test_an_attached_transformer_shows_its_heads():
+    model = planted_heads(attention_only=True)
+    attached = hooks.attach(model, model.task)
+    assert heads(attached)[1].output["2D_2"].energy == pytest.approx(2)
+    assert spectrum(attached, "resid_post").variance == pytest.approx(spectrum(model, "resid_post").variance)
+    assert spectrum(attached, "W_E")["2D_1"].share == pytest.approx(1 / 3)
+    with project(attached, "hook_embed", remove="2D_2"):
+        assert heads(attached)[1].output.variance < 1e-10
+
+
+def test_an_attached_decoder_is_read_where_its_neurons_reach_the_answer():
+    attached = hooks.attach(own_models.shaken(own_models.Decoder()), tasks.dihedral(3), equals_token=True)
+    found = spectrum(attached, "blocks.0.mlp.hook_post")
+    assert found.variance == found.at(position=-1).variance != found.at(position=0).variance
+    assert spectrum(attached, "tok_emb.weight", axis=0).variance > 0

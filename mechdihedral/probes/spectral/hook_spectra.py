@@ -74,12 +74,14 @@ def _is_logits(analysis: Analysis, hook: str) -> bool:
 
 def _only_the_last_matters(analysis: Analysis, hook: str) -> bool:
     """The answer is read at the last position, and after the last attention nothing else can reach that."""
+    model = analysis.model
     blocks = needs.blocks(analysis)
-    if blocks == 0:
-        return _is_logits(analysis, hook)
-    points = analysis.model.hook_dict
+    if blocks == 0:  # a module of the user's may attend without showing it
+        of_neurons = [name(layer) for layer in range(model.n_layers) for name in (names.pre, names.post)]
+        return _is_logits(analysis, hook) or (hook in of_neurons and not model.earlier_positions_matter)
+    points = model.hook_dict
     pattern = names.pattern(blocks - 1)
-    later = analysis.shared("after the last attention", lambda: analysis.model.places_after(pattern))
+    later = analysis.shared("after the last attention", lambda: model.places_after(pattern))
     of_the_query = [pattern.replace("hook_pattern", each) for each in ("hook_q", "hook_attn_scores", "hook_pattern")]
     return any(points[hook] is points.get(place) for place in (*of_the_query, *later))
 

@@ -1,6 +1,6 @@
 """The results of `spectrum`: one thing's variance split by irrep, and a table of several such things."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
@@ -14,7 +14,7 @@ from mechdihedral.notes import Note
 from mechdihedral.probes.core.energies import Energies
 from mechdihedral.probes.core.moments import fraction
 from mechdihedral.probes.spectral.sinusoids import FACTORS
-from mechdihedral.results import MissingCluster, Result, Row
+from mechdihedral.results import ByCluster, MissingCluster, Row
 
 LEADING = 0.9  # of the energy that lies in single irreps
 NOTABLE = 0.05  # of that energy: an irrep with as much is named too
@@ -49,19 +49,13 @@ class IrrepShare:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class _ByName(Result, Mapping[str, Item]):
-    by_name: dict[str, Item]
+class _ByName(ByCluster[Item]):
+    """A mapping whose keys are not clusters, and whose error does not call them that."""
 
     def __getitem__(self, name: str) -> Item:
         if name not in self.by_name:
             raise MissingCluster(f"No {name!r} here; there are: {', '.join(self.by_name)}.")
         return self.by_name[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.by_name)
-
-    def __len__(self) -> int:
-        return len(self.by_name)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

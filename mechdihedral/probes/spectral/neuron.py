@@ -6,6 +6,7 @@ from typing import SupportsIndex, Unpack
 import numpy as np
 from einops import rearrange
 from jaxtyping import Complex, Float
+from torch import Tensor
 
 from mechdihedral.errors import InputError
 from mechdihedral.groups import Group
@@ -141,11 +142,11 @@ def neuron(
 
 def _choose(view: Layer, given: Neurons) -> list[int]:
     """The indices that are meant, in the order given if they were given as indices."""
-    if isinstance(given, np.ndarray | range):
-        given = np.ravel(given).tolist()
+    if isinstance(given, np.ndarray | Tensor):
+        given = given.reshape(-1).tolist()
     mask = select(view.reader.model, given, layer=view.index, width=len(view.live), members=view.members)
     rising = np.flatnonzero(mask).tolist()
-    if not isinstance(given, list | tuple):
+    if not isinstance(given, list | tuple | range):
         return rising
     as_given = [int(each) for each in given if isinstance(each, int | np.integer)]
     return as_given if sorted(as_given) == rising else rising

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 from mechdihedral import __version__, plugins
-from mechdihedral.cli import ablate, demo, explain, plot, probe, report, reproduce, sweep, train, trajectory
+from mechdihedral.cli import ablate, compare, demo, explain, plot, probe, report, reproduce, sweep, train, trajectory
 from mechdihedral.errors import InputError
 
 COMMANDS = (
@@ -18,6 +18,7 @@ COMMANDS = (
     train.train,
     probe.probe,
     ablate.ablate,
+    compare.compare,
     explain.explain,
     plot.plot,
     report.report,

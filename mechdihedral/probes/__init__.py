@@ -11,6 +11,8 @@ from mechdihedral.probes.behaviour.performance import Performance, performance
 from mechdihedral.probes.behaviour.redirection import Redirection
 from mechdihedral.probes.behaviour.steering import steering
 from mechdihedral.probes.behaviour.trajectory import Trajectory, trajectory
+from mechdihedral.probes.comparison.compare import compare
+from mechdihedral.probes.comparison.results import Comparison
 from mechdihedral.probes.core.analysis import Analysis, Options, Source
 from mechdihedral.probes.graphs.cayley import CayleyGraph, CayleyGraphs, GeometryTable, cayley, geometry
 from mechdihedral.probes.graphs.diagnosis import STATUSES
@@ -46,6 +48,7 @@ __all__ = [
     "ClusterPhases",
     "Clusters",
     "Columns",
+    "Comparison",
     "Decomposition",
     "Embedding",
     "Embeddings",
@@ -82,6 +85,7 @@ __all__ = [
     "cayley",
     "clusters",
     "columns",
+    "compare",
     "decompose",
     "depth",
     "generators",

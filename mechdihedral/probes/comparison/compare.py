@@ -8,10 +8,10 @@ from mechdihedral.errors import InputError
 from mechdihedral.notes import Note
 from mechdihedral.probes import needs
 from mechdihedral.probes.comparison.angles import HingePair, joint_angle, separate_angles
-from mechdihedral.probes.comparison.results import Comparison, IrrepComparison
 from mechdihedral.probes.comparison.correlation import Correlator
 from mechdihedral.probes.comparison.overlap import best_matching, overlaps
 from mechdihedral.probes.comparison.representation import Representation, representation
+from mechdihedral.probes.comparison.results import Comparison, IrrepComparison
 from mechdihedral.probes.comparison.score import Score
 from mechdihedral.probes.comparison.symmetries import Symmetries
 from mechdihedral.probes.core.analysis import Analysis, Options, Source
@@ -22,7 +22,9 @@ HOW_TO_READ = Note(
     "A small angle or a high CCA is no evidence unless it beats its null. Two models have one representation, up to "
     "symmetry, if all their irreps pair off, the angle under one symmetry is near 0, and CCA after it is near 1."
 )
-TOO_MANY_SYMMETRIES = Note("This group has too many automorphisms to search, so only translations were tried.", "caution")
+TOO_MANY_SYMMETRIES = Note(
+    "This group has too many automorphisms to search, so only translations were tried.", "caution"
+)
 
 
 @register(needs=[needs.pairs], per_layer=False, surveyed=False)

@@ -219,7 +219,15 @@ def _verdict(stages: list[Stage], terms: dict[TermName, Term], remainder: dict[P
 
 
 def _columns(analysis: Analysis, layer: int) -> Columns:
-    return Columns(run={f"algorithm_{name}": value for name, value in algorithm(analysis).totals().items()})
+    account = algorithm(analysis)
+    run = account.totals()
+    for name in ("hinge", "character", "answer"):
+        run[name] = account.terms[name].share
+        run[f"{name}_null"] = account.terms[name].null
+    return Columns(
+        run={f"algorithm_{name}": value for name, value in run.items()},
+        clusters={stage.irrep: {"alpha": stage.alpha, "beta": stage.beta} for stage in account.rows},
+    )
 
 
 @register(

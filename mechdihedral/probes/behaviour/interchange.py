@@ -21,7 +21,7 @@ from mechdihedral.probes.behaviour.redirection import (
 )
 from mechdihedral.probes.behaviour.terms import ClusterTerms, cluster_terms, gaps
 from mechdihedral.probes.core.analysis import Analysis, Layer, Options, Source
-from mechdihedral.probes.registry import Plot, register
+from mechdihedral.probes.registry import Columns, Plot, register
 from mechdihedral.results import ByCluster, Row, plain
 
 CLEAR_LEAD = 1.0  # in logits: the predicted answer is then e times as likely as any other
@@ -133,7 +133,25 @@ def _interchange(view: Layer, fit: ClusterTerms, trial: _Trial) -> ClusterInterc
     )
 
 
-@register(needs=[editable, needs.pairs], plots=[Plot(draw="mechdihedral.viz.interchange:interchange")])
+def _columns(analysis: Analysis, layer: int) -> Columns:
+    return Columns(
+        clusters={
+            name: {
+                "interchange_r2": cluster.r2,
+                "interchange_r2_null": cluster.null,
+                "interchange_r2_with_answer": cluster.r2_with_answer,
+                "interchange_moved": cluster.moved,
+                "interchange_hit_rate": cluster.hit_rate,
+                "interchange_hit_rate_null": cluster.hit_null,
+            }
+            for name, cluster in interchange(analysis, layer=layer).items()
+        }
+    )
+
+
+@register(
+    needs=[editable, needs.pairs], plots=[Plot(draw="mechdihedral.viz.interchange:interchange")], columns=_columns
+)
 def interchange(source: Source, *, layer: int = 0, seed: int = 0, **options: Unpack[Options]) -> Interchange:
     """Give each cluster its activations from other inputs, and test the change that Algorithm 1 predicts.
 

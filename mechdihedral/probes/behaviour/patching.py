@@ -8,12 +8,16 @@ from mechdihedral.hooks.interventions import resampled_rows
 from mechdihedral.hooks.patching import Tokens, as_inputs
 from mechdihedral.hooks.selection import layer_of
 from mechdihedral.probes.behaviour.choice import editable
-from mechdihedral.probes.behaviour.redirection import Redirection, redirect, tested_rows
+from mechdihedral.probes.behaviour.redirection import Redirection, redirect, redirection_columns, tested_rows
 from mechdihedral.probes.core.analysis import Analysis, Options, Source
-from mechdihedral.probes.registry import register
+from mechdihedral.probes.registry import Columns, register
 
 
-@register(needs=[editable])
+def _columns(analysis: Analysis, layer: int) -> Columns:
+    return redirection_columns(patching, analysis, layer)
+
+
+@register(needs=[editable], columns=_columns)
 def patching(
     source: Source,
     neurons: Neurons | None = None,

@@ -1,5 +1,6 @@
 """Whether the model's answer follows neurons that are shown other inputs. Steering and patching both ask."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +12,8 @@ from mechdihedral.hooks import Neurons, names
 from mechdihedral.hooks.patching import patch
 from mechdihedral.notes import Note, percent
 from mechdihedral.probes.behaviour.choice import Choice, choose, each_cluster, position_notes
-from mechdihedral.probes.core.analysis import Layer
+from mechdihedral.probes.core.analysis import Analysis, Layer
+from mechdihedral.probes.registry import Columns
 from mechdihedral.results import ByCluster, Row, plain
 from mechdihedral.tasks import Task
 from mechdihedral.tasks.scoring import row_scores
@@ -121,6 +123,15 @@ def redirect(
         )
     notes = (Note(f"The edited neurons see {seen}."), LEGEND, coverage(task), *position_notes(view), *view.notes)
     return Redirection(title=view.title(title), notes=notes, by_name=outcomes)
+
+
+def redirection_columns(probe: Callable[..., Redirection], analysis: Analysis, layer: int) -> Columns:
+    """What `steering` or `patching` adds to a sweep: how often the answer follows every cluster together."""
+    clusters = list(analysis.layer(layer).members)
+    if not clusters:
+        return Columns()
+    (outcome,) = probe(analysis, clusters, layer=layer).values()
+    return Columns(run={f"{probe.__name__}_follows": outcome.follows, f"{probe.__name__}_follows_null": outcome.null})
 
 
 def unedited_logits(view: Layer, rows: Int[Tensor, " row"]) -> Float[Tensor, "row answer"]:

@@ -12,9 +12,9 @@ from mechdihedral.hooks import Neurons
 from mechdihedral.hooks.selection import layer_of
 from mechdihedral.hooks.steering import Move
 from mechdihedral.probes.behaviour.choice import editable
-from mechdihedral.probes.behaviour.redirection import Redirection, redirect, tested_rows
+from mechdihedral.probes.behaviour.redirection import Redirection, redirect, redirection_columns, tested_rows
 from mechdihedral.probes.core.analysis import Analysis, Options, Source
-from mechdihedral.probes.registry import register
+from mechdihedral.probes.registry import Columns, register
 from mechdihedral.tasks.task import seeded
 
 
@@ -36,7 +36,11 @@ def _in_words(group: Group, move: Move) -> str:
     return " and ".join(seen) or "the real input"
 
 
-@register(needs=[editable])
+def _columns(analysis: Analysis, layer: int) -> Columns:
+    return redirection_columns(steering, analysis, layer)
+
+
+@register(needs=[editable], columns=_columns)
 def steering(
     source: Source,
     neurons: Neurons | None = None,

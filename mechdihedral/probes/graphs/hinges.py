@@ -257,7 +257,10 @@ def cluster_hinges(view: Layer) -> dict[str, ClusterHinges]:
 
 
 def _columns(analysis: Analysis, layer: int) -> Columns:
-    return Columns(clusters={name: cluster.scores() for name, cluster in hinges(analysis, layer=layer).items()})
+    found = hinges(analysis, layer=layer)
+    return Columns(
+        clusters={name: cluster.scores() | {"hinge_count": len(cluster.parts)} for name, cluster in found.items()}
+    )
 
 
 KEY = (

@@ -13,7 +13,7 @@ from mechdihedral.hooks.targets import HookTarget, find_target
 from mechdihedral.notes import Note
 from mechdihedral.probes import needs
 from mechdihedral.probes.core.analysis import Analysis, Options, Source
-from mechdihedral.probes.registry import Plot, register
+from mechdihedral.probes.registry import Columns, Plot, register
 from mechdihedral.probes.spectral.hook_spectra import Request, hook_spectra, readable
 from mechdihedral.probes.spectral.irrep_shares import Spectrum
 from mechdihedral.probes.spectral.spectrum import HOW_TO_READ
@@ -72,7 +72,18 @@ class Heads(Result):
         return {"irreps": [{**label, "rows": spectrum.records()} for label, spectrum in self._spectra()]}
 
 
-@register(needs=[needs.attention], plots=[Plot(draw="mechdihedral.viz:heads")])
+def _columns(analysis: Analysis, layer: int) -> Columns:
+    found = heads(analysis, layer=layer)
+    outputs = [head.output for head in found if head.output is not None]
+    return Columns(
+        run={
+            "attention_variance": [head.attention.variance for head in found],
+            "head_irreps": ["+".join(output.leading) or "none" for output in outputs],
+        }
+    )
+
+
+@register(needs=[needs.attention], plots=[Plot(draw="mechdihedral.viz:heads")], columns=_columns)
 def heads(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> Heads:
     """Which irreps each head carries, and how its attention depends on a and b.
 

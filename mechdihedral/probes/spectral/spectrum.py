@@ -16,9 +16,10 @@ from mechdihedral.notes import Note
 from mechdihedral.probes import needs
 from mechdihedral.probes.core.analysis import Analysis, Options, Source
 from mechdihedral.probes.core.energies import EnergySums, of_elements
-from mechdihedral.probes.registry import Plot, register
+from mechdihedral.probes.registry import Columns, Plot, register
 from mechdihedral.probes.spectral.hook_spectra import Request, counted_positions, hook_spectra, readable
 from mechdihedral.probes.spectral.irrep_shares import Spectrum, Spectrums, spectrum_of
+from mechdihedral.results import Row
 from mechdihedral.tasks import Task
 
 HOW_TO_READ = Note(
@@ -84,7 +85,15 @@ def spectrum(
     return _of_model(Analysis.of(source, **options), name, axis=axis, position=position)
 
 
-@register(name="spectrum", needs=[], per_layer=False, plots=[Plot(draw="mechdihedral.viz:spectrum")])
+def _columns(analysis: Analysis, layer: int) -> Columns:
+    """The embedding's irreps. They take no pass over the table, and a model without neurons has them too."""
+    run: Row = {}
+    for found in _main_weight(analysis, "W_E").values():
+        run = {"embedding_irreps": found.leading, "embedding_share": found.share, "embedding_share_null": found.null}
+    return Columns(run=run)
+
+
+@register(name="spectrum", needs=[], per_layer=False, plots=[Plot(draw="mechdihedral.viz:spectrum")], columns=_columns)
 def _of_model(
     analysis: Analysis, name: str | None = None, *, axis: int | None = None, position: int | None = None
 ) -> Spectrum | Spectrums:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from mechdihedral.groups import Dihedral
 from mechdihedral.models import Architecture
 from mechdihedral.tasks import Task
 from mechdihedral.training.recipe import Precision, Recipe
@@ -84,7 +85,7 @@ def _dense(task: Task, architecture: Architecture) -> Recipe:
     depth = _depth(architecture)
     if architecture.recurrent or depth > 1:
         recipe = _for_stacked_layers(recipe, depth)
-    elif architecture.activation == "relu" and D8_ORDER <= task.order < D18_ORDER:
+    elif architecture.activation == "relu" and _is_from_d8_to_d17(task):
         recipe = replace(recipe, batch_size=_noisier_batch(task.order))
     if architecture.activation == "quadratic":
         slowdown = 4  # at half the ReLU's rate, a small group's logits still run away
@@ -116,6 +117,11 @@ def _one_hidden_layer(order: int) -> Recipe:
         steps=max(round(steps_per_element * order), least_steps),
         penalty_ramp=early_ramp if order < late_ramp_order else late_ramp,
     )
+
+
+def _is_from_d8_to_d17(task: Task) -> bool:
+    """Whether the task is one of those on which the noisier batch was tried."""
+    return isinstance(task.group, Dihedral) and D8_ORDER <= task.order < D18_ORDER
 
 
 def _noisier_batch(order: int) -> int:

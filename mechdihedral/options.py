@@ -147,7 +147,8 @@ class RecipeOptions(TypedDict, total=False):
     curriculum: Annotated[float | None, _number("The part of a round that favours rows with identity factors.")]
     inner_rate: Annotated[float | None, _number("The relative rate of a transformer's attention matrices and W_out.")]
     rounds: Annotated[int | None, _count("The most rounds that a run may take to meet its goal.")]
-    goal: Annotated["Goal | None", Option("train or none; accuracy and fits select runs by their test rows.")]
+    goal: Annotated["Goal | None", Option("train or none; test, accuracy and fits look at the test rows.")]
+    settle: Annotated[int | None, _count("The steps that the goal test goes on for, once the test rows are solved.")]
     evenness: Annotated[
         float | None, _number("The training margins' mean over their spread that the goal train needs.")
     ]
@@ -157,6 +158,7 @@ class RecipeOptions(TypedDict, total=False):
     ]
     retire_below: Annotated[float | None, _number("Drop collapsed neurons below this strength; 0 keeps all.")]
     matmul_precision: Annotated["Precision | None", Option("highest, high or medium, as in torch.")]
+    precise_loss: Annotated[bool | None, _switch("Keep the loss and its gradient accurate below 1e-7.")]
     backend: Annotated["BackendChoice | None", Option("auto (the default), tuned or autograd.")]
     snapshots: Annotated[
         "int | Sequence[int] | np.ndarray | None",

@@ -2,12 +2,15 @@
 
 from dataclasses import dataclass, field
 from html import escape
+from typing import Literal
 
 import numpy as np
 from jaxtyping import Bool, Float
 
 from mechdihedral.notes import Note, percent
 from mechdihedral.results import Result, Row
+
+Stop = Literal["goal", "budget", "callback", "diverged"]
 
 # The goals that look beyond the training rows, and what a run that was chosen by one no longer shows.
 SELECTING_GOALS = {
@@ -42,6 +45,8 @@ class Run(Result):
         backend: What computed the gradients: "tuned" or "autograd".
         edited: Whether the weights have changed since. The two accuracies are then measured again.
         snapshots: For some steps, the weights by name.
+        stop: What ended the run: its "goal", its "budget", its "callback", or that it "diverged". None in older files.
+        solved_at: Under the goal "test", the first step of the history at which the whole table was solved.
     """
 
     seed: int
@@ -56,6 +61,8 @@ class Run(Result):
     backend: str = "tuned"
     edited: bool = False
     snapshots: dict[int, dict[str, Float[np.ndarray, "..."]]] = field(default_factory=dict)
+    stop: Stop | None = None
+    solved_at: int | None = None
 
     @property
     def solved(self) -> bool:
@@ -65,7 +72,34 @@ class Run(Result):
     @property
     def selected(self) -> bool:
         """Whether the test rows or the fits decided when training stopped."""
+        return self._chose_a_round or (self.recipe.get("goal") == "test" and self.stop == "goal")
+
+    @property
+    def _chose_a_round(self) -> bool:
         return self.recipe.get("goal") in SELECTING_GOALS and self.recipe["rounds"] > 1
+
+    @property
+    def steps(self) -> int:
+        """The optimiser steps behind the weights."""
+        return int(self.history[-1]["step"]) if self.history else 0
+
+    @property
+    def ending(self) -> tuple[Note, ...]:
+        """How the run ended, where a callback or the test rows could end it."""
+        if self.stop == "callback":
+            text = f"Its callback stopped this run at step {self.steps}."
+        elif self.recipe.get("goal") != "test" or self.diverged:
+            return ()
+        elif self.stop == "goal":
+            text = (
+                f"It solved its test rows at step {self.solved_at}, and so stopped at step {self.steps}. "
+                "That stop looks at the test rows; no gradient does."
+            )
+        elif self.solved_at is None:
+            text = f"It stopped at its budget of {self.steps} steps, with the table still unsolved."
+        else:
+            text = f"It solved its test rows at step {self.solved_at}, and stopped at its budget of {self.steps} steps."
+        return (Note(text, "provenance"),)
 
     @property
     def scores(self) -> str:
@@ -85,7 +119,7 @@ class Run(Result):
             warnings.append(Note(f"Warning: this run has not reached 100% ({self.scores}).", "unsolved"))
         elif self.converged is False and goal in UNMET_GOALS:
             warnings.append(Note(f"Warning: this run has not converged: {UNMET_GOALS[goal]}.", "caution"))
-        if self.selected:
+        if self._chose_a_round:
             text = f'Warning: this run was selected by goal="{goal}", so {SELECTING_GOALS[goal]}.'
             warnings.append(Note(text, "caution"))
         if self.edited:
@@ -107,15 +141,16 @@ class Run(Result):
             "solved": self.solved,
             "converged": self.converged,
             "selected": self.selected,
+            "stop": self.stop,
+            "solved_at": self.solved_at,
             "edited": self.edited,
             "seconds": self.seconds,
             "warnings": self.warnings,
         }
 
     def __repr__(self) -> str:
-        steps = self.history[-1]["step"] if self.history else 0
-        headline = f"{self.title}: {self.scores} after {steps} steps, {self.seconds:.1f} s"
-        return "\n".join([headline, *self.warnings])
+        headline = f"{self.title}: {self.scores} after {self.steps} steps, {self.seconds:.1f} s"
+        return "\n".join([headline, *self.ending, *self.warnings])
 
     def _repr_html_(self) -> str:
         return f"<pre>{escape(repr(self))}</pre>"

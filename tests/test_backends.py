@@ -74,7 +74,6 @@ def test_each_optimizer_on_full_batches_is_torchs(name, stock, backend):
     [
         {"normalization": "LN"},
         {"activation": "gelu"},
-        {"equals_token": True},
         {"attention_only": True},
         {"attention_mix": 0.5},
         {"bidirectional": True},

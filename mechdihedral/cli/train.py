@@ -17,7 +17,7 @@ def train(
     out: Annotated[Path | None, output("The checkpoint to write. Default: GROUP-ARCH-SEED.safetensors.")] = None,
     arch: Annotated[str, Option(help="mlp, transformer, rnn, or a plugin's.")] = "mlp",
     seed: Annotated[int, Option(min=0, help="Decides the initial weights, the split and the batches.")] = 0,
-    recipe: Annotated[str, Option(help="fast or paper.")] = "fast",
+    recipe: Annotated[str, Option(help="fast, paper or grokking.")] = "fast",
     length: Annotated[int, Option(help="Factors in a product, 2 to 5.")] = 2,
     device: Device = "cpu",
     force: Annotated[bool, Option("--force", help="Replace the checkpoint if it exists.")] = False,

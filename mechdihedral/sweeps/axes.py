@@ -60,11 +60,13 @@ class Axes(TypedDict, total=False):
     inner_rate: Axis[float]
     rounds: Axis[int]
     goal: Axis[Goal]
+    settle: Axis[int]
     evenness: Axis[float]
     train_fraction: Axis[float]
     train_mask: Axis[TrainMask]
     retire_below: Axis[float]
     matmul_precision: Axis[Precision]
+    precise_loss: Axis[bool]
     backend: Axis[BackendChoice]
     record_every: Axis[int]
 

@@ -46,7 +46,9 @@ def _describe(model: Model, keep_weights: bool) -> Outcome:
         "solved": run.solved,
         "converged": run.converged,
         "selected": run.selected,
-        "steps_run": run.history[-1]["step"],
+        "steps_run": run.steps,
+        "stop": run.stop,
+        "solved_at": run.solved_at,
         "backend_used": run.backend,
     }
     costs = {"train_seconds": run.seconds, "probe_seconds": probe_seconds}

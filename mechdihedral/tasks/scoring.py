@@ -21,14 +21,17 @@ def row_scores(logits: Float[Tensor, "*rows answer"], labels: Int[Tensor, "*rows
     """Each row's `MEASURES`, in that order.
 
     The margin is the right logit less the best wrong one. A row is right when its margin is positive, so a tie
-    counts as wrong.
+    counts as wrong. The loss keeps its digits far below 1e-7, where float32's usual formula gives zero.
     """
     answers = labels.to(logits.device).unsqueeze(-1)
-    log_chances = logits.log_softmax(-1)
-    right = log_chances.gather(-1, answers).squeeze(-1)
-    best_wrong = log_chances.scatter_(-1, answers, -torch.inf).amax(-1)
+    right = logits.gather(-1, answers).squeeze(-1)
+    wrong = logits.scatter(-1, answers, -torch.inf)
+    best_wrong = wrong.amax(-1)
     margin = right - best_wrong
-    return torch.stack([(margin > 0).to(margin.dtype), -right, margin])
+    # The likeliest wrong answer's log chance among the wrong ones. This is quicker than logsumexp.
+    log_share = wrong.log_softmax(-1).amax(-1)
+    loss = torch.nn.functional.softplus(-margin - log_share)
+    return torch.stack([(margin > 0).to(margin.dtype), loss, margin])
 
 
 class Tally:

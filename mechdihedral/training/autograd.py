@@ -73,6 +73,8 @@ class Autograd:
         self._optimizer.zero_grad(set_to_none=False)
         for piece in batch.split(self._rows_at_once):
             logits = self._model(self._tokens[piece])[:, -1]
+            if self._recipe.precise_loss:
+                logits = logits.double()
             total_loss = torch.nn.functional.cross_entropy(logits, self._labels[piece], reduction="sum")
             (total_loss / len(batch)).backward()
         with torch.no_grad():

@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from jaxtyping import Bool, Float
 
+from mechdihedral.runs import Stop
 from mechdihedral.tasks.scoring import Scores
 from mechdihedral.training import history, machine
 from mechdihedral.training.backend import Backend
@@ -33,6 +34,7 @@ class Member:
     history: list[dict[str, float]] = field(default_factory=list)
     snapshots: dict[int, dict[str, np.ndarray]] = field(default_factory=dict)
     seconds: float = 0.0
+    solved_at: int | None = None
 
 
 class Cohort:
@@ -50,7 +52,7 @@ class Cohort:
     Attributes:
         members: The seeds that are still training.
         step: The steps taken, over all rounds and attempts.
-        stopped: Whether the run was stopped from outside.
+        stopped: Why the run was stopped within a round, if it was.
     """
 
     def __init__(
@@ -70,7 +72,7 @@ class Cohort:
             for seed, mask in train_masks.items()
         ]
         self.step = 0
-        self.stopped = False
+        self.stopped: Stop | None = None
         self._examples = examples
         self._start = start
         self._device = device
@@ -95,7 +97,7 @@ class Cohort:
         with machine.plain_torch(self._device):
             self.backend.keep(members)
 
-    def run_round(self, advance: Callable[[int], object], should_stop: Callable[[], bool] | None = None) -> None:
+    def run_round(self, advance: Callable[[int], object], should_stop: Callable[[], Stop | None] | None = None) -> None:
         """Take a round's steps, or fewer if every seed diverges or the run is stopped.
 
         Args:
@@ -152,6 +154,9 @@ class Cohort:
         for index, member in enumerate(self.members):
             weights = self.backend.weights(index)
             member.snapshots[self.step] = {name: weight.numpy() for name, weight in weights.items()}
+            count = self.recipe.snapshots
+            if self.recipe.goal == "test" and isinstance(count, int) and len(member.snapshots) > count:
+                del member.snapshots[history.spare(sorted(member.snapshots))]
 
     def record(self, index: int, scores: Scores) -> None:
         """Add the present step to a member's history, in place of any earlier scores of that step."""

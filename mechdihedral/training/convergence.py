@@ -40,8 +40,8 @@ DIVERGED = Verdict(met=None, merit=(-math.inf,), diverged=True)
 def judge(model: "TaskModel", scores: Scores, recipe: Recipe) -> Verdict:
     """Judge the model at the end of a round.
 
-    The goals "train" and "none" read the training rows alone. "accuracy" also reads the test rows, and "fits" the
-    probes as well, so those two select runs by what is later measured on them.
+    The goals "train" and "none" read the training rows alone. "test" and "accuracy" also read the test rows, and
+    "fits" the probes as well, so those three choose weights by what is later measured on them.
 
     Args:
         model: The round's model, which knows its `train_mask`.

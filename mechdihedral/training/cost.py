@@ -36,8 +36,9 @@ def rows_at_once(task: Task, architecture: Architecture) -> int:
 
 
 def cohort_size(task: Task, architecture: Architecture, recipe: Recipe, device: torch.device) -> int:
-    """How many seeds train side by side. Autograd gains nothing from company, and a callback stops one seed alone."""
-    if backend_of(architecture, recipe) == "autograd" or recipe.callback is not None:
+    """How many seeds train side by side. Autograd gains nothing from company, and a stop is for one seed alone."""
+    may_stop = recipe.callback is not None or recipe.goal == "test"
+    if backend_of(architecture, recipe) == "autograd" or may_stop:
         return 1
     return max(int(COHORT_WORK[device.type] / step_work(task, architecture, recipe)), 1)
 

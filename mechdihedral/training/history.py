@@ -49,7 +49,19 @@ def snapshot_steps(recipe: Recipe) -> set[int]:
     shares = np.linspace(0, 1, recipe.snapshots) ** 2  # denser at the start, where the graphs form
     steps = np.round(shares * recipe.steps).astype(int)
     distinct = np.maximum(steps, np.arange(recipe.snapshots))
-    return set(np.minimum(distinct, recipe.steps).tolist())
+    planned = set(np.minimum(distinct, recipe.steps).tolist())
+    if recipe.snapshots and recipe.goal == "test":  # the end is not known, so more are taken, and `spare` thins them
+        planned |= {root**2 for root in range(math.isqrt(recipe.steps) + 1)}
+    return planned
+
+
+def spare(steps: Sequence[int]) -> int:
+    """Among two or more snapshots' steps, the one whose loss keeps the rest closest to the usual spread."""
+    if len(steps) == 2:
+        return steps[0]
+    places = np.sqrt(steps)
+    gap_without = places[2:] - places[:-2]
+    return steps[1 + int(gap_without.argmin())]
 
 
 class Watch:

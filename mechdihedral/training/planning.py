@@ -56,6 +56,8 @@ def plan(
     given = _given(options)
     architecture = arch if isinstance(arch, Architecture) else Architecture(arch)
     sizes = {name: value for name, value in given.items() if name in ArchitectureOptions.__annotations__}
+    if recipe == "grokking" and "equals_token" in architecture.design.settings:
+        sizes.setdefault("equals_token", True)
     architecture = replace(architecture, **sizes)
     require_trainable_size(task, architecture)
 
@@ -90,6 +92,11 @@ def backend_of(architecture: Architecture, recipe: Recipe) -> Literal["tuned", "
     if recipe.backend == "tuned":
         raise InputError(f"The tuned back end does not cover {lacking}; use the backend auto or autograd.")
     return "autograd"
+
+
+def is_full_batch(task: Task, recipe: Recipe) -> bool:
+    """Whether every step of a run is on all its training rows."""
+    return recipe.batch_size == _train_rows(task, recipe) and not recipe.curriculum
 
 
 def _given(options: TrainOptions) -> Given:
@@ -157,6 +164,12 @@ def _check(task: Task, architecture: Architecture, recipe: Recipe) -> None:
         raise InputError("Only the tuned back end retires units, and this run uses autograd; leave out retire_below.")
     if recipe.goal == "fits" and not architecture.n_layers:
         raise InputError(f"The goal fits needs neurons, and the {architecture} has none; use the goal train.")
+    if recipe.goal == "test" and _train_rows(task, recipe) == task.size:
+        raise InputError(
+            "The goal test needs test rows, and this split has none; leave some out, or use the goal none."
+        )
+    if recipe.goal == "test" and recipe.rounds > 1:
+        raise InputError("The goal test ends a single round; give rounds=1, and more steps for a larger budget.")
     if recipe.callback is not None:
         find_callback(recipe.callback)
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass, fields
 from itertools import islice
 from typing import Any, Literal, get_args
 
-from mechdihedral.checks import real_number, whole_number
+from mechdihedral.checks import real_number, switch, whole_number
 from mechdihedral.errors import InputError, require_choice
 from mechdihedral.training.callbacks import Callback, address_of
 from mechdihedral.training.optimizers import OPTIMIZERS, OptimizerName
 from mechdihedral.training.splits import Split
 
 Schedule = Literal["constant", "trapezoid", "cosine"]
-Goal = Literal["none", "train", "accuracy", "fits"]
+Goal = Literal["none", "train", "test", "accuracy", "fits"]
 Precision = Literal["highest", "high", "medium"]
 BackendChoice = Literal["auto", "tuned", "autograd"]
 
@@ -56,6 +56,8 @@ class Recipe:
         snapshots: How many copies of the weights to keep, or at which steps.
         record_every: The steps between the history's points. None spaces them by the length of a round.
         callback: Called at each of those points; see `Progress`.
+        precise_loss: Whether the loss and its gradient keep their digits below 1e-7, where float32 loses them.
+        settle: Under the goal "test", the steps that a run goes on for after it first solves the whole table.
 
     Raises:
         InputError: If a setting is out of range.
@@ -86,6 +88,8 @@ class Recipe:
     snapshots: int | tuple[int, ...] = 0
     record_every: int | None = None
     callback: Callback | str | None = None
+    precise_loss: bool = False
+    settle: int = 0
 
     def __post_init__(self) -> None:
         require_choice("schedule", self.schedule, get_args(Schedule))
@@ -101,7 +105,8 @@ class Recipe:
     def _checked_values(self) -> dict[str, object]:
         """The numbers as Python's own, whatever library they came from."""
         checked: dict[str, object] = {"snapshots": _checked_snapshots(self.snapshots)}
-        for name, least in (("batch_size", 1), ("steps", 0), ("rounds", 1)):
+        checked["precise_loss"] = switch("precise_loss", self.precise_loss)
+        for name, least in (("batch_size", 1), ("steps", 0), ("rounds", 1), ("settle", 0)):
             checked[name] = whole_number(name, getattr(self, name), least)
         for name in ("learning_rate", "penalty", "weight_decay", "inner_rate", "evenness"):
             checked[name] = real_number(name, getattr(self, name), 0)

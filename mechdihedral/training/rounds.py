@@ -6,17 +6,17 @@ from dataclasses import replace
 from functools import partial
 
 from mechdihedral.hooks import TaskModel
-from mechdihedral.notes import Note
-from mechdihedral.runs import Run
-from mechdihedral.tasks.scoring import table_scores
+from mechdihedral.runs import Run, Stop
+from mechdihedral.tasks.scoring import Scores, table_scores
 from mechdihedral.training import convergence, cost, history, machine
 from mechdihedral.training.autograd import Autograd
 from mechdihedral.training.backend import Backend
 from mechdihedral.training.callbacks import Progress, asks_to_stop, find_callback
 from mechdihedral.training.cohort import Cohort
 from mechdihedral.training.convergence import Verdict
+from mechdihedral.training.grokked import has_settled
 from mechdihedral.training.origins import Origin
-from mechdihedral.training.planning import backend_of
+from mechdihedral.training.planning import backend_of, is_full_batch
 from mechdihedral.training.recipe import Recipe
 from mechdihedral.training.recipes.curriculum import short_products
 from mechdihedral.training.tuned import Tuned
@@ -47,7 +47,16 @@ def _start_backend(origin: Origin, recipe: Recipe, seeds: list[int], attempt: in
     rows_at_once = cost.rows_at_once(task, architecture)
     if backend_of(architecture, recipe) == "tuned":
         work = cost.step_work(task, architecture, recipe)
-        return Tuned(task, architecture, weights, recipe, device=origin.device, work=work, rows_at_once=rows_at_once)
+        return Tuned(
+            task,
+            architecture,
+            weights,
+            recipe,
+            device=origin.device,
+            work=work,
+            rows_at_once=rows_at_once,
+            full_batch=is_full_batch(task, recipe),
+        )
     (seed,) = seeds
     model = origin.build(weights[0])
     return Autograd(task, model, recipe, seed=seed, is_inner=architecture.design.is_inner, rows_at_once=rows_at_once)
@@ -62,7 +71,8 @@ def run_rounds(origin: Origin, recipe: Recipe, seeds: list[int], advance: Callab
     with machine.plain_torch(origin.device):
         cohort = assemble(origin, recipe, seeds)
     members = list(cohort.members)
-    should_stop = None if recipe.callback is None else partial(_call_back, origin, cohort)
+    may_stop = recipe.callback is not None or recipe.goal == "test"
+    should_stop = partial(_reason_to_stop, origin, cohort) if may_stop else None
     best: dict[int, tuple[TaskModel, Verdict]] = {}
     for rounds_done in range(recipe.rounds):
         if convergence.starts_afresh(rounds_done, recipe):
@@ -84,12 +94,14 @@ def run_rounds(origin: Origin, recipe: Recipe, seeds: list[int], advance: Callab
             break
         cohort.keep(unfinished)
 
-    notes = (Note(f"Its callback stopped this run at step {cohort.step}.", "provenance"),) if cohort.stopped else ()
     trained = []
     for member in members:
         model, _ = best[member.seed]
         assert model.run is not None
-        model.run = replace(model.run, seconds=member.seconds, notes=notes)
+        stop = cohort.stopped or _natural_end(model.run)
+        model.run = replace(model.run, seconds=member.seconds, stop=stop, solved_at=member.solved_at)
+        notes = model.run.ending
+        model.run = replace(model.run, notes=notes)
         model.notes = (*origin.notes(member.train_mask), *notes)
         trained.append(model)
     return trained
@@ -121,6 +133,28 @@ def _judge(origin: Origin, cohort: Cohort, index: int) -> tuple[TaskModel, Verdi
     model.run = replace(run, converged=verdict.met, diverged=verdict.diverged, history=list(member.history))
     member.seconds += time.perf_counter() - began
     return model, verdict
+
+
+def _natural_end(run: Run) -> Stop:
+    """Why a run ended that nothing stopped within a round."""
+    if run.diverged:
+        return "diverged"
+    return "goal" if run.converged and run.recipe["goal"] != "test" else "budget"
+
+
+def _reason_to_stop(origin: Origin, cohort: Cohort) -> Stop | None:
+    """Why the cohort's one member ends at the latest point of its history, if it does."""
+    recipe = cohort.recipe
+    (member,) = cohort.members
+
+    def whole_table() -> Scores:
+        with machine.plain_torch(origin.device):
+            return table_scores(origin.build(cohort.backend.weights(0)).answer, origin.task)
+
+    is_settled = recipe.goal == "test" and has_settled(member, recipe.settle, whole_table)
+    if recipe.callback is not None and _call_back(origin, cohort):
+        return "callback"
+    return "goal" if is_settled else None
 
 
 def _call_back(origin: Origin, cohort: Cohort) -> bool:

@@ -44,6 +44,8 @@ class RowStream:
         return np.concatenate([drawn, self._shuffled(steps - leading)])
 
     def _shuffled(self, steps: int) -> Int[np.ndarray, "step example"]:
+        if self._batch_size == len(self._rows):  # a full batch is the same in any order
+            return np.tile(self._rows, (steps, 1))
         missing = steps - len(self._ready)
         if missing > 0:
             epochs = [self._epoch() for _ in range(math.ceil(missing / self.steps_per_epoch))]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,9 +10,10 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from mechdihedral.models import Architecture, Weights
-from mechdihedral.training.examples import Examples
+from mechdihedral.training.examples import Examples, ending_in
 from mechdihedral.training.optimizers import OPTIMIZERS
 from mechdihedral.training.recipe import Recipe
+from mechdihedral.training.tuned import equals
 from mechdihedral.training.tuned.batches import Batch, batches
 from mechdihedral.training.tuned.parameters import Parameters
 from mechdihedral.training.tuned.passes import Pass
@@ -19,7 +21,8 @@ from mechdihedral.training.tuned.products import suits_numpy
 
 KINDS = ("mlp", "rnn", "transformer")
 ACTIVATIONS = ("relu", "quadratic")
-SETTINGS = ("kind", "layers", "width", "d_model", "activation", "heads", "mlp_layers")  # any other needs autograd
+# Any other setting needs autograd.
+SETTINGS = ("kind", "layers", "width", "d_model", "activation", "heads", "mlp_layers", "equals_token")
 
 
 def obstacle(architecture: Architecture, recipe: Recipe) -> str | None:
@@ -45,6 +48,7 @@ class Tuned:
         device: Where the steps run.
         work: The multiply-adds of one seed's step.
         rows_at_once: A larger batch is run in pieces, whose gradients add up.
+        full_batch: Whether every step has the same rows.
     """
 
     def __init__(
@@ -57,8 +61,9 @@ class Tuned:
         device: torch.device,
         work: float,
         rows_at_once: int,
+        full_batch: bool = False,
     ) -> None:
-        self._examples = examples
+        self._full_batch = full_batch
         self._recipe = recipe
         self._device = device
         self._work = work
@@ -66,21 +71,43 @@ class Tuned:
         self._seeds = len(weights)
         self._vocabulary = weights[0]["embed.W_E"].shape[-2]
         self._passes: dict[tuple[int, ...], Pass] = {}  # by a batch's sizes, which vary with the tokens that it holds
-        length = examples.tokens.shape[1]
+        self._full_passes: list[Callable[[], object]] = []  # together they give the gradient of a full batch
+        self._examples = ending_in(self._vocabulary - 1, examples) if architecture.equals_token else examples
+        length = self._examples.tokens.shape[1]
         with torch.inference_mode():
             self.parameters = Parameters(weights, architecture, length, device)
 
     @torch.inference_mode()
     def learn(self, rows: Int[np.ndarray, "step seed example"], first_step: int) -> None:
         """Take a step on each batch."""
-        if rows.shape[2] > self._rows_at_once:
-            for step, batch_rows in enumerate(rows, first_step):
-                self._gradient_in_pieces(batch_rows)
-                self.parameters.update(self._recipe, step)
-            return
-        for step, batch in enumerate(self._batches(rows), first_step):
-            self._gradient(batch)
+        for step, fill_gradients in enumerate(self._gradients(rows), first_step):
+            fill_gradients()
             self.parameters.update(self._recipe, step)
+
+    def _gradients(self, rows: Int[np.ndarray, "step seed example"]) -> list[Callable[[], None]]:
+        """For each step, the function that leaves its gradients in the parameters."""
+        if rows.shape[2] > self._rows_at_once:
+            return [partial(self._gradient_in_pieces, batch_rows) for batch_rows in rows]
+        if self._full_batch:
+            return [partial(self._full_gradient, rows[0])] * len(rows)
+        return [partial(self._gradient, batch) for batch in self._batches(rows)]
+
+    def _full_gradient(self, rows: Int[np.ndarray, "seed example"]) -> None:
+        if not self._full_passes:
+            self._full_passes = self._new_full_passes(rows)
+        for full_pass in self._full_passes:
+            full_pass()
+
+    def _new_full_passes(self, rows: Int[np.ndarray, "seed example"]) -> list[Callable[[], object]]:
+        if not equals.applies(self.parameters.architecture, rows.shape[1]):
+            (batch,) = self._batches(rows[None])
+            return [partial(self._gradient, batch)]
+        factors = self._examples.tokens[:, :-1]
+        labels = self._examples.labels
+        return [
+            equals.EqualsPass(self.parameters, member, factors[own], labels[own], precise=self._recipe.precise_loss)
+            for member, own in enumerate(torch.tensor(rows))
+        ]
 
     def _gradient(self, batch: Batch) -> None:
         if batch.sizes not in self._passes:
@@ -104,7 +131,8 @@ class Tuned:
 
     def _new_pass(self, batch: Batch, *, backward: bool) -> Pass:
         numpy_products = suits_numpy(self._work * self._seeds, self._recipe.matmul_precision, self._device)
-        return Pass(self.parameters, batch, backward=backward, numpy_products=numpy_products)
+        precise = self._recipe.precise_loss
+        return Pass(self.parameters, batch, backward=backward, numpy_products=numpy_products, precise=precise)
 
     def watcher(self, rows: Int[np.ndarray, "seed example"]) -> Callable[[], Float[Tensor, "seed example answer"]]:
         """A function that gives the present logits of these rows."""
@@ -126,10 +154,15 @@ class Tuned:
         """Go on with only these of the seeds."""
         self.parameters.keep_seeds(members)
         self._seeds = len(members)
-        self._passes.clear()
+        self._forget_passes()
 
     @torch.inference_mode()
     def retire(self, below: float) -> None:
         """Drop the collapsed units."""
         if self.parameters.retire(below):
-            self._passes.clear()
+            self._forget_passes()
+
+    def _forget_passes(self) -> None:
+        """They work on buffers that have been replaced."""
+        self._passes.clear()
+        self._full_passes.clear()

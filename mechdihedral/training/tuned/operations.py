@@ -20,6 +20,8 @@ from mechdihedral.training.tuned.program import Program
 Rows = Float[Tensor, "seed _ _"]
 Back = Callable[[Rows], Rows]
 
+relu_gradient = torch.ops.aten.threshold_backward.grad_input  # keeps a gradient where the output exceeds a threshold
+
 
 def embed(program: Program, embedding: Slot, indices: Indices) -> tuple[Rows, Back]:
     """The rows of the embedding that the batch uses."""
@@ -131,13 +133,3 @@ def last_position(program: Program, states: Rows, length: int) -> tuple[Rows, Ba
         return full
 
     return states[:, last], back
-
-
-def cross_entropy_gradient(program: Program, logits: Rows, indices: Indices) -> Rows:
-    """Of the mean over each seed's batch: the softmax, less one at the label, over the batch's size."""
-    seeds, examples, _ = logits.shape
-    labels = indices.labels.view(seeds, examples, 1)
-    grad = program.result(torch.softmax, logits, 2)
-    program.call(grad.scatter_add_, 2, labels, logits.new_full(labels.shape, -1))
-    program.call(grad.div_, logits.new_tensor(examples))
-    return grad

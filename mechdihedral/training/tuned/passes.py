@@ -9,6 +9,7 @@ from collections.abc import Callable
 from mechdihedral.training.tuned import operations
 from mechdihedral.training.tuned.attention import attend
 from mechdihedral.training.tuned.batches import Batch, Indices
+from mechdihedral.training.tuned.losses import cross_entropy_gradient
 from mechdihedral.training.tuned.operations import Back, Rows
 from mechdihedral.training.tuned.parameters import Parameters
 from mechdihedral.training.tuned.program import Program
@@ -24,9 +25,12 @@ class Pass:
         example: A batch.
         backward: Whether the pass also computes the gradients.
         numpy_products: Whether NumPy may do matrix products.
+        precise: As the recipe's `precise_loss`.
     """
 
-    def __init__(self, parameters: Parameters, example: Batch, *, backward: bool, numpy_products: bool) -> None:
+    def __init__(
+        self, parameters: Parameters, example: Batch, *, backward: bool, numpy_products: bool, precise: bool = False
+    ) -> None:
         self.program = Program(numpy_products)
         self._slots = parameters.slots
         self._architecture = parameters.architecture
@@ -40,7 +44,7 @@ class Pass:
         hidden = bodies[self._architecture.kind](embeddings)
         self.logits = self._dense(hidden, "unembed", "U")
         if backward:
-            logit_grad = operations.cross_entropy_gradient(self.program, self.logits, self._indices)
+            logit_grad = cross_entropy_gradient(self.program, self.logits, self._indices.labels, precise=precise)
             _unwind(self._tape, logit_grad)
 
     def __call__(self, batch: Batch) -> Rows:

@@ -35,7 +35,7 @@ class Mixing:
                 self._bounds, flat, zeros, (examples, table_rows), check_invariants=True
             )
 
-    def sums(self, shares: Shares, table: Table, examples: slice) -> Sums:
+    def sums(self, shares: Shares, table: Table, examples: slice) -> Float[Tensor, "chosen width"]:
         """For some of the examples, their rows, weighted by their shares and added up."""
         entries = self._entries[examples]
         starts = self._bounds[: len(entries)]

@@ -40,4 +40,5 @@ def firing(source: probes.Source, *, layer: int = 0, **options: Unpack[probes.Op
         active += (pre > 0).sum(dim=0).cpu().numpy()
     rates = active / view.task.size
     rows = tuple(Firing(name, float(rates[neurons].mean())) for name, neurons in view.members.items())
-    return Table(title=view.title("Firing rates"), notes=view.notes, rows=rows)
+    legend = {"rate": "how often one of its neurons is active"}  # for the key under the table
+    return Table(title=view.title("Firing rates"), notes=view.notes, rows=rows, legend=legend)

@@ -10,6 +10,7 @@ __all__ = [
     "InputError",
     "checkpoints",
     "experiments",
+    "glossary",
     "groups",
     "hooks",
     "load",
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
     from mechdihedral import (
         checkpoints,
         experiments,
+        glossary,
         groups,
         hooks,
         models,

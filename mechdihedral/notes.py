@@ -42,6 +42,24 @@ def percent(accuracy: float) -> str:
     return f"{min(accuracy, 0.9999):.2%}"
 
 
+def spread(values: Iterable[float], style: str = ".2f") -> str:
+    """Some numbers as "0.96 to 1.00", or as one number if both ends print alike. `style` is a format, as ".1%"."""
+    ordered = sorted(values)
+    ends = dict.fromkeys(format(value, f"z{style}") for value in (ordered[0], ordered[-1]))
+    return " to ".join(ends)
+
+
+def counted(number: int, noun: str) -> str:
+    """A number with its noun, as "1 cluster" or "3 clusters"."""
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def listed(words: Iterable[str], last: str = "and") -> str:
+    """Some words as "a, b and c"."""
+    *others, final = words
+    return f"{', '.join(others)} {last} {final}" if others else final
+
+
 def unsolved(accuracy: float) -> Note:
     """The caution for a model that gets only `accuracy` of its table right."""
     return Note(f"Warning: this model has not reached 100% ({percent(accuracy)} of the table).", "unsolved")

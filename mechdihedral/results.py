@@ -2,16 +2,18 @@
 
 import json
 import math
+import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, fields, is_dataclass
-from html import escape
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 import pandas as pd
 
+from mechdihedral import glossary
 from mechdihedral.errors import InputError
 from mechdihedral.notes import Note
+from mechdihedral.printing import Block, as_html, as_text
 
 PRINTED_ROWS = 60
 ROUNDING = 1e-9  # a smaller number is printed as zero
@@ -32,7 +34,7 @@ def plain(value: object) -> Any:  # noqa: ANN401
     if isinstance(value, Result):
         return value.to_dict()
     if is_dataclass(value) and not isinstance(value, type):
-        return {field.name: plain(getattr(value, field.name)) for field in fields(value) if field.repr}
+        return {each.name: plain(getattr(value, each.name)) for each in fields(value) if each.repr}
     if isinstance(value, np.ndarray | np.generic):
         return plain(value.tolist())
     if isinstance(value, Mapping):
@@ -61,9 +63,18 @@ def cell(value: object) -> str:
     return str(value)
 
 
+def _as_columns(rows: list[Row]) -> dict[str, list[str]]:
+    """The cells that are printed under each heading."""
+    printed = rows[:PRINTED_ROWS]
+    headings = dict.fromkeys(heading for row in printed for heading in row)
+    return {str(heading): [cell(row.get(heading)) for row in printed] for heading in headings}
+
+
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Result:
     """A titled table with notes. Subclasses give `records`, and pass `repr=False, eq=False` to `dataclass`.
+
+    It prints its title, its `headline`, the rows that are `shown`, its notes and its `key`.
 
     Attributes:
         title: What was measured, and on what.
@@ -81,6 +92,37 @@ class Result:
         """The rows as printed; a wide result narrows them."""
         return self.records()
 
+    def headline(self) -> str:
+        """What was found, in a sentence or two. It is empty where there is nothing to say."""
+        return ""
+
+    def meanings(self) -> dict[str, str]:
+        """What its own headings mean, beyond `glossary.TERMS`, and any words in its cells that need explaining."""
+        return {}
+
+    def key(self) -> dict[str, str]:
+        """The meaning of each printed heading, and then of the words among `meanings` that its cells use."""
+        return self._key(_as_columns(self.shown()))
+
+    def _key(self, columns: Mapping[str, list[str]]) -> dict[str, str]:
+        own = self.meanings()
+        by_heading = {heading: own.get(heading) or glossary.meaning(heading) for heading in columns}
+        key = {heading: meaning for heading, meaning in by_heading.items() if meaning is not None}
+        cells = "\n".join(text for texts in columns.values() for text in texts)
+        for word, meaning in ({"n/a": glossary.TERMS["n/a"]} | own).items():
+            if re.search(rf"(?<!\w){re.escape(word)}(?!\w)", cells):
+                key[word] = meaning
+        return key
+
+    def blocks(self) -> list[Block]:
+        """What is printed. A result that is made of others gives their blocks too, and they share one key."""
+        rows = self.shown()
+        columns = _as_columns(rows)
+        notes: list[str] = list(self.notes)
+        if len(rows) > PRINTED_ROWS:
+            notes.insert(0, f"{len(rows) - PRINTED_ROWS} more rows are in .to_frame() and --json.")
+        return [Block(title=self.title, headline=self.headline(), columns=columns, notes=notes, key=self._key(columns))]
+
     def details(self) -> Row:
         """What JSON holds beside the rows."""
         return {}
@@ -90,39 +132,42 @@ class Result:
         return pd.DataFrame(self.records())
 
     def to_dict(self) -> Row:
-        """The title, details, rows and notes, in JSON's types."""
-        return plain({"title": self.title, **self.details(), "rows": self.records(), "notes": self.notes})
+        """The title, headline, details, rows and notes, in JSON's types."""
+        opening = {"title": self.title, "headline": self.headline()}
+        return plain({**opening, **self.details(), "rows": self.records(), "notes": self.notes})
 
     def to_json(self, indent: int | None = None) -> str:
         """`to_dict` as strict JSON, in which a missing number is null."""
         return json.dumps(self.to_dict(), indent=indent, allow_nan=False)
 
-    def _display(self) -> tuple[pd.DataFrame, list[str]]:
-        """The table as text, and the lines that go under it."""
-        rows = self.shown()
-        texts = [{column: cell(value) for column, value in row.items()} for row in rows[:PRINTED_ROWS]]
-        lines: list[str] = list(self.notes)
-        if len(rows) > PRINTED_ROWS:
-            lines.insert(0, f"{len(rows) - PRINTED_ROWS} more rows are in .to_frame() and --json.")
-        return pd.DataFrame(texts).fillna("-"), lines
-
     def __repr__(self) -> str:
-        frame, lines = self._display()
-        table = [] if frame.empty else [frame.to_string(index=False)]
-        return "\n".join([self.title, *table, *lines])
+        return as_text(self.blocks())
 
     def _repr_html_(self) -> str:
-        frame, lines = self._display()
-        table = "" if frame.empty else frame.to_html(index=False, border=0)
-        remarks = "".join(f'<p class="note">{escape(line)}</p>' for line in lines)
-        return f'<div class="result"><p><b>{escape(self.title)}</b></p>{table}{remarks}</div>'
+        return as_html(self.blocks())
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Table(Result, Generic[Item]):
-    """A result whose rows are dataclasses."""
+    """A result whose rows are dataclasses.
+
+    Attributes:
+        rows: Each one's fields are the columns.
+        lead: Its `headline`.
+        legend: Its `meanings`: a phrase for each column that `glossary.TERMS` lacks.
+    """
 
     rows: tuple[Item, ...]
+    lead: str = ""
+    legend: Mapping[str, str] = field(default_factory=dict)
+
+    def headline(self) -> str:
+        """`lead`."""
+        return self.lead
+
+    def meanings(self) -> dict[str, str]:
+        """`legend`."""
+        return dict(self.legend)
 
     def records(self) -> list[Row]:
         """Each row's fields."""

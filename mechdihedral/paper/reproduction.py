@@ -68,6 +68,19 @@ class Reproduced(Table[Comparison]):
             for row in self.rows
         ]
 
+    def meanings(self) -> dict[str, str]:
+        """The columns."""
+        return {
+            "quantity": "what is measured",
+            "paper": "the paper's value or claim, where it has one",
+            "ours": "the value here",
+            "95% interval": "of ours, over the seeds",
+            "seeds": "the runs that it rests on",
+            "left out": "runs under 100%, or that ended in an error",
+            "n/a": "runs with nothing to measure, such as those without the irrep",
+            "recipe": "how they were trained",
+        }
+
 
 def reproduce(
     names: Iterable[str] | str | None,

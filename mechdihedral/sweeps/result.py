@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from mechdihedral.notes import Note
+from mechdihedral.notes import Note, listed
 from mechdihedral.results import Result, Row
 from mechdihedral.sweeps.config import RUN_NAMES, differences
 from mechdihedral.sweeps.defaults import mixed_default_notes
@@ -19,6 +19,13 @@ from mechdihedral.sweeps.record import STATUSES, Record, Status
 IDENTITY = (*RUN_NAMES, "group", "length", "arch", "layers", "mlp_layers", "recipe", "goal")
 PRINTED_SETTINGS = 7  # columns; more would not fit a terminal beside the counts
 MOST_NOTES = 5  # of one kind
+ENDINGS = {
+    "ok": "100% of the table, and the recipe's goal is met",
+    "unconverged": "100%, but the recipe's goal is not met",
+    "unsolved": "under 100%",
+    "diverged": "the weights became NaN",
+    "failed": "ended in an error; the same command tries these again",
+}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -78,6 +85,16 @@ class Sweep(Result):
             row = {name: first.get(name) for name in names}
             rows.append(row | {"runs": len(records)} | _counts(records))
         return rows
+
+    def headline(self) -> str:
+        """How many runs ended in each way."""
+        endings = [f"{count} {status}" for status, count in self.counts.items() if count]
+        return f"{listed(endings).capitalize()}." if endings else ""
+
+    def meanings(self) -> dict[str, str]:
+        """The settings, and the ways to end."""
+        settings = dict.fromkeys(["group", "arch", *self._varying], "what was trained, and how")
+        return settings | {"setting": "the start of its runs' keys", "runs": "one for each seed"} | ENDINGS
 
     def details(self) -> Row:
         """The counts, for JSON."""

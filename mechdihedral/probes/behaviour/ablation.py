@@ -15,7 +15,7 @@ from mechdihedral.errors import require_choice
 from mechdihedral.hooks import Neurons, Reader, TaskModel, names
 from mechdihedral.hooks.interventions import Mode, resampled_rows
 from mechdihedral.hooks.selection import layer_of
-from mechdihedral.notes import Note
+from mechdihedral.notes import Note, percent
 from mechdihedral.probes.behaviour.choice import Choice, choose, each_cluster, position_notes
 from mechdihedral.probes.behaviour.performance import baseline, readable, score, tally_for
 from mechdihedral.probes.core.analysis import Analysis, Layer, Options, Source
@@ -29,6 +29,14 @@ Removal = tuple[Literal["without", "only"], Choice]
 
 FITS = "fits"
 CONTROL = "wrong frequencies"
+MEANINGS = {
+    "intervention": "what is done to the model before it is scored",
+    "baseline": "the model as it is",
+    FITS: "neurons are replaced by their fits",
+    CONTROL: "the control: the same fits, moved to other irreps",
+    "without": "these neurons are removed",
+    "only": "the other neurons of their layer are removed",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +75,22 @@ class AblationTable(Table[Intervention]):
     def shown(self) -> list[Row]:
         """Accuracies as percentages."""
         return [{"intervention": row.name, **readable(row.scores)} for row in self.rows]
+
+    def headline(self) -> str:
+        """The accuracy under substitution and its control, or else under the interventions that were chosen."""
+        accuracy = {name: percent(scores["accuracy"]) for name, scores in self.scores.items()}
+        unedited = accuracy.pop("baseline")
+        if FITS in accuracy:
+            return (
+                f"With every neuron replaced by its fit, the model gets {accuracy[FITS]} of the table right "
+                f"({unedited} as it is, {accuracy[CONTROL]} at the wrong frequencies)."
+            )
+        edited = "; ".join(f"{name}, {value}" for name, value in accuracy.items())
+        return f"The model gets {unedited} of the table right; {edited}."
+
+    def meanings(self) -> dict[str, str]:
+        """The kinds of intervention."""
+        return MEANINGS
 
 
 def _under(intervention: AbstractContextManager[TaskModel]) -> Scores:

@@ -8,7 +8,7 @@ from scipy.special import softmax
 from scipy.stats import entropy
 
 from mechdihedral.groups import Element, Group
-from mechdihedral.notes import Note, percent
+from mechdihedral.notes import Note, counted, percent
 from mechdihedral.probes import needs
 from mechdihedral.probes.behaviour.logit_means import LogitMeans, logit_means
 from mechdihedral.probes.behaviour.terms import ClusterTerms, Kernel, cluster_terms, gaps
@@ -30,6 +30,16 @@ PLACES: dict[Place, str] = {
     "one_factor": "functions of one factor and the class",
     "class_bias": "a bias for each class",
     "rest": "other functions of both factors and the class",
+}
+MEANINGS = {
+    "irrep": "the cluster that is added to those above it",
+    "amplitude": "the logit that it gives to the right answer",
+    "alpha": "the fitted size of its hinge term",
+    "beta": "that of its character term, where the two differ",
+    "candidates": "the answers that still tie for the highest predicted logit",
+    "effective": "the same, counting near ties in part (exp of the entropy)",
+    "accuracy": "of the predicted logits so far, with ties broken at random",
+    "explained": "the part of the real logits' variance predicted so far",
 }
 
 
@@ -120,6 +130,20 @@ class Algorithm(Table[Stage]):
         pair = np.array([[self.group.element(a), self.group.element(b)]])
         return self.kernel[gaps(self.group, pair)[0]]
 
+    def headline(self) -> str:
+        """How well the account predicts the model."""
+        if not self.rows:
+            return ""
+        numbers = counted(self.terms["hinge"].numbers + self.terms["character"].numbers, "fitted number")
+        return (
+            f"With {numbers}, the clusters' hinges explain {self.explained:.1%} of the logits, "
+            f"and predict an accuracy of {percent(self.accuracy)}."
+        )
+
+    def meanings(self) -> dict[str, str]:
+        """The columns."""
+        return MEANINGS
+
     def totals(self) -> Row:
         """The four figures that sum it up."""
         return {
@@ -199,12 +223,9 @@ def _verdict(stages: list[Stage], terms: dict[TermName, Term], remainder: dict[P
         return []
     last = stages[-1]
     answer = terms["answer"]
-    numbers = terms["hinge"].numbers + terms["character"].numbers
     largest_first = sorted(remainder.items(), key=lambda entry: -entry[1])
     left = [f"{share:.1%} in {PLACES[place]}" for place, share in largest_first if share >= MENTIONED]
     lines = [
-        f"Predicted accuracy {percent(last.accuracy)}; {last.explained:.1%} of the logits explained. "
-        f"Fitted numbers: {numbers}.",
         f"Hinge term {terms['hinge']}, character term {terms['character']}. "
         f"The ceiling, for any function of g = a⁻¹·c·b⁻¹, is {terms['ceiling']}.",
     ]

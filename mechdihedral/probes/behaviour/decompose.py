@@ -6,6 +6,7 @@ from typing import Unpack
 import numpy as np
 from jaxtyping import Float, Int
 
+from mechdihedral.glossary import TERMS
 from mechdihedral.groups import Element
 from mechdihedral.notes import Note
 from mechdihedral.probes import needs
@@ -15,10 +16,15 @@ from mechdihedral.probes.registry import register
 from mechdihedral.results import Result, Row
 
 LISTED = 6  # elements of a vote that are printed
-KEY = Note(
-    "Key. votes for: the elements that a cluster raises most above its own average over all inputs. "
-    "left: the elements in this vote and every one above it. rest: biases, stray neurons and any direct path."
-)
+MEANINGS = {
+    "row": "a cluster's part of the logits; the rows add up to the total",
+    "at the answer": "what it adds to the right answer's logit",
+    "highest": "the most that it adds to any logit",
+    "votes for": TERMS["vote"],
+    "holds answer": "whether the right answer is among them",
+    "left": "how many elements are in this vote and in every one above it",
+    "rest": TERMS["rest"],
+}
 
 Logits = Float[np.ndarray, " answer"]
 Elements = Int[np.ndarray, " _"]
@@ -109,11 +115,25 @@ class Decomposition(Result):
                 "at the answer": row[self.answer],
                 "highest": row.max(),
                 "votes for": self._listed(votes[name]) if name in votes else None,
-                "holds the answer": self.answer in votes[name] if name in votes else None,
+                "holds answer": self.answer in votes[name] if name in votes else None,
                 "left": len(candidates[name]) if name in candidates else None,
             }
             for name, row in (self.rows | {"total": self.logits}).items()
         ]
+
+    def headline(self) -> str:
+        """What the votes have in common."""
+        if not self.candidates:
+            return ""
+        *_, left = self.candidates.values()
+        if len(left) == 0:
+            return "No element is in every cluster's vote."
+        only = "only " if len(left) == 1 else ""
+        return f"Together the clusters' votes leave {only}{self._listed(left)}."
+
+    def meanings(self) -> dict[str, str]:
+        """The columns."""
+        return MEANINGS
 
     def _listed(self, members: Elements) -> str:
         listed = ", ".join(self.elements[member] for member in members[:LISTED]) or "nothing"
@@ -180,7 +200,7 @@ def decompose(
     misses = [Note(f"The vote of {name} leaves out the right answer.") for name in _misses(parts)]
     return Decomposition(
         title=_title(analysis.task.name, parts),
-        notes=(*misses, *view.notes, KEY),
+        notes=(*misses, *view.notes),
         model=analysis.reader.title,
         parts=parts,
     )

@@ -1,19 +1,24 @@
 """Whether a cluster is organised by the inputs or by the answer, layer by layer (section 5, Figure 19)."""
 
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Literal, Unpack
 
 import numpy as np
 from jaxtyping import Float
 
-from mechdihedral.notes import Note
 from mechdihedral.probes.core.analysis import Analysis, Layer, Options, Source
 from mechdihedral.probes.registry import register
 from mechdihedral.results import Table
 
 Stage = Literal["preactivations", "logits"]
 
-LEGEND = Note("inputs, answer: the share of variance explained by each factor alone, and by the product.")
+LEGEND = {
+    "stage": "the cluster's preactivations, or its part of the logits",
+    "inputs": "the part of its variance that each factor explains alone",
+    "answer": "the part that the product explains",
+    "organised_by": "whichever of the two is larger",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +71,15 @@ def _organisation(view: Layer, stage: Stage, name: str) -> Organisation:
     )
 
 
+def _lead(rows: list[Organisation]) -> str:
+    """For each layer and stage, how many of the clusters follow the answer."""
+    by_place = defaultdict(list)
+    for row in rows:
+        by_place[f"layer {row.layer}'s {row.stage}"].append(row.organised_by == "answer")
+    counts = [f"{sum(follow)} of {len(follow)} in {place}" for place, follow in by_place.items()]
+    return f"Clusters that follow the answer more than the inputs: {'; '.join(counts)}." if counts else ""
+
+
 @register(per_layer=False)
 def depth(source: Source, **options: Unpack[Options]) -> Table[Organisation]:
     """Whether each cluster follows the inputs or the answer, in every layer and in the logits.
@@ -94,4 +108,5 @@ def depth(source: Source, **options: Unpack[Options]) -> Table[Organisation]:
         if view.writes_logits:
             rows += [_organisation(view, "logits", name) for name in view.members]
     inherited = dict.fromkeys(note for view in views for note in view.notes)
-    return Table(title=f"Organisation by depth: {analysis.task}", notes=(LEGEND, *inherited), rows=tuple(rows))
+    title = f"Organisation by depth: {analysis.task}"
+    return Table(title=title, notes=tuple(inherited), rows=tuple(rows), lead=_lead(rows), legend=LEGEND)

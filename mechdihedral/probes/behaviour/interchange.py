@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from mechdihedral.hooks.interventions import resampled_rows
-from mechdihedral.notes import Note
+from mechdihedral.notes import spread
 from mechdihedral.probes import needs
 from mechdihedral.probes.behaviour.choice import editable, position_notes
 from mechdihedral.probes.behaviour.redirection import (
@@ -26,10 +26,15 @@ from mechdihedral.results import ByCluster, Row, plain
 
 CLEAR_LEAD = 1.0  # in logits: the predicted answer is then e times as likely as any other
 
-LEGEND = (
-    Note("r2: the share of the logits' change that is predicted; null: when it is predicted from the wrong source."),
-    Note("moved: the inputs whose predicted answer clearly changes; hit_rate: how often the model then gives it."),
-)
+MEANINGS = {
+    "irrep": "the cluster that is given another input's activations",
+    "r2": "the part of the logits' change that Algorithm 1 predicts",
+    "null": "the same when it is predicted from the wrong input",
+    "r2_with_answer": "r2 when the answer term moves too",
+    "moved": "the inputs whose predicted answer clearly changes",
+    "hit_rate": "how often the model then gives that answer",
+    "hit_null": "the same when it is predicted from the wrong input",
+}
 
 Logits = Float[np.ndarray, "row answer"]
 
@@ -68,6 +73,18 @@ class Interchange(ByCluster[ClusterInterchange]):
     def records(self) -> list[Row]:
         """A row for each cluster."""
         return [{"irrep": name, **plain(cluster)} for name, cluster in self.items()]
+
+    def headline(self) -> str:
+        """How much of the change is predicted."""
+        if not self:
+            return ""
+        scores = spread(cluster.r2 for cluster in self.values())
+        nulls = spread(cluster.null for cluster in self.values())
+        return f"When one cluster sees another input, the logits change as predicted with R² {scores} (null {nulls})."
+
+    def meanings(self) -> dict[str, str]:
+        """The columns."""
+        return MEANINGS
 
     def details(self) -> Row:
         """The number of pairs."""
@@ -190,5 +207,5 @@ def interchange(source: Source, *, layer: int = 0, seed: int = 0, **options: Unp
         logits=unedited_logits(view, rows).numpy(),
     )
     by_name = {name: _interchange(view, fit, trial) for name, fit in cluster_terms(analysis, view).items()}
-    legend = (*LEGEND, coverage(task), *position_notes(view)) if by_name else ()
-    return Interchange(title=view.title("Interchange"), notes=(*legend, *view.notes), by_name=by_name, pairs=len(rows))
+    scope = (coverage(task), *position_notes(view)) if by_name else ()
+    return Interchange(title=view.title("Interchange"), notes=(*scope, *view.notes), by_name=by_name, pairs=len(rows))

@@ -68,6 +68,10 @@ class Performance(Result):
         """Accuracies as percentages."""
         return [readable(self.scores)]
 
+    def headline(self) -> str:
+        """The accuracy over the whole table."""
+        return f"The model gets {percent(self.accuracy)} of the table right."
+
 
 def baseline(analysis: Analysis) -> Scores:
     """The scores of the model as it was analysed, measured once."""

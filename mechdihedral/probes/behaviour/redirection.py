@@ -20,10 +20,12 @@ from mechdihedral.tasks.scoring import row_scores
 
 MOST_INPUTS = 4096  # the whole table up to 64 elements; beyond, a share's standard error stays under 0.01
 EVERY_CLUSTER = "every cluster"
-LEGEND = Note(
-    "follows: the model answers the product of what they see; null: it does so without the edit; "
-    "stays: it answers the real product."
-)
+MEANINGS = {
+    "edited": "the neurons that are shown another input",
+    "follows": "how often the model answers the product of what they see",
+    "null": "how often it does so without the edit",
+    "stays": "how often it answers the real product",
+}
 
 
 def tested_rows(task: Task) -> Int[Tensor, " row"]:
@@ -77,6 +79,20 @@ class Redirection(ByCluster[Outcome]):
         shares = ("follows", "null", "stays")
         return [row | {name: percent(row[name]) for name in shares} for row in self.records()]
 
+    def headline(self) -> str:
+        """The outcome of the last row, which has every cluster or the chosen neurons."""
+        if not self:
+            return ""
+        *_, (label, outcome) = self.items()
+        return (
+            f"With {label} edited, the answer follows the edit on {percent(outcome.follows)} of the inputs "
+            f"({percent(outcome.null)} by chance)."
+        )
+
+    def meanings(self) -> dict[str, str]:
+        """The columns."""
+        return MEANINGS
+
 
 def _choices(view: Layer, neurons: Neurons | None) -> list[Choice]:
     if neurons is not None:
@@ -121,7 +137,7 @@ def redirect(
             null=null,
             stays=share_answering(logits, task.labels[rows]),
         )
-    notes = (Note(f"The edited neurons see {seen}."), LEGEND, coverage(task), *position_notes(view), *view.notes)
+    notes = (Note(f"The edited neurons see {seen}."), coverage(task), *position_notes(view), *view.notes)
     return Redirection(title=view.title(title), notes=notes, by_name=outcomes)
 
 

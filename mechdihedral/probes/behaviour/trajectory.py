@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import Unpack
 
 import numpy as np
@@ -14,7 +15,7 @@ from mechdihedral.errors import InputError
 from mechdihedral.groups import Dihedral
 from mechdihedral.hooks import Reader, names
 from mechdihedral.hooks.reading import Cache
-from mechdihedral.notes import Note, percent
+from mechdihedral.notes import Note, listed, percent
 from mechdihedral.probes import needs
 from mechdihedral.probes.behaviour import history
 from mechdihedral.probes.behaviour.history import History, Members
@@ -28,10 +29,12 @@ from mechdihedral.tasks import TaskLike
 from mechdihedral.tasks.masks import TrainMask
 from mechdihedral.tasks.scoring import Scores, Tally
 
-LEGEND = Note(
-    "An irrep's column is its share of the output variance, which is noise until the neurons are structured. The "
-    "restricted loss keeps only those irreps in the logits, and the excluded loss removes them."
-)
+MEANINGS = {
+    "step": "of training",
+    "restricted_loss": "the loss with only the learned irreps left in the logits",
+    "excluded_loss": "the loss with those irreps taken out",
+    "structured": "whether the neurons are above chance; until then shares are noise",
+}
 NO_SPLIT = Note(
     "Warning: the training rows are unknown, so the excluded loss is over the whole table, and cannot show "
     "memorisation. Pass train_mask= (--train-mask).",
@@ -72,6 +75,18 @@ class Trajectory(Result):
             learned = {irrep: shares[step, irrep] for irrep in self.learned}
             rows.append(scores | {"structured": self.structured[step]} | learned)
         return rows
+
+    def headline(self) -> str:
+        """What is learned, and from which step the neurons stay above chance."""
+        if not self.learned:
+            return "The last model has no clusters."
+        lasting = list(takewhile(self.structured.get, reversed(self.structured)))
+        since = f" Its neurons stay above chance from step {lasting[-1]}." if lasting else ""
+        return f"The last model has {listed(self.learned)}.{since}"
+
+    def meanings(self) -> dict[str, str]:
+        """The losses, and the irreps' columns."""
+        return MEANINGS | dict.fromkeys(self.learned, "that irrep's part of the variance of the layer's output")
 
     def details(self) -> Row:
         """The learned irreps and the losses."""
@@ -164,7 +179,7 @@ def follow(steps: History, final: Analysis, layer: int) -> Trajectory:
             losses.append({"step": step, **_losses(analysis.reader, learned, steps.train_mask)})
             clusters += [{"step": step, **row} for row in _irreps(analysis, layer, learned)]
             structured[step] = analysis.layer(layer).structured
-    notes = [LEGEND, *view.notes, *steps.notes]
+    notes = [*view.notes, *steps.notes]
     if len(steps.builders) == 1:
         notes.append(Note("Warning: there is only one checkpoint, so nothing can be seen to rise.", "caution"))
     if steps.train_mask is None:

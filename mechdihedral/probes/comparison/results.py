@@ -1,9 +1,11 @@
 """What `compare` returns."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
+from mechdihedral.notes import counted, listed
+from mechdihedral.printing import Block
 from mechdihedral.probes.comparison.score import Score
-from mechdihedral.results import ByCluster, Result, Row
+from mechdihedral.results import ByCluster, Row, Table
 
 # For each score of a `Comparison`, what it measures and what its null is, as they are printed.
 MEASURES = {
@@ -14,6 +16,23 @@ MEASURES = {
     "cca": ("CCA", "shuffled elements"),
     "cca_among_copies": ("CCA", "random symmetries"),
     "aligned_cca": ("CCA, after the best symmetry", "others that pair the irreps"),
+}
+IRREP_MEANINGS = {
+    "irrep": "one that either model learned",
+    "share": "its part of the variance of the first model's layer",
+    "other_share": "the same in the second",
+    "partner": "the second model's irrep that it is compared with",
+    "angle": "between the two hinges under the best symmetry, in degrees",
+    "angle_null": "the same for random hinges",
+    "cca": "how alike the two clusters are (canonical correlation); 1 at best",
+    "cca_null": "the same after a random symmetry of the group",
+}
+WHOLE_MEANINGS = {
+    "measure": "one way in which the models can be alike",
+    "value": "for these two",
+    "null": "its mean by chance",
+    "p": "how often chance makes them at least as alike",
+    "the null is": "what chance means in this row",
 }
 
 
@@ -38,14 +57,6 @@ class IrrepComparison:
     partner: str | None
     angle: Score | None
     cca: Score | None
-
-
-@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
-class _Rows(Result):
-    rows: list[Row]
-
-    def records(self) -> list[Row]:
-        return self.rows
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -94,17 +105,22 @@ class Comparison(ByCluster[IrrepComparison]):
         """The shared and matched irreps, and the scores of the whole."""
         return {"shared": self.shared, "matching": self.matching, **{name: getattr(self, name) for name in MEASURES}}
 
-    def _tables(self) -> tuple[Result, Result]:
+    def headline(self) -> str:
+        """The shared irreps, beside chance."""
+        names = f" ({listed(self.shared)})" if self.shared else ""
+        return f"The models share {counted(len(self.shared), 'irrep')}{names}; chance gives {self.overlap.null:.1f}."
+
+    def meanings(self) -> dict[str, str]:
+        """The columns of one irrep."""
+        return IRREP_MEANINGS
+
+    def blocks(self) -> list[Block]:
+        """The irreps, and then the scores of the whole."""
         rows = []
         for name, (measure, null) in MEASURES.items():
             score = getattr(self, name)
             if score is not None:
                 rows.append({"measure": measure, **asdict(score), "the null is": null})
-        irreps = _Rows(title=self.title, rows=self.records())
-        return irreps, _Rows(title="The whole", rows=rows, notes=self.notes)
-
-    def __repr__(self) -> str:
-        return "\n\n".join(map(repr, self._tables()))
-
-    def _repr_html_(self) -> str:
-        return "".join(table._repr_html_() for table in self._tables())
+        whole = Table(title="The whole", rows=tuple(rows), notes=self.notes, legend=WHOLE_MEANINGS)
+        irreps = [replace(block, notes=()) for block in super().blocks()]
+        return irreps + whole.blocks()

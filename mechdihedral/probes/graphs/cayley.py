@@ -13,13 +13,14 @@ from mechdihedral.probes import needs
 from mechdihedral.probes.core.analysis import Analysis, Layer, Options, Source
 from mechdihedral.probes.graphs import hinge_elements
 from mechdihedral.probes.graphs.diagnosis import STATUSES, Diagnosis, Thresholds, diagnose, diagnoses
+from mechdihedral.probes.graphs.display import reflection_names
 from mechdihedral.probes.graphs.generators import reflections
 from mechdihedral.probes.graphs.graph import CayleyGraph
 from mechdihedral.probes.graphs.hinge_elements import Hinge
 from mechdihedral.probes.graphs.hinges import ClusterHinges, HingePart, cluster_hinges
 from mechdihedral.probes.graphs.pca import COMPONENTS, Embedding, Request, embed
 from mechdihedral.probes.graphs.phases import CONCENTRATED, TIE_FROM, ClusterPhases, cluster_phases
-from mechdihedral.probes.graphs.tables import CayleyGraphs, GeometryTable, key
+from mechdihedral.probes.graphs.tables import CayleyGraphs, GeometryTable
 from mechdihedral.probes.graphs.wiring import wires
 from mechdihedral.probes.registry import Columns, Plot, register
 from mechdihedral.probes.spectral.sinusoids import step_of
@@ -139,8 +140,6 @@ def _embedding(view: Layer, outline: _Outline) -> Embedding:
 def _remark_on_parts(cluster: _Outline) -> Note:
     shared = sum(len(part.neurons) for part in cluster.parts)
     text = f"{cluster.name}: {len(cluster.parts)} hinges hold {shared} of its {len(cluster.neurons)} neurons"
-    if any(part.diagnosis.status == "low_rank" for part in cluster.parts):
-        return Note(f"{text}; low_rank: too alike to span a graph.")
     return Note(f"{text}.")
 
 
@@ -156,8 +155,10 @@ def _remark(outline: _Outline) -> Note | None:
         return outline.hinges.remark
     if found.concentration is None or found.status == "full":
         return None
-    score = f"concentration {found.concentration:.4f}" if found.axis is None else f"t = {found.axis:.2f}"
-    return Note(f"{outline.name}: {STATUSES[found.status]}; {score}.")
+    text = f"{outline.name}: {STATUSES[found.status]}"
+    if found.candidates:
+        return Note(f"{text} ({reflection_names(found.candidates, 'and')}).")
+    return Note(f"{text}; concentration {found.concentration:.4f}.")
 
 
 def _dispute(view: Layer, outline: _Outline) -> Note | None:
@@ -258,12 +259,12 @@ def cayley(
     thresholds = Thresholds(concentrated=concentrated, tie_from=tie_from)
     graphs = dict(view.shared(("graphs", thresholds), lambda: _measure(view, thresholds)))
     remarks = dict.fromkeys(remark for graph in graphs.values() for remark in graph.remarks)
-    legend = key(view.order) if graphs else ()
     return CayleyGraphs(
         title=view.title("Cayley graphs"),
-        notes=(view.census, *remarks, *view.notes, *legend),
+        notes=(view.census, *remarks, *view.notes),
         by_name=graphs,
         geometry_title=view.title("Geometry"),
+        order=view.order,
     )
 
 

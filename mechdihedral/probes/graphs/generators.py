@@ -11,10 +11,11 @@ from jaxtyping import Float, Int
 
 from mechdihedral.groups import Dihedral
 from mechdihedral.hooks import names
-from mechdihedral.notes import Note
+from mechdihedral.notes import Note, counted
 from mechdihedral.probes import needs
 from mechdihedral.probes.core.analysis import Analysis, Layer, Options, Source
-from mechdihedral.probes.graphs.diagnosis import Diagnosis, Status, Thresholds, diagnoses
+from mechdihedral.probes.graphs.diagnosis import STATUSES, Diagnosis, Status, Thresholds, diagnoses
+from mechdihedral.probes.graphs.display import reflection_names
 from mechdihedral.probes.graphs.hinges import cluster_hinges
 from mechdihedral.probes.graphs.pca import Request, embed, principal_axes
 from mechdihedral.probes.graphs.phases import cluster_phases
@@ -69,11 +70,9 @@ class Reflections:
     def caution(self, irrep: str) -> Note:
         """The sentence that must go with a disputed reflection."""
         answers = [
-            f"{method} {' or '.join(map(str, candidates))}"
-            for method, candidates in self.by_method.items()
-            if candidates
+            f"{method} {reflection_names(candidates)}" for method, candidates in self.by_method.items() if candidates
         ]
-        return Note(f"{irrep}: the methods disagree on k of sr^k ({', '.join(answers)}).", "caution")
+        return Note(f"{irrep}: the methods disagree on the reflection ({', '.join(answers)}).", "caution")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -89,11 +88,32 @@ class Generators(ByCluster[Reflections]):
         rows = []
         for name, found in self.items():
             compared = [agree for agree in found.agreement().values() if agree is not None]
-            candidates = {str(method): each for method, each in found.by_method.items()}
+            candidates = {str(method): reflection_names(each) for method, each in found.by_method.items()}
             rows.append(
                 {"irrep": name, "status": found.status, **candidates, "agree": all(compared) if compared else None}
             )
         return rows
+
+    def headline(self) -> str:
+        """In how many clusters the methods agree."""
+        if not self:
+            return ""
+        compared = [row["agree"] for row in self.shown() if row["agree"] is not None]
+        if not compared:
+            return "No cluster has a reflection from two methods, so there is nothing to compare."
+        return (
+            f"The methods agree on the reflection in {sum(compared)} of {counted(len(compared), 'cluster')} compared."
+        )
+
+    def meanings(self) -> dict[str, str]:
+        """The three methods, and the statuses."""
+        return {
+            "status": "what the phases say of the cluster",
+            "phases": "the reflection from the neurons' phases; two if it cannot choose",
+            "pairing": "the same from opposite points in the preactivations",
+            "matching": "the same from matching points in the logits",
+            "agree": "whether the methods that name a reflection have one in common",
+        } | {str(status): text for status, text in STATUSES.items()}
 
 
 def _read_answers(view: Layer) -> tuple[Int[np.ndarray, " answer"], Float[np.ndarray, "answer a neuron"]]:
@@ -179,5 +199,4 @@ def generators(source: Source, *, layer: int = 0, **options: Unpack[Options]) ->
     notes += view.notes
     if not view.writes_logits:
         notes.append(Note("This layer writes no logits to match."))
-    notes.append(Note("Each method gives k of sr^k, two that it cannot choose between, or nothing (-)."))
     return Generators(title=view.title("Reflection generators"), notes=tuple(notes), by_name=by_name)

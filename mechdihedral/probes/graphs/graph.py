@@ -8,10 +8,12 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from mechdihedral.errors import InputError, require_choice
+from mechdihedral.glossary import TERMS
 from mechdihedral.groups import Group, PolygonGroup
 from mechdihedral.hooks import State
 from mechdihedral.notes import Note
-from mechdihedral.probes.graphs.diagnosis import Diagnosis
+from mechdihedral.probes.graphs.diagnosis import STATUSES, Diagnosis
+from mechdihedral.probes.graphs.display import reflection_names
 from mechdihedral.probes.graphs.geometry import Geometry, measure_geometry
 from mechdihedral.probes.graphs.hinge_elements import Hinge
 from mechdihedral.probes.graphs.hinges import ClusterHinges, HingePart
@@ -20,6 +22,43 @@ from mechdihedral.probes.graphs.wiring import FACTORS, Factor, Wire
 from mechdihedral.results import Result, Row
 
 Kind = Literal["coset", "approximate coset"]
+
+# What a graph's printed properties mean. A name that ends in "_null" is that score by chance.
+PROPERTIES = {
+    "irrep": TERMS["irrep"],
+    "layer": TERMS["layer"],
+    "neurons": TERMS["neurons"],
+    "share": TERMS["share"],
+    "r2": TERMS["R²"],
+    "kind": "whether a vertex stands for a coset, or for one element",
+    "cosets": "the vertices along one factor",
+    "step": TERMS["step"],
+    "status": "what the phases say of it",
+    "reflection": "the reflection that negates its signal",
+    "reflection_a": "the same from a's phases alone",
+    "reflection_b": "the same from b's",
+    "candidates": "the reflections nearest to its mirror axis",
+    "axis": TERMS["t"],
+    "offset": "the axis's distance from the nearest reflection, in steps",
+    "sign_gap": "0 if reflections fall on the rotations' vertices, 1 if midway",
+    "concentration": TERMS["concentration"],
+    "rank": "the dimensions that its fits span",
+    "generators": TERMS["generators"],
+    "disputed": "whether the methods of the generators probe disagree",
+    "hinges": "how many hinges its neurons share",
+    "agreement": TERMS["agreement"],
+    "rank_one": "1 if each side of a neuron has a single direction",
+    "output_alignment": "1 if the outgoing weights match the inputs' product",
+    "first_order": "the part of its variance that is a's side plus b's",
+    "coset_score": TERMS["s_cluster"],
+    "disjointness": "the fraction of pairs of cosets that do not overlap; 1 at best",
+    "radius": "the mean radius of a coset's points",
+    "relative_radius": "a coset's size beside the whole graph's; 0 at best",
+    "trace_rho": "how steadily repeated steps go round the centre; 1 at best",
+    "crossings": "how often that path crosses itself; 0 at best",
+    "closure": TERMS["closure"],
+    "parts": "the neurons of each hinge",
+}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -226,9 +265,25 @@ class CayleyGraph(Result, Diagnosis):
         return rows
 
     def shown(self) -> list[Row]:
-        """The properties that it has, one a line."""
+        """The properties that it has, one a line, with elements by name and each score beside its null."""
         summary = self.scores() | {"parts": [part.size for part in self.parts] or None}
-        return [{"property": name, "value": value} for name, value in summary.items() if value is not None]
+        summary["step"] = None if self.step is None else self.group.names[self.step]
+        summary["candidates"] = reflection_names(self.candidates)
+        for name in ("reflection", "reflection_a", "reflection_b"):
+            summary[name] = None if summary[name] is None else reflection_names([summary[name]])
+        return [
+            {"property": name, "value": value, "null": summary.get(f"{name}_null")}
+            for name, value in summary.items()
+            if value is not None and not name.endswith("_null")
+        ]
+
+    def headline(self) -> str:
+        """Its status, in words."""
+        return f"Status {self.status}: {STATUSES[self.status]}."
+
+    def meanings(self) -> dict[str, str]:
+        """Each property."""
+        return {"property": "an attribute of the graph", "value": "what was measured"} | PROPERTIES
 
     def details(self) -> Row:
         """The summary, the neurons and the edges."""

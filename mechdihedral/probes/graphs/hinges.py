@@ -6,13 +6,14 @@ from typing import Literal, Unpack
 import numpy as np
 from jaxtyping import Float, Int
 
+from mechdihedral.glossary import TERMS
 from mechdihedral.hooks import State
-from mechdihedral.notes import Note
+from mechdihedral.notes import Note, counted
 from mechdihedral.probes import needs
 from mechdihedral.probes.core.analysis import Analysis, Layer, Options, Source
 from mechdihedral.probes.core.moments import fraction
 from mechdihedral.probes.graphs import hinge_elements
-from mechdihedral.probes.graphs.display import beside_null
+from mechdihedral.probes.graphs.display import BY_CHANCE, beside_null
 from mechdihedral.probes.graphs.neuron_hinges import Matrices, NeuronHinges, inner, neuron_hinges, top_vector, transform
 from mechdihedral.probes.graphs.splitting import PART_NEURONS, split
 from mechdihedral.probes.registry import Columns, register
@@ -140,6 +141,26 @@ class Hinges(ByCluster[ClusterHinges]):
             for name, cluster in self.items()
         ]
 
+    def headline(self) -> str:
+        """How many clusters have hinges, of those that can be tested."""
+        if not self:
+            return ""
+        tested = [cluster for cluster in self.values() if cluster.arrangement != "not_applicable"]
+        if not tested:
+            return "The test for hinges says nothing in these irreps."
+        found = sum(cluster.arrangement != "none" for cluster in tested)
+        return f"The neurons have hinges in {found} of the {counted(len(tested), 'cluster')} that can be tested."
+
+    def meanings(self) -> dict[str, str]:
+        """The scores, and the arrangements."""
+        return {
+            "agreement": f"{TERMS['agreement']} {BY_CHANCE}",
+            "rank one": "1 if each side of a neuron has a single direction",
+            "output": "1 if the outgoing weights match the inputs' product; 0 by chance",
+            "hinges": "how many the neurons share and, for several, the neurons of each",
+            "continuum": TERMS["continuum"],
+        }
+
     def details(self) -> Row:
         """Each cluster's parts."""
         return {"parts": {name: cluster.parts for name, cluster in self.items()}}
@@ -263,13 +284,6 @@ def _columns(analysis: Analysis, layer: int) -> Columns:
     )
 
 
-KEY = (
-    Note("agreement: whether a's side and b's meet in one direction, the hinge (null)."),
-    Note("rank one: 1 if each side has a single direction. output: 0 by chance."),
-    Note("hinges: how many the neurons share, and the neurons that share each."),
-)
-
-
 @register(needs=[needs.neurons, needs.pairs], columns=_columns)
 def hinges(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> Hinges:
     """Each cluster's hinges, in any group and architecture.
@@ -296,6 +310,5 @@ def hinges(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> Hin
     """
     view = Analysis.of(source, **options).layer(layer)
     by_name = cluster_hinges(view)
-    key = KEY if by_name else ()
     remarks = [cluster.remark for cluster in by_name.values() if cluster.remark is not None]
-    return Hinges(title=view.title("Hinges"), notes=(*remarks, *view.notes, *key), by_name=by_name)
+    return Hinges(title=view.title("Hinges"), notes=(*remarks, *view.notes), by_name=by_name)

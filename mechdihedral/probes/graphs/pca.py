@@ -12,6 +12,7 @@ from jaxtyping import Float, Int
 
 from mechdihedral.errors import InputError
 from mechdihedral.hooks import State, names
+from mechdihedral.notes import spread
 from mechdihedral.probes import needs
 from mechdihedral.probes.core.analysis import Analysis, Layer, Options, Source
 from mechdihedral.probes.registry import Plot, register
@@ -207,6 +208,22 @@ class Embeddings(ByCluster[Embedding]):
             shares = {f"pc{number}": share for number, share in enumerate(embedding.explained, start=1)}
             rows.append({"irrep": name, **shares, "total": embedding.explained.sum()})
         return rows
+
+    def shown(self) -> list[Row]:
+        """The same, without the rounding errors in components that hold nothing."""
+        return self.to_frame().round(4).to_dict("records")  # type: ignore[return-value]
+
+    def headline(self) -> str:
+        """How much the components hold together."""
+        if not self:
+            return ""
+        totals = spread((embedding.explained.sum() for embedding in self.values()), ".1%")
+        return f"These components hold {totals} of a cluster's variance."
+
+    def meanings(self) -> dict[str, str]:
+        """The components, and their total."""
+        components = [f"pc{number}" for number in range(1, MAX_COMPONENTS + 1)]
+        return dict.fromkeys(components, "each principal component's part of the variance") | {"total": "their sum"}
 
 
 def _of_clusters(view: Layer, space: Space, components: int) -> dict[str, Embedding]:

@@ -7,9 +7,10 @@ from typing import Literal, Unpack
 import numpy as np
 from jaxtyping import Complex, Float, Int
 
+from mechdihedral.glossary import TERMS
 from mechdihedral.groups import Dihedral
 from mechdihedral.hooks import State
-from mechdihedral.notes import Note
+from mechdihedral.notes import Note, counted
 from mechdihedral.probes import needs
 from mechdihedral.probes.core.analysis import Analysis, Layer, Options, Source
 from mechdihedral.probes.registry import Columns, Plot, register
@@ -190,6 +191,19 @@ class Phases(ByCluster[ClusterPhases]):
         """`records` under shorter headings."""
         return [{key.replace("_concentration", " R"): value for key, value in row.items()} for row in self.records()]
 
+    def headline(self) -> str:
+        """How many clusters pass the paper's test."""
+        if not self:
+            return ""
+        passing = sum(cluster.concentration >= CONCENTRATED for cluster in self.values())
+        return f"A_sum and B_dif reach concentration {CONCENTRATED} in {passing} of {counted(len(self), 'cluster')}."
+
+    def meanings(self) -> dict[str, str]:
+        """The angles, and their concentrations."""
+        angle = "the sum or difference of a's (A) or b's (B) phases on the two halves, as a circular mean in radians"
+        concentration = f"concentration; {TERMS['concentration']}"
+        return {str(name): angle for name in RELATIONS} | {f"{name} R": concentration for name in RELATIONS}
+
 
 def cluster_phases(view: Layer) -> dict[str, ClusterPhases]:
     """The phases of a layer's two-dimensional clusters. There are none unless the group is dihedral."""
@@ -242,5 +256,4 @@ def phases(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> Pha
         InputError: If the group is not dihedral.
     """
     view = Analysis.of(source, **options).layer(layer)
-    key = Note("Angles are circular means in radians; R is the concentration.")
-    return Phases(title=view.title("Phase relations"), notes=(key, *view.notes), by_name=cluster_phases(view))
+    return Phases(title=view.title("Phase relations"), notes=view.notes, by_name=cluster_phases(view))

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass
 
+from mechdihedral import glossary
+from mechdihedral.glossary import TERMS
 from mechdihedral.groups import PolygonGroup
-from mechdihedral.notes import Note, cautions
-from mechdihedral.probes.graphs.diagnosis import FAINT
-from mechdihedral.probes.graphs.display import beside_null
-from mechdihedral.probes.graphs.graph import CayleyGraph
+from mechdihedral.notes import cautions, counted, listed, spread
+from mechdihedral.probes.graphs.diagnosis import FAINT, STATUSES
+from mechdihedral.probes.graphs.display import BY_CHANCE, beside_null
+from mechdihedral.probes.graphs.graph import PROPERTIES, CayleyGraph
 from mechdihedral.results import ByCluster, Row
 
 GENERATORS_WIDTH = 40  # characters; the rest are in `.generators`
@@ -19,22 +21,27 @@ GEOMETRY_HEADINGS = {
     "crossings": "crossings",
     "closure": "closure",
 }
-GEOMETRY_KEY = (
-    Note("s_cluster, disjoint, radius: how tight and apart cosets are; 1, 1, 0 at best."),
-    Note("trace ρ, crossings: whether r^d goes round a plain loop; 1 and 0 at best."),
-    Note("closure: the share of vertices reached along edges that the PCA bears out."),
-    Note("In brackets: with shuffled labels. n/a: the test cannot fail there."),
-)
-
-
-def key(order: int) -> tuple[Note, ...]:
-    """What the columns of `CayleyGraphs` mean, for fits of that order."""
-    return (
-        Note(f"share: of the layer's output variance. R²: of one irrep, at order {order}."),
-        Note("agreement: 1 if a's side and b's meet in one direction, the neuron's hinge."),
-        Note("found: neurons that share a hinge form a graph, with these generators as edges."),
-        Note("In brackets: by chance. The geometry probe tests each graph's shape."),
-    )
+GEOMETRY_KEY = {
+    "s_cluster": f"{TERMS['s_cluster']} {BY_CHANCE}",
+    "disjoint": PROPERTIES["disjointness"],
+    "radius": PROPERTIES["relative_radius"],
+    "trace ρ": PROPERTIES["trace_rho"],
+    "crossings": PROPERTIES["crossings"],
+    "closure": TERMS["closure"],
+}
+# The words of the column "found".
+FINDINGS = {
+    "full graph": TERMS["full graph"],
+    "tie": TERMS["tie"],
+    "cosets": "it tells only that many sets of elements apart",
+    "hinges": "it has several, and the neurons of each are listed as a part",
+    "continuum": TERMS["continuum"],
+    "no hinge": "its neurons' a-sides and b-sides do not meet",
+    "no graph": "its points do not lie as a Cayley graph's would",
+    "low_rank": "its neurons are too alike to span a graph",
+    "?": "the methods of the generators probe disagree",
+}
+GRAPHS = ("full graph", "graph, tie", "graph", "right_quotient", "left_quotient")  # the findings that are one graph
 
 
 def _is_flat(graph: CayleyGraph) -> bool:
@@ -80,6 +87,27 @@ def _generators(graph: CayleyGraph) -> str | None:
     return listed or None
 
 
+def _verdict(graph: CayleyGraph) -> tuple[str, str]:
+    """What the headline says of a cluster, and of several like it."""
+    found = _found(graph)
+    if found in GRAPHS:
+        return "forms a Cayley graph", "form Cayley graphs"
+    if graph.status == "one_dimensional":
+        return "splits the group in two", "split the group in two"
+    if graph.status == "long_product":
+        return "has no graph test in so long a product", "have no graph test in so long a product"
+    if graph.parts:
+        return "has several hinges", "have several hinges"
+    if found == "continuum":
+        return "has a continuum of hinges", "have a continuum of hinges"
+    return "forms no whole graph", "form no whole graph"
+
+
+def _irrep_meanings(graph: CayleyGraph) -> dict[str, str]:
+    has_frequency = graph.group.irreps[graph.irrep].frequency is not None
+    return {graph.irrep: TERMS["2D_f"] if has_frequency else glossary.irrep(graph.group, graph.irrep)}
+
+
 def _cluster_row(graph: CayleyGraph) -> Row:
     hinges = graph.hinges
     return {
@@ -107,9 +135,31 @@ class CayleyGraphs(ByCluster[CayleyGraph]):
 
     Attributes:
         geometry_title: The title of `geometry`.
+        order: That of the fits whose R² is printed.
     """
 
     geometry_title: str
+    order: int
+
+    def headline(self) -> str:
+        """Which clusters are graphs, and what the others are."""
+        if not self:
+            return ""
+        by_verdict: dict[tuple[str, str], list[str]] = {}
+        for graph in sorted(self.values(), key=lambda graph: _found(graph) not in GRAPHS):
+            by_verdict.setdefault(_verdict(graph), []).append(graph.irrep)
+        clauses = [f"{listed(names)} {many if names[1:] else one}" for (one, many), names in by_verdict.items()]
+        return f"{counted(len(self), 'cluster')}: {'; '.join(clauses)}."
+
+    def meanings(self) -> dict[str, str]:
+        """The scores, the findings and the irreps' names."""
+        at_order = "" if self.order == 1 else f", at order {self.order}"
+        meanings = {"R²": f"{TERMS['R²']}{at_order} {BY_CHANCE}", "found": "what shape the neurons give to the group"}
+        meanings |= {status: STATUSES[status] for status in STATUSES if status not in ("full", "tie")}
+        meanings |= FINDINGS
+        for graph in self.values():
+            meanings |= _irrep_meanings(graph)
+        return meanings
 
     def records(self) -> list[Row]:
         """Each cluster's summary."""
@@ -132,9 +182,10 @@ class CayleyGraphs(ByCluster[CayleyGraph]):
         """Every geometric test beside its control."""
         return GeometryTable(
             title=self.geometry_title,
-            notes=(*cautions(self.notes), *GEOMETRY_KEY),
+            notes=tuple(cautions(self.notes)),
             by_name=self.by_name,
             geometry_title=self.geometry_title,
+            order=self.order,
         )
 
 
@@ -149,6 +200,21 @@ def _geometry_row(graph: CayleyGraph, label: str) -> Row:
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class GeometryTable(CayleyGraphs):
     """The same graphs, printed by their geometry."""
+
+    def headline(self) -> str:
+        """The closure of the graphs, and the tightness of the cosets, where each applies."""
+        sentences = []
+        for test, name in (("closure", "Closure"), ("coset_score", "s_cluster")):
+            tested = [graph for graph in self.values() if getattr(graph.geometry, test) is not None]
+            if tested:
+                scores = spread(getattr(graph.geometry, test) for graph in tested)
+                controls = spread(getattr(graph.control, test) for graph in tested)
+                sentences.append(f"{name} is {scores} in {counted(len(tested), 'cluster')} ({controls} by chance).")
+        return " ".join(sentences)
+
+    def meanings(self) -> dict[str, str]:
+        """Each test."""
+        return GEOMETRY_KEY
 
     def shown(self) -> list[Row]:
         """Each test beside its control, for each cluster and each part."""

@@ -1,8 +1,9 @@
 """A whole model in a few lines: its accuracy, and each layer's Cayley graphs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Unpack
 
+from mechdihedral.printing import Block
 from mechdihedral.probes.behaviour.performance import Performance, performance
 from mechdihedral.probes.core.analysis import Analysis, Options, Source
 from mechdihedral.probes.graphs.cayley import CayleyGraphs, cayley
@@ -38,14 +39,21 @@ class Summary(Result):
         layers = [{"notes": graphs.notes, **graphs.details()} for graphs in self.layers]
         return {"task": self.task.name, **self.performance.scores, "run": run, "layers": layers}
 
-    def __repr__(self) -> str:
-        headline = f"{self.title}: {self.performance.brief}"
-        if not self.layers:  # which would otherwise carry the notes
-            return "\n".join([headline, *self.notes])
-        return "\n\n".join([headline, *map(repr, self.layers)])
+    def headline(self) -> str:
+        """What each layer holds."""
+        return " ".join(f"Layer {layer}: {graphs.headline()}" for layer, graphs in enumerate(self.layers) if graphs)
 
-    def _repr_html_(self) -> str:
-        return "".join(each._repr_html_() for each in (self.performance, *self.layers))
+    def key(self) -> dict[str, str]:
+        """The layers' keys together."""
+        return {word: meaning for graphs in self.layers for word, meaning in graphs.key().items()}
+
+    def blocks(self) -> list[Block]:
+        """The accuracy and the model's notes, and then each layer's graphs with the notes that are its own."""
+        blocks = [Block(title=f"{self.title}: {self.performance.brief}", notes=self.notes)]
+        for graphs in self.layers:
+            own = tuple(note for note in graphs.notes if note not in self.notes)
+            blocks += replace(graphs, notes=own).blocks()
+        return blocks
 
 
 @register(needs=(), per_layer=False)

@@ -7,6 +7,7 @@ import numpy as np
 from einops import reduce
 from jaxtyping import Bool, Float, Int
 
+from mechdihedral.notes import spread
 from mechdihedral.probes import needs
 from mechdihedral.probes.behaviour.votes import rings
 from mechdihedral.probes.core.analysis import Analysis, Options, Source
@@ -15,6 +16,10 @@ from mechdihedral.results import Table
 from mechdihedral.tasks import seeded
 
 SHUFFLES = 8  # the null is also a mean over the cluster's neurons, so a few suffice
+LEGEND = {
+    "match": "how well the elements that excite a neuron fit a run of cosets",
+    "exact": "the fraction of the neurons whose match is perfect",
+}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -59,6 +64,14 @@ def _match(
     return agreeing.mean(axis=0) / order.size
 
 
+def _lead(rows: list[ActiveSets]) -> str:
+    if not rows:
+        return ""
+    matches = spread(row.match for row in rows)
+    nulls = spread(row.null for row in rows)
+    return f"Where the neurons fire matches a coset or an approximate coset at {matches} ({nulls} by chance)."
+
+
 def _columns(analysis: Analysis, layer: int) -> Columns:
     rows = active_sets(analysis, layer=layer).rows
     return Columns(clusters={row.irrep: {"active_match": row.match, "active_match_null": row.null} for row in rows})
@@ -99,4 +112,5 @@ def active_sets(source: Source, *, layer: int = 0, **options: Unpack[Options]) -
             matches=matches,
         )
         rows.append(row)
-    return Table(title=view.title("Active sets against cosets"), notes=view.notes, rows=tuple(rows))
+    title = view.title("Active sets against cosets")
+    return Table(title=title, notes=view.notes, rows=tuple(rows), lead=_lead(rows), legend=LEGEND)

@@ -8,6 +8,7 @@ from einops import rearrange
 from jaxtyping import Float
 
 from mechdihedral.hooks import names
+from mechdihedral.notes import spread
 from mechdihedral.probes import needs
 from mechdihedral.probes.core.analysis import Analysis, Options, Source
 from mechdihedral.probes.registry import Plot, register
@@ -36,6 +37,15 @@ class Attention(Result):
             means = {f"mean to {token}": weights.mean() for token, weights in zip(tokens, by_key, strict=False)}
             rows.append({"head": head, **means, "std to a": by_key[0].std()})
         return rows
+
+    def headline(self) -> str:
+        """How much attention goes to a."""
+        return f"On average a head gives {spread(self.pattern[:, :, 0].mean(axis=0), '.0%')} of its attention to a."
+
+    def meanings(self) -> dict[str, str]:
+        """The columns."""
+        means = {f"mean to {token}": "its mean attention to that token" for token in [*FACTORS, "="]}
+        return means | {"std to a": "how much its attention to a varies from input to input"}
 
 
 @register(needs=[needs.attention], plots=[Plot(draw="mechdihedral.viz:attention", pairs_only=True)])

@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Int
 
 from mechdihedral.hooks import State
+from mechdihedral.notes import counted, listed
 from mechdihedral.probes.core.analysis import Analysis, Options, Source
 from mechdihedral.probes.registry import Columns, register
 from mechdihedral.results import ByCluster, Row
@@ -63,6 +64,13 @@ class Clusters(ByCluster[Cluster]):
             }
             for name, cluster in self.items()
         ]
+
+    def headline(self) -> str:
+        """The clusters' names, largest share first."""
+        if not self:
+            return ""
+        by_share = sorted(self, key=lambda name: -self[name].share)
+        return f"The layer has {counted(len(self), 'cluster')}: {listed(by_share)}."
 
     def details(self) -> Row:
         """The neurons' indices."""

@@ -66,6 +66,24 @@ class Spectra(Result):
             for place in np.argsort(-shares)
         ]
 
+    def headline(self) -> str:
+        """How many irreps lead in some neuron, and what they hold."""
+        leading = [row for row in self.shown() if row["dominant in"]]
+        if not leading:
+            return ""
+        energy = sum(row["energy"] for row in leading)
+        return (
+            f"{len(leading)} of {len(self.irreps)} irreps lead in some neuron, and hold {energy:.1%} of the variance."
+        )
+
+    def meanings(self) -> dict[str, str]:
+        """The columns."""
+        return {
+            "dominant in": "the live neurons in which it is the strongest",
+            "energy": "its part of the live neurons' variance",
+            "first order": "the same, counting only functions of one factor",
+        }
+
 
 @register(surveyed=False)
 def gft(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> Spectra:

@@ -10,13 +10,12 @@ from torch import Tensor
 
 from mechdihedral.hooks import names
 from mechdihedral.hooks.targets import HookTarget, find_target
-from mechdihedral.notes import Note
+from mechdihedral.notes import Note, listed
 from mechdihedral.probes import needs
 from mechdihedral.probes.core.analysis import Analysis, Options, Source
 from mechdihedral.probes.registry import Columns, Plot, register
 from mechdihedral.probes.spectral.hook_spectra import Request, hook_spectra, readable
-from mechdihedral.probes.spectral.irrep_shares import Spectrum
-from mechdihedral.probes.spectral.spectrum import HOW_TO_READ
+from mechdihedral.probes.spectral.irrep_shares import Spectrum, summary_meanings
 from mechdihedral.results import Result, Row
 
 
@@ -67,6 +66,18 @@ class Heads(Result):
         """Each spectrum's summary."""
         return [{**label, **spectrum.summary()} for label, spectrum in self._spectra()]
 
+    def headline(self) -> str:
+        """Each head's strongest irrep."""
+        strongest = []
+        for head in self:
+            leading = (head.output or head.attention).leading
+            strongest.append(f"{leading[0] if leading else 'none above chance'} in head {head.index}")
+        return f"The strongest irrep is {listed(strongest)}." if strongest else ""
+
+    def meanings(self) -> dict[str, str]:
+        """The columns."""
+        return summary_meanings() | {"of": "the head's attention weights, or what it writes"}
+
     def details(self) -> Row:
         """Every irrep's row, for each spectrum."""
         return {"irreps": [{**label, "rows": spectrum.records()} for label, spectrum in self._spectra()]}
@@ -114,7 +125,7 @@ def heads(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> Head
     pattern.require_place(analysis.options["position"], None)
     counted = (analysis.options["position"] % pattern.positions,)
     requests = [Request(target=pattern, counted=counted)]
-    notes = [HOW_TO_READ]
+    notes = []
     values = readable(analysis, f"blocks.{block}.attn.hook_z")
     if values is not None:
         weights = _output_weights(analysis, block)

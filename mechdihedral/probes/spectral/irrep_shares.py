@@ -1,7 +1,7 @@
 """The results of `spectrum`: one thing's variance split by irrep, and a table of several such things."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -10,7 +10,8 @@ from jaxtyping import Float
 
 from mechdihedral.errors import InputError
 from mechdihedral.groups import Group
-from mechdihedral.notes import Note
+from mechdihedral.notes import Note, listed
+from mechdihedral.printing import Block
 from mechdihedral.probes.core.energies import Energies
 from mechdihedral.probes.core.moments import fraction
 from mechdihedral.probes.spectral.sinusoids import FACTORS
@@ -46,6 +47,22 @@ class IrrepShare:
     by_factor: dict[str, float]
     classes: float | None = None
     classes_chance: float | None = None
+
+
+def _factor_meanings() -> dict[str, str]:
+    alone = dict.fromkeys(FACTORS, "the part that depends on that factor alone")
+    together = dict.fromkeys(("both", "several"), "the part with one irrep in the factors at once, as a product has")
+    return alone | together | {"mixed": "the part that pairs one irrep of a with another of b"}
+
+
+def summary_meanings() -> dict[str, str]:
+    """What the columns of `Spectrum.summary` mean."""
+    return _factor_meanings() | {
+        "variance": "summed over the features",
+        "irreps": "the strongest, if they beat chance",
+        "share": "their part of the variance",
+        "null": "what as many would hold with the elements shuffled",
+    }
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -189,11 +206,31 @@ class Spectrum(_ByName[IrrepShare]):
         by_name |= {f"head {head}": part for (position, head), part in self.parts.items() if position is None}
         return Spectrums(title="Totals", by_name=by_name)
 
-    def __repr__(self) -> str:
-        return f"{super().__repr__()}\n\n{self.breakdown()!r}"
+    def headline(self) -> str:
+        """The leading irreps, and what they hold."""
+        if self.variance == 0:
+            return "It is constant."
+        if len(self._top) == len(self):
+            return "The variance is spread over every irrep."
+        if not self.leading:
+            return "No irrep stands out from chance."
+        return f"{self.share:.1%} of the variance lies in {self._in_words()} ({self.null:.1%} by chance)."
 
-    def _repr_html_(self) -> str:
-        return super()._repr_html_() + self.breakdown()._repr_html_()
+    def meanings(self) -> dict[str, str]:
+        """The columns of one irrep."""
+        return _factor_meanings() | {
+            "irrep": "an irreducible representation; the strongest are listed",
+            "energy": "the variance that lies in it",
+            "share": "their part of the variance",
+            "chance": "its share with the elements shuffled",
+            "classes": "its share along the axis of the classes",
+            "classes_chance": "the same by chance",
+        }
+
+    def blocks(self) -> list[Block]:
+        """The irreps, and then the `breakdown`."""
+        totals = [replace(block, headline="") for block in self.breakdown().blocks()]
+        return super().blocks() + totals
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -208,6 +245,18 @@ class Spectrums(_ByName[Spectrum]):
         """Each one's summary, with the same columns whether or not it has factors."""
         fullest = max((spectrum.summary() for spectrum in self.values()), key=len, default={})
         return [{"of": name, **dict.fromkeys(fullest), **spectrum.summary()} for name, spectrum in self.items()]
+
+    def headline(self) -> str:
+        """The irreps that lead everywhere."""
+        if not self:
+            return ""
+        first, *others = self.values()
+        common = [name for name in first.leading if all(name in other.leading for other in others)]
+        return f"Leading in every place: {listed(common)}." if common else "No irrep leads in every place."
+
+    def meanings(self) -> dict[str, str]:
+        """The columns."""
+        return summary_meanings() | {"of": "the hook or weight, or a part of it"}
 
     def details(self) -> Row:
         """Every irrep's row, for each."""

@@ -61,6 +61,19 @@ class Neuron(Result):
         """The strongest blocks."""
         return self.records()[:SHOWN_BLOCKS]
 
+    def headline(self) -> str:
+        """Its irrep, and how much that explains."""
+        return f"{self.irrep} explains {self.r2:.1%} of its variance."
+
+    def meanings(self) -> dict[str, str]:
+        """The columns."""
+        return {
+            "a": "an irrep of the first factor",
+            "b": "an irrep of the second",
+            "energy": "that pair's part of the neuron's variance",
+            "triv": "the constant, so that this factor plays no part",
+        }
+
 
 @register(needs=[needs.neurons, needs.pairs])
 def neurons(source: Source, indices: Neurons, *, layer: int | None = None, **options: Unpack[Options]) -> list[Neuron]:

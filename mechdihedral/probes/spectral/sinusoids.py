@@ -11,9 +11,10 @@ from jaxtyping import Bool, Complex, Float, Int
 from torch import Tensor
 
 from mechdihedral.errors import require_choice
+from mechdihedral.glossary import TERMS
 from mechdihedral.groups import Group, PolygonGroup
 from mechdihedral.hooks import State
-from mechdihedral.notes import Note
+from mechdihedral.notes import Note, spread
 from mechdihedral.probes.core.analysis import Analysis, Layer, Options, Source
 from mechdihedral.probes.core.expansion import Expansion
 from mechdihedral.probes.core.moments import fraction
@@ -178,16 +179,42 @@ class Sinusoids(Result):
             rows.append(row)
         return rows
 
-    def shown(self) -> list[Row]:
-        """A row for each cluster."""
+    def by_cluster(self) -> list[Row]:
+        """A row for each cluster, with its step and its neurons' mean scores."""
         return [
             {"irrep": name, "neurons": len(neurons), "step": self.step(int(neurons[0])), **self._mean_scores(neurons)}
             for name, neurons in self.members.items()
         ]
 
+    def shown(self) -> list[Row]:
+        """`by_cluster`, with the step by name and each null in brackets."""
+        rows = []
+        for row in self.by_cluster():
+            step = None if row["step"] is None else self.expansion.group.names[row["step"]]
+            scores = {name: f"{row[name]:.4f} ({row[f'{name}_null']:.2f})" for name in ("r2", "r2_learned", "r2_all")}
+            rows.append({"irrep": row["irrep"], "neurons": row["neurons"], "step": step, **scores})
+        return rows
+
+    def headline(self) -> str:
+        """How well the neurons' own irreps fit them."""
+        rows = self.by_cluster()
+        if not rows or np.isnan(self.r2).all():  # the control is not scored
+            return ""
+        scores = spread((row["r2"] for row in rows), ".3f")
+        nulls = spread(row["r2_null"] for row in rows)
+        return f"A cluster's own irrep fits its neurons with R² {scores} ({nulls} by chance)."
+
+    def meanings(self) -> dict[str, str]:
+        """The three fits."""
+        return {
+            "r2": f"{TERMS['R²']} (in brackets: by chance)",
+            "r2_learned": "the same with every irrep that has a cluster, here or earlier",
+            "r2_all": "the same with all the irreps",
+        }
+
     def details(self) -> Row:
         """What was fitted, and the clusters' means."""
-        return {"layer": self.layer, "order": self.order, "irreps": self.irreps, "clusters": self.shown()}
+        return {"layer": self.layer, "order": self.order, "irreps": self.irreps, "clusters": self.by_cluster()}
 
 
 def _columns(analysis: Analysis, layer: int) -> Columns:
@@ -195,7 +222,7 @@ def _columns(analysis: Analysis, layer: int) -> Columns:
     return Columns(
         clusters={
             row["irrep"]: {"fit_order": fits.order, "r2_learned": row["r2_learned"], "r2_all": row["r2_all"]}
-            for row in fits.shown()
+            for row in fits.by_cluster()
         }
     )
 

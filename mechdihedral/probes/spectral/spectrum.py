@@ -22,11 +22,6 @@ from mechdihedral.probes.spectral.irrep_shares import Spectrum, Spectrums, spect
 from mechdihedral.results import Row
 from mechdihedral.tasks import Task
 
-HOW_TO_READ = Note(
-    "The irreps named hold the share shown, and null is what as many would hold with shuffled elements. "
-    "Mixed energy pairs one irrep of a with another of b."
-)
-
 
 @overload
 def spectrum(source: Source, name: str, *, axis: int | None = None, **options: Unpack[Options]) -> Spectrum: ...
@@ -136,7 +131,7 @@ def _overview(analysis: Analysis, position: int | None) -> Spectrums:
     of_hooks = dict(zip(hooks, hook_spectra(analysis, requests), strict=True))
     return Spectrums(
         title=f"Irreps through the model: {analysis.task}",
-        notes=(HOW_TO_READ, *analysis.reader.notes),
+        notes=analysis.reader.notes,
         by_name=_main_weight(analysis, "W_E") | of_hooks | _main_weight(analysis, "W_U"),
     )
 

@@ -11,6 +11,7 @@ from jaxtyping import Bool, Float, Int
 
 from mechdihedral.errors import InputError
 from mechdihedral.groups import Group, PolygonGroup, fourier
+from mechdihedral.notes import listed
 from mechdihedral.probes.core.analysis import Analysis, Options, Source
 from mechdihedral.probes.registry import Columns, register
 from mechdihedral.probes.spectral.sinusoids import FACTORS
@@ -70,8 +71,30 @@ class Subgroups(Table[Invariance]):
             commonest = rows[0]
             alike = sum(row["neurons"] for row in rows if row["order"] == commonest["order"])
             total = sum(row["neurons"] for row in rows)
-            shown.append({**commonest, "of this order": alike, "of": total})
+            shown.append(
+                {name: commonest[name] for name in ("irrep", "factor", "cosets", "order", "generators")}
+                | {"neurons": f"{commonest['neurons']}/{alike}/{total}"}
+                | {"score": f"{commonest['score']:.3f} ({commonest['null']:.2f})"}
+            )
         return shown
+
+    def headline(self) -> str:
+        """The clusters in which some neuron is constant on a subgroup's cosets."""
+        clusters = dict.fromkeys(row.irrep for row in self.rows)
+        if not clusters:
+            return "No neuron of a cluster is constant on the cosets of a subgroup."
+        return f"Neurons of {listed(clusters)} are constant, up to sign, on the cosets of a subgroup."
+
+    def meanings(self) -> dict[str, str]:
+        """The columns."""
+        return {
+            "factor": "the input that varies",
+            "cosets": "left for x·H and right for H·x, with H the commonest subgroup",
+            "order": "the size of H",
+            "generators": "of H; one with a minus sign negates the neuron",
+            "neurons": "with H / with a subgroup of its order / with any subgroup",
+            "score": "how constant they are on the cosets (in brackets: by chance)",
+        }
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,0 +1,184 @@
+"""How a result is laid out: as text that fits a terminal, and as HTML."""
+
+import re
+import shutil
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from html import escape
+from itertools import zip_longest
+
+WIDTH = 80  # characters, for sentences; a table may also use the rest of a wider terminal
+NARROWEST_TEXT = 20  # a column of words is not wrapped to less
+NAMED_TOGETHER = 4  # of the headings that share a meaning; more are given as a range
+NUMBER = re.compile(r"[-+]?\d[\d.e+%-]*( \(.*\)| to .*)?|-|n/a")  # also with its null, or as an interval
+
+
+@dataclass(frozen=True, kw_only=True)
+class Block:
+    """One printed table, with all of it already in words.
+
+    Attributes:
+        title: What was measured, and on what.
+        headline: What was found.
+        columns: The cells under each heading.
+        notes: The lines under the table.
+        key: What the headings mean, and any words in the cells that need it.
+    """
+
+    title: str
+    headline: str = ""
+    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+    key: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Column:
+    """A column whose heading and cells are each a list of lines."""
+
+    heading: list[str]
+    cells: list[list[str]]
+    is_numeric: bool
+
+    @classmethod
+    def of(cls, heading: str, cells: Sequence[str]) -> "_Column":
+        return cls([heading], [[cell] for cell in cells], _is_numeric(cells))
+
+    @property
+    def width(self) -> int:
+        return max(len(line) for lines in (self.heading, *self.cells) for line in lines)
+
+    def stacked(self) -> "_Column":
+        """With its heading's words on several lines, where the cells are narrower than it."""
+        cell_width = max(len(line) for lines in self.cells for line in lines)
+        return replace(self, heading=_wrap(" ".join(self.heading), cell_width))
+
+    def wrapped(self, width: int) -> "_Column":
+        """With its cells on several lines."""
+        return replace(self, cells=[_wrap(" ".join(lines), width, indent=" ") for lines in self.cells])
+
+
+def _is_numeric(cells: Iterable[str]) -> bool:
+    return all(NUMBER.fullmatch(cell) for cell in cells)
+
+
+def _wrap(text: str, width: int = WIDTH, *, first: str = "", indent: str = "") -> list[str]:
+    """Whole words only, so that a path or an element's name stays in one piece."""
+    lines = textwrap.wrap(
+        text, width, initial_indent=first, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False
+    )
+    return lines or [""]
+
+
+def _span(columns: Sequence[_Column], gap: int = 1) -> int:
+    return sum(column.width + gap for column in columns) - gap
+
+
+def _narrowed(columns: list[_Column], width: int) -> list[_Column]:
+    """Stack the headings, and then wrap the widest column of words, until the table fits."""
+    if _span(columns, gap=2) > width:
+        columns = [column.stacked() for column in columns]
+    excess = _span(columns) - width
+    widest = max(columns, key=lambda column: 0 if column.is_numeric else column.width)
+    if excess <= 0 or widest.is_numeric or widest.width - excess < NARROWEST_TEXT:
+        return columns
+    return [column.wrapped(column.width - excess) if column is widest else column for column in columns]
+
+
+def _folded(columns: list[_Column], width: int) -> list[list[_Column]]:
+    """A table that is still too wide as several, which each begin with the first column."""
+    if _span(columns) <= width:
+        return [columns]
+    label, *others = columns
+    tables = [[label]]
+    for column in others:
+        if len(tables[-1]) > 1 and _span([*tables[-1], column], gap=2) > width:
+            tables.append([label])
+        tables[-1].append(column)
+    return tables
+
+
+def _lines(columns: Sequence[_Column], width: int) -> list[str]:
+    gap = "  " if _span(columns, gap=2) <= width else " "
+    widths = [column.width for column in columns]
+    height = max(len(column.heading) for column in columns)
+    headings = [[""] * (height - len(column.heading)) + column.heading for column in columns]
+    lines = []
+    for row in (headings, *zip(*(column.cells for column in columns), strict=True)):
+        for pieces in zip_longest(*row, fillvalue=""):
+            padded = [
+                piece.rjust(size) if column.is_numeric else piece.ljust(size)
+                for piece, size, column in zip(pieces, widths, columns, strict=True)
+            ]
+            lines.append(gap.join(padded).rstrip())
+    return lines
+
+
+def _text_tables(block: Block) -> list[list[str]]:
+    if not block.columns:
+        return []
+    width = max(WIDTH, shutil.get_terminal_size().columns)
+    columns = [_Column.of(heading, cells) for heading, cells in block.columns.items()]
+    return [_lines(table, width) for table in _folded(_narrowed(columns, width), width)]
+
+
+def _entries(blocks: Iterable[Block]) -> list[tuple[str, str]]:
+    """The blocks' keys as one, with a single entry for the headings that mean the same."""
+    by_meaning: dict[str, dict[str, None]] = {}
+    for block in blocks:
+        for heading, meaning in block.key.items():
+            by_meaning.setdefault(meaning, {})[heading] = None
+    return [(_label(list(headings)), meaning) for meaning, headings in by_meaning.items()]
+
+
+def _label(headings: Sequence[str]) -> str:
+    if len(headings) > NAMED_TOGETHER:
+        return f"{headings[0]} … {headings[-1]}"
+    last_words = {heading.rpartition(" ")[2] for heading in headings}
+    if len(headings) > 1 and len(last_words) == 1:  # "train loss" and "test loss"
+        return last_words.pop()
+    return ", ".join(headings)
+
+
+def as_text(blocks: Sequence[Block]) -> str:
+    """Each block's title, headline, table and notes, and then one key for them all."""
+    paragraphs = []
+    for block in blocks:
+        opening = _wrap(block.title) + (_wrap(block.headline) if block.headline else [])
+        notes = [line for note in block.notes for line in _wrap(note, indent="  ")]
+        tables = _text_tables(block)
+        paragraphs += [opening, *tables, notes] if tables else [opening + notes]
+    key = [
+        line for label, meaning in _entries(blocks) for line in _wrap(f"{label}: {meaning}", first="  ", indent="    ")
+    ]
+    if key:
+        paragraphs.append(["Key", *key])
+    return "\n\n".join("\n".join(lines) for lines in paragraphs if lines)
+
+
+def _html_table(columns: Mapping[str, Sequence[str]]) -> str:
+    styles = [f'style="text-align:{"right" if _is_numeric(cells) else "left"}"' for cells in columns.values()]
+
+    def row(tag: str, cells: Iterable[str]) -> str:
+        tagged = [f"<{tag} {style}>{escape(cell)}</{tag}>" for style, cell in zip(styles, cells, strict=True)]
+        return f"<tr>{''.join(tagged)}</tr>"
+
+    body = "".join(row("td", cells) for cells in zip(*columns.values(), strict=True))
+    return f'<table class="dataframe"><thead>{row("th", columns)}</thead><tbody>{body}</tbody></table>'
+
+
+def as_html(blocks: Sequence[Block]) -> str:
+    """The same as `as_text`, for a notebook or a page. The classes are result, headline, note and key."""
+    pieces = []
+    for block in blocks:
+        pieces.append(f"<p><b>{escape(block.title)}</b></p>")
+        if block.headline:
+            pieces.append(f'<p class="headline">{escape(block.headline)}</p>')
+        if block.columns:
+            pieces.append(_html_table(block.columns))
+        pieces += [f'<p class="note">{escape(note)}</p>' for note in block.notes]
+    entries = [f"<dt>{escape(label)}</dt><dd>{escape(meaning)}</dd>" for label, meaning in _entries(blocks)]
+    if entries:
+        pieces.append(f'<dl class="key">{"".join(entries)}</dl>')
+    return f'<div class="result">{"".join(pieces)}</div>'

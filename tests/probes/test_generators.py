@@ -75,8 +75,8 @@ def test_a_real_disagreement_is_said_wherever_the_reflection_is_named():
     assert (found.phases, found.pairing, found.matching) == ((7,), (7,), (12,))
     assert graph.disputed and graph.reflection == 7
     (caution,) = (note for note in graph.remarks if note.is_caution)
-    assert "matching 12" in caution and caution in graph.notes
-    assert caution in str(summary) and "sr^7 ?" in str(summary)
+    assert "matching sr^12" in caution and caution in graph.notes
+    assert caution in " ".join(str(summary).split()) and "sr^7 ?" in str(summary)
 
 
 def test_a_graph_names_its_generators_and_its_edges_negate_the_signal():

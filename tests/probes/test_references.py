@@ -57,7 +57,7 @@ def test_two_layers_keep_their_accuracy_and_the_second_follows_the_answer(refere
     fits = [probes.sinusoids(model, layer=layer) for layer in (0, 1)]
     with hooks.substitute(model, fits):
         assert probes.performance(model).accuracy == 1
-    planar = [row for row in fits[1].shown() if row["step"]]
+    planar = [row for row in fits[1].by_cluster() if row["step"]]
     assert all(0.4 < row["r2"] < 0.65 and row["r2_all"] > 0.998 for row in planar) and fits[1].order == 2
     verdicts = {(row.layer, row.organised_by) for row in probes.depth(model).rows}
     assert verdicts == {(0, "inputs"), (1, "answer")}

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from html import escape
 from itertools import zip_longest
 
+from mechdihedral.notes import Note
+
 WIDTH = 80  # characters, for sentences; a table may also use the rest of a wider terminal
 NARROWEST_TEXT = 20  # a column of words is not wrapped to less
 NAMED_TOGETHER = 4  # of the headings that share a meaning; more are given as a range
@@ -141,12 +143,19 @@ def _label(headings: Sequence[str]) -> str:
     return ", ".join(headings)
 
 
+def _note_lines(note: str) -> list[str]:
+    """A warning, or a model's provenance, can hold a path or a command. It stays on one line, to be copied or found."""
+    if isinstance(note, Note) and note.kind != "remark":
+        return [note]
+    return _wrap(note, indent="  ")
+
+
 def as_text(blocks: Sequence[Block]) -> str:
     """Each block's title, headline, table and notes, and then one key for them all."""
     paragraphs = []
     for block in blocks:
         opening = _wrap(block.title) + (_wrap(block.headline) if block.headline else [])
-        notes = [line for note in block.notes for line in _wrap(note, indent="  ")]
+        notes = [line for note in block.notes for line in _note_lines(note)]
         tables = _text_tables(block)
         paragraphs += [opening, *tables, notes] if tables else [opening + notes]
     key = [

@@ -6,7 +6,7 @@ import pytest
 
 import mechdihedral as md
 from mechdihedral import glossary, probes
-from mechdihedral.notes import Note, counted, listed, spread
+from mechdihedral.notes import Note, cautions, counted, listed, spread
 from mechdihedral.printing import WIDTH
 from mechdihedral.results import Table
 
@@ -35,7 +35,8 @@ def check(result):
     assert result.headline()
     for block in blocks:
         assert [heading for heading in block.columns if heading not in block.key] == []
-    assert max(map(len, str(result).splitlines())) <= WIDTH
+    wrapped = [line for line in str(result).splitlines() if line not in cautions(result.notes)]
+    assert max(map(len, wrapped)) <= WIDTH
     assert str(result).split("\n\n")[-1].startswith("Key\n") and '<dl class="key">' in result._repr_html_()
 
 
@@ -113,6 +114,12 @@ def test_a_wide_table_is_folded_and_loses_no_cell(monkeypatch):
     assert max(map(len, lines)) <= WIDTH and values == [str(1000 + number) for number in range(40)]
     monkeypatch.setenv("COLUMNS", "300")
     assert str(table).count("first") == 1
+
+
+def test_a_warning_stays_on_one_line():
+    text = " ".join(["long"] * 40)
+    assert text in str(Table(title="Notes", rows=(), notes=(Note(text, "caution"),)))
+    assert text not in str(Table(title="Notes", rows=(), notes=(Note(text),)))
 
 
 def test_a_long_cell_is_wrapped():

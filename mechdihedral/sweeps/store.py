@@ -118,7 +118,7 @@ class Store:
         """The runs with these keys, or all of them, with any `notes` that should go with them."""
         chosen = set(self.records if keys is None else keys)
         copies = [
-            Note(f"{path} is a copy of run {record.key}, and is not counted.")
+            Note(f"{path} is a copy of run {record.key}, and is not counted.", "provenance")
             for path, record in self._files.items()
             if record.key in chosen and record is not self.records[record.key] and path.stem != record.key
         ]

@@ -17,6 +17,7 @@ from mechdihedral.checkpoints.contents import HEADER, Contents, Tensors
 from mechdihedral.checkpoints.stored import Stored, check_finite
 from mechdihedral.checkpoints.unpickling import Data
 from mechdihedral.errors import InputError
+from mechdihedral.hooks import View
 from mechdihedral.models import Architecture, Model, Weights
 from mechdihedral.notes import Note
 from mechdihedral.results import plain
@@ -62,6 +63,8 @@ def to_bytes(model: Model) -> bytes:
     Raises:
         InputError: `save` would refuse the model.
     """
+    if isinstance(model, View):
+        raise InputError(f"A view of {model.task} has no weights of its own; save the whole model, view.whole.")
     if not isinstance(getattr(model, "architecture", None), Architecture):
         raise InputError(
             f"save takes a model from train or load, not {type(model).__name__}; use torch.save for yours."

@@ -10,10 +10,12 @@ from mechdihedral.checkpoints.contents import Tensors
 from mechdihedral.checkpoints.unpickling import Data
 from mechdihedral.errors import InputError
 from mechdihedral.groups import Group, Irrep, PermutationGroup, PolygonGroup, TableGroup, registry
-from mechdihedral.tasks import Task
+from mechdihedral.tasks import Mixture, Relabelling, Task, operations
 
 GROUP_TABLE = "task.group_table"
 ANSWER_TABLE = "task.table"
+RELABELLING = "task.relabelling"  # the element of each first token, each second token and each class
+MEMBER = "member.{}."  # and then the names above, for each task of a mixture
 IRREP = "task.irrep.{}"
 FROM_TABLE = (TableGroup, groups.Cyclic, groups.Dihedral, PermutationGroup)  # the classes that `from_table` gives
 
@@ -24,11 +26,19 @@ def to_file(task: Task) -> tuple[dict[str, Data], Tensors]:
     Raises:
         InputError: A subclass has inputs or answers that no table describes.
     """
+    if isinstance(task, Mixture):
+        return _mixture_to_file(task)
     group = task.group
     header: dict[str, Data] = {"name": task.name, "group": group.name, "length": task.length}
     tensors = {}
     table = _answer_table(task)
-    if table is not group.table:
+    if task.fault is not None:
+        header["fault"] = task.fault
+    if task.relabelling is not None and table is task.table:
+        labels = task.relabelling
+        header["relabelling"] = {"names": labels.names, "operation": labels.operation, "modulus": labels.modulus}
+        tensors[RELABELLING] = torch.tensor(np.vstack([labels.factors, labels.answers]), dtype=torch.int16)
+    elif table is not group.table:
         tensors[ANSWER_TABLE] = torch.tensor(table, dtype=torch.int16)
     if _has_a_name(group):
         return header, tensors
@@ -40,6 +50,16 @@ def to_file(task: Task) -> tuple[dict[str, Data], Tensors]:
         for place, irrep in enumerate(group.irreps.values()):
             tensors[IRREP.format(place)] = torch.tensor(irrep.matrices, dtype=torch.float64)
     return header, tensors
+
+
+def _mixture_to_file(task: Mixture) -> tuple[dict[str, Data], Tensors]:
+    members = []
+    tensors = {}
+    for place, member in enumerate(task.members.values()):
+        entry, own = to_file(member)
+        members.append(entry)
+        tensors |= {MEMBER.format(place) + name: tensor for name, tensor in own.items()}
+    return {"name": task.name, "members": members, "shared_tokens": task.shared_tokens}, tensors
 
 
 def _has_a_name(group: Group) -> bool:
@@ -70,9 +90,24 @@ def _answer_table(task: Task) -> np.ndarray:
 
 def from_file(header: dict[str, Data], tensors: Tensors) -> Task:
     """The task that `to_file` described. Its tensors are taken out of `tensors`."""
+    if "members" in header:
+        return _mixture_from_file(header, tensors)
     group = _group(header, tensors)
+    if "relabelling" in header:
+        rows = tensors.pop(RELABELLING).long().numpy()
+        entry = header["relabelling"] | {"names": tuple(header["relabelling"]["names"])}
+        return operations.relabelled(header["name"], group, Relabelling(factors=rows[:2], answers=rows[2], **entry))
     table = tensors.pop(ANSWER_TABLE).long().numpy() if ANSWER_TABLE in tensors else group.table
-    return Task(header["name"], group, table, header["length"])
+    return Task(header["name"], group, table, header["length"], fault=header.get("fault"))
+
+
+def _mixture_from_file(header: dict[str, Data], tensors: Tensors) -> Mixture:
+    members = []
+    for place, entry in enumerate(header["members"]):
+        prefix = MEMBER.format(place)
+        own = {name.removeprefix(prefix): tensors.pop(name) for name in list(tensors) if name.startswith(prefix)}
+        members.append(from_file(entry, own))
+    return Mixture(members, shared_tokens=header["shared_tokens"])
 
 
 def _group(header: dict[str, Data], tensors: Tensors) -> Group:

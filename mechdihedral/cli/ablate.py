@@ -111,9 +111,10 @@ def ablate(
     def examine(file: Path) -> Results:
         stored = opening.read(file)
         # A wrong element is refused before TransformerLens loads.
-        source_tokens = None if source is None else stored.task.encode(*source)
-        g = None if a is None else stored.task.group.element(a)
-        h = None if b is None else stored.task.group.element(b)
+        source_tokens = None if source is None else opening.task(stored).encode(*source)
+        for element in (a, b):
+            if element is not None:
+                opening.task(stored).element(element)
         analysis = opening.analyse(stored)
 
         def clusters() -> list[str]:
@@ -138,7 +139,7 @@ def ablate(
         if patched:
             results["patching"] = md.probes.patching(analysis, together(patched), source_tokens, layer=layer, seed=seed)
         if steered:
-            results["steering"] = md.probes.steering(analysis, together(steered), a=g, b=h, layer=layer, seed=seed)
+            results["steering"] = md.probes.steering(analysis, together(steered), a=a, b=b, layer=layer, seed=seed)
         if interchange:
             results["interchange"] = md.probes.interchange(analysis, layer=layer or 0, seed=seed)
         return results

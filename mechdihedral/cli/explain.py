@@ -24,7 +24,7 @@ def explain(
     """Split one input's logits by cluster (Figure 7)."""
     page = PageFile(out, "figure7.html", stills=(".pdf", ".svg", ".png"))
     stored = opening.read(file)
-    stored.task.encode(*elements)  # a wrong element is refused before TransformerLens loads
+    opening.task(stored).encode(*elements)  # a wrong element is refused before TransformerLens loads
     a, b, *more = elements
     parts = md.probes.decompose(opening.analyse(stored), a, b, *more)
     path = page.write(md.viz.decomposition(parts, order="steps" if steps else "index"))

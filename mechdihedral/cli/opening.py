@@ -11,10 +11,12 @@ from typer import Argument, Option
 
 import mechdihedral as md
 from mechdihedral.cli.options import GROUP_HELP, Device
+from mechdihedral.errors import InputError
 
 if TYPE_CHECKING:
     from mechdihedral.checkpoints.stored import Stored
     from mechdihedral.probes import Analysis, Options
+    from mechdihedral.tasks import Task
 
 File = Annotated[Path, Argument(metavar="FILE", help="A checkpoint: this project's, or someone else's.")]
 
@@ -28,6 +30,7 @@ class Opening:
     activation: Annotated[str | None, Option(help="Its activation, such as relu, gelu or quadratic.")] = None
     min_accuracy: Annotated[float | None, Option(help="What it must score to be believed. Default: 0.9.")] = None
     key: Annotated[str | None, Option(help="Which state dict, if it holds several.")] = None
+    view: Annotated[str | None, Option(metavar="GROUP", help="Which group of a mixture to look at.")] = None
     device: Device = "cpu"
     position: Annotated[int, Option(help="The token position to read.")] = -1
     order: Annotated[int | None, Option(min=1, help="Of the fits: 2 adds (ρ, ρ) blocks. Default: as needed.")] = None
@@ -55,7 +58,21 @@ class Opening:
 
     def analyse(self, stored: "Stored") -> "Analysis":
         """Build the model, and begin its analysis."""
-        return md.probes.Analysis(stored.build(self.device), **self.options)
+        model = stored.build(self.device)
+        return md.probes.Analysis(model if self.view is None else model.view(self.view), **self.options)
+
+    def task(self, stored: "Stored") -> "Task":
+        """The task whose elements the user names: the file's, or in a mixture that of --view.
+
+        Raises:
+            InputError: If it is a mixture, and --view is not one of its groups.
+        """
+        task = stored.task
+        if not isinstance(task, md.tasks.Mixture):
+            return task
+        if self.view is None:
+            raise InputError(f"{task} is a mixture, and elements belong to one group; {task.take_a_view}.")
+        return task.members[task.member(self.view)]
 
     def open(self, file: Path) -> "Analysis":
         """`read`, and then `analyse`."""

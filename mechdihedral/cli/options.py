@@ -14,7 +14,10 @@ from mechdihedral.errors import InputError
 if TYPE_CHECKING:
     from mechdihedral.results import Result
 
-GROUP_HELP = "D18, C113, S5, A5, Dic6, Q8, C3xS3, random36, or a table as a .csv or .npy file."
+GROUP_HELP = (
+    "D18, C113, S5, A5, Dic6, Q8, C3xS3, U113 (times mod 113), D18:a/b, random36, a mixture such as D18+C36 or "
+    "D18+C36:shared, or a table as a .csv or .npy file."
+)
 
 Device = Annotated[str, Option(help="cpu, cuda or cuda:N.")]
 Json = Annotated[bool, Option("--json", help="Print JSON and nothing else.")]

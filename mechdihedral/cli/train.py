@@ -1,5 +1,6 @@
 """`mechdihedral train`."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -19,6 +20,7 @@ def train(
     seed: Annotated[int, Option(min=0, help="Decides the initial weights, the split and the batches.")] = 0,
     recipe: Annotated[str, Option(help="fast, paper or grokking.")] = "fast",
     length: Annotated[int, Option(help="Factors in a product, 2 to 5.")] = 2,
+    operation: Annotated[str, Option(help="a*b; a/b or a-b for a·b⁻¹; a\\b for a⁻¹·b.")] = "a*b",
     device: Device = "cpu",
     force: Annotated[bool, Option("--force", help="Replace the checkpoint if it exists.")] = False,
     as_json: Json = False,
@@ -27,9 +29,10 @@ def train(
     """Train a model and save it."""
     options = read_flags(flags)
     options["recipe"] = recipe
-    task = md.tasks.parse(group, length=length)
-    stem = task.name.replace(":", "-")
-    path = out or Path(f"{stem}-{arch}-{seed}.safetensors")
+    task = md.tasks.parse(group, length=length, operation=operation)
+    for note in task.notes:  # before the work, since a table that is no group's may hold a typo
+        print(note, file=sys.stderr)
+    path = out or Path(f"{task.stem}-{arch}-{seed}.safetensors")
     files.check_writable(path, overwrite=force)
     model = md.train(task, arch, seed=seed, device=device, **options)
     md.save(model, path, overwrite=force)

@@ -14,7 +14,13 @@ Table = Int[np.ndarray, "element element"]
 
 
 class NotAGroup(InputError):
-    """A table that breaks one of the axioms."""
+    """A table that breaks one of the axioms.
+
+    Attributes:
+        square: The table, numbered from 0, and its elements' names; None if even closure fails.
+    """
+
+    square: tuple[Table, tuple[str, ...]] | None = None
 
 
 def check_order(name: str, order: int) -> None:
@@ -69,9 +75,13 @@ def checked_table(table: ArrayLike, names: Sequence[str], first: int = 0) -> Tab
             f"which is not among {first} to {first + len(array) - 1}."
         )
     indices = np.array(array, dtype=np.int64) - first
-    identity = _find_identity(indices, names)
-    _check_inverses(indices, identity, names)
-    _check_associativity(indices, identity, names)
+    try:
+        identity = _find_identity(indices, names)
+        _check_inverses(indices, identity, names)
+        _check_associativity(indices, identity, names)
+    except NotAGroup as error:
+        error.square = (indices, tuple(names))
+        raise
     return indices
 
 

@@ -12,6 +12,7 @@ from mechdihedral.hooks.selection import Neurons
 from mechdihedral.hooks.state import State
 from mechdihedral.hooks.steering import steer
 from mechdihedral.hooks.task_model import TaskModel
+from mechdihedral.hooks.views import View
 from mechdihedral.lazy import on_first_use
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "Readout",
     "State",
     "TaskModel",
+    "View",
     "ablate",
     "attach",
     "keep_only",

@@ -46,7 +46,7 @@ def hooks_reaching(model: TaskModel, site: Site) -> set[int]:
     Each such block runs the model once more, so keeping them all would double the passes with every nested block.
     """
     numbers = _hook_numbers(model)
-    for other, its_numbers in _OPEN.get(model, []):
+    for other, its_numbers in _OPEN.get(model.whole, []):
         if not other.reaches(site):
             numbers -= its_numbers
     return numbers
@@ -81,7 +81,7 @@ def borrow(model: AnyModel, site: Site, sources: Sources) -> Iterator[AnyModel]:
     def fetch(point: nn.Module, arguments: tuple[Tensor]) -> None:
         nonlocal borrowed
         (tokens,) = arguments
-        inputs = _factors(model, tokens)
+        inputs = _factors(model, model.own_tokens(tokens))
         given = _GIVEN.get()
         batch = Batch(inputs, given=inputs if given is None else given)
         other_inputs = sources(batch)
@@ -102,7 +102,7 @@ def borrow(model: AnyModel, site: Site, sources: Sources) -> Iterator[AnyModel]:
             before = _hook_numbers(model)
             block.enter_context(editing(model, [(site.hook, overwrite(site.mask, site.position, latest))]))
             block.enter_context(_first_of_all(model, fetch))
-            blocks = _OPEN.setdefault(model, [])
+            blocks = _OPEN.setdefault(model.whole, [])
             blocks.append((site, _hook_numbers(model) - before))
             block.callback(blocks.pop)
         yield model

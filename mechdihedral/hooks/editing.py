@@ -40,7 +40,7 @@ def editing(model: AnyModel, edits: Sequence[tuple[str, HookFunction]]) -> Itera
     """
     with ExitStack() as installed:
         with exclusive(model):
-            editors = _EDITORS.setdefault(model, [])
+            editors = _EDITORS.setdefault(model.whole, [])
             if set(editors) - {threading.get_ident()}:
                 raise InputError("Another thread has hooks on this model; give each thread a copy of its own.")
             installed.enter_context(model.hooks([*edits]))

@@ -69,7 +69,7 @@ def substitute(model: AnyModel, fits: Fits | Iterable[Fits], neurons: Neurons | 
         ...     md.probes.performance(model).accuracy
         1.0
     """
-    reader = reader_of(model)
+    reader = reader_of(model).of_product()
     seen: dict[str, Tensor] = {}
 
     def remember_tokens(tokens: Tensor, hook: nn.Module) -> None:
@@ -79,6 +79,8 @@ def substitute(model: AnyModel, fits: Fits | Iterable[Fits], neurons: Neurons | 
         if not isinstance(one, Fits):
             raise InputError(f"substitute takes the result of probes.sinusoids, not {type(one).__name__}.")
         one.state.require_same_weights(reader.state, "These fits", "call probes.sinusoids on this model")
+        if one.state.view != reader.state.view:
+            raise InputError(f"These fits are of {one.state.view}; substitute them in that view of the model.")
         hook = names.pre(one.layer)
         width = width_of(model, hook, one.layer, one.position)
         if neurons is None:
@@ -88,7 +90,7 @@ def substitute(model: AnyModel, fits: Fits | Iterable[Fits], neurons: Neurons | 
         return hook, overwrite(mask, one.position, lambda: one.evaluate(seen["tokens"]))
 
     every = fits if isinstance(fits, Iterable) else [fits]
-    with editing(model, [(model.tokens_hook, remember_tokens), *map(edit_for, every)]):
+    with editing(reader.model, [(model.tokens_hook, remember_tokens), *map(edit_for, every)]):
         yield model
 
 

@@ -68,7 +68,7 @@ def project(
         ...     md.probes.spectrum(model, "hook_embed").leading
         ('2D_2',)
     """
-    reader = reader_of(model)
+    reader = reader_of(model).of_product()
     choice = _choose(reader.task.group, remove, keep)
     target = find_target(reader, name, axis)
     if isinstance(target, WeightTarget):
@@ -79,7 +79,7 @@ def project(
         return
     target.require_place(position, head)
     edit = _HookProjection(reader, target, choice, position, head)
-    with editing(model, [(model.tokens_hook, edit.remember_tokens), *_placed(model, target.name, edit.apply)]):
+    with editing(reader.model, [(model.tokens_hook, edit.remember_tokens), *_placed(model, target.name, edit.apply)]):
         yield model
 
 
@@ -130,17 +130,17 @@ def _choose(group: Group, remove: Irreps | None, keep: Irreps | None) -> _Choice
 
 @contextmanager
 def _projected_weight(reader: Reader, target: WeightTarget, choice: _Choice) -> Iterator[None]:
-    original = target.view(reader.model).clone()
+    original = target.read(reader.model)
     projected = part_in(choice.kept, original.cpu().double(), axis=0)
     if choice.without_mean:
         projected -= projected.mean(0)
     try:
         with exclusive(reader.model):
-            target.view(reader.model).copy_(projected)
+            target.write(reader.model, projected)
         yield
     finally:
         with exclusive(reader.model):
-            target.view(reader.model).copy_(original)
+            target.write(reader.model, original)
 
 
 class _HookProjection:

@@ -12,6 +12,7 @@ from mechdihedral.errors import InputError, NotFinite, Stale
 from mechdihedral.hooks import names
 from mechdihedral.hooks.state import State, exclusive
 from mechdihedral.hooks.task_model import TaskModel
+from mechdihedral.hooks.views import View
 from mechdihedral.notes import Note
 
 CHUNK_ROWS = 4096
@@ -65,7 +66,15 @@ class Reader:
         with exclusive(model):
             self.state = self._find_state()
             self.run = model.run
-            self.notes = (*model.notes, *(self.run.warnings if self.run else ()), *self._hook_notes())
+            warnings = self.run.warnings if self.run else ()
+            self.notes = (*self.task.notes, *model.notes, *warnings, *self._hook_notes())
+
+    def of_product(self) -> "Reader":
+        """A reader of the same values in the group's own labels; see `TaskModel.product`."""
+        product = self.model.product()
+        if not isinstance(product, View) or product is self.model:
+            return self
+        return Reader(product if self._cache is None else product.cache_from(self._cache))
 
     @property
     def title(self) -> str:

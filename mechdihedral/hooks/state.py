@@ -30,11 +30,13 @@ class State:
         task: The name of its task.
         weights: A digest of its weights.
         hooks: The hooks that were active.
+        view: The task of the view that it was seen through, if any. The views of one model have the same neurons.
     """
 
     task: str
     weights: str
     hooks: Hooks = ()
+    view: str | None = None
 
     @property
     def hooked(self) -> tuple[str, ...]:
@@ -76,7 +78,7 @@ def digest(tensors: Iterable[Tensor], settings: str = "") -> str:
 
 def exclusive(model: nn.Module) -> RLock:
     """The lock that a thread holds while it runs the model. Hooks are shared, so threads must take turns."""
-    return _LOCKS.setdefault(model, RLock())
+    return _LOCKS.setdefault(getattr(model, "whole", model), RLock())
 
 
 def _is_wiring(hook: object) -> bool:

@@ -8,10 +8,11 @@ from jaxtyping import Int
 from torch import Tensor
 
 from mechdihedral.errors import InputError
-from mechdihedral.groups import Element, Group
+from mechdihedral.groups import Element
 from mechdihedral.hooks.borrowing import borrow
 from mechdihedral.hooks.editing import AnyModel, locate
 from mechdihedral.hooks.selection import Neurons
+from mechdihedral.tasks import Task
 
 
 @contextmanager
@@ -55,8 +56,8 @@ def steer(
     if a is None and b is None:
         raise InputError("steer needs an element to steer by: give a=, b= or both.")
     site = locate(model, neurons, layer, position)
-    move = Move(model.task.group, a, b)
-    with borrow(model, site, lambda batch: move(batch.inputs)):
+    move = Move(model.task, a, b)
+    with borrow(model.product(), site, lambda batch: move(batch.inputs)):
         yield model
 
 
@@ -67,9 +68,10 @@ class Move:
         InputError: If g or h is no element of the group.
     """
 
-    def __init__(self, group: Group, g: Element | None, h: Element | None) -> None:
-        self.g = group.identity if g is None else group.element(g)
-        self.h = group.identity if h is None else group.element(h)
+    def __init__(self, task: Task, g: Element | None, h: Element | None) -> None:
+        group = task.group
+        self.g = group.identity if g is None else task.element(g)
+        self.h = group.identity if h is None else task.element(h)
         self._g_times = torch.tensor(group.table[self.g])
         self._times_h = torch.tensor(group.table[:, self.h])
 

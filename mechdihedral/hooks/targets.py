@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from jaxtyping import Float
 from torch import Tensor
@@ -13,6 +14,7 @@ from mechdihedral.hooks.reading import Reader
 from mechdihedral.hooks.task_model import TaskModel
 
 ELEMENT_AXES = {"W_E": -2, "W_U": -1, "b_U": -1}  # in TransformerLens's layout
+CLASS_WEIGHTS = ("W_U", "b_U")  # whose element axis runs over the classes, and not the tokens
 INNER_WEIGHTS = ("W_", "b_")  # its other weights have no element axis, whatever their sizes happen to be
 
 
@@ -68,9 +70,26 @@ class WeightTarget:
     spare_rows: int
     per_factor: bool
 
-    def view(self, model: TaskModel) -> Float[Tensor, "element ..."]:
-        """The live weight's entries for the elements, with that axis first. Writing to it changes the model."""
-        return model.stored()[self.name].detach().movedim(self.axis, 0)[: model.task.order]
+    def read(self, model: TaskModel) -> Float[Tensor, "element ..."]:
+        """A copy of the weight's entries for the elements, with that axis first."""
+        return self._live(model)[self._entries(model)]
+
+    def write(self, model: TaskModel, values: Float[Tensor, "element ..."]) -> None:
+        """Replace the entries that `read` gives."""
+        live = self._live(model)
+        live[self._entries(model)] = values.to(live)
+
+    def _live(self, model: TaskModel) -> Float[Tensor, "token ..."]:
+        return model.stored()[self.name].detach().movedim(self.axis, 0)
+
+    def _entries(self, model: TaskModel) -> tuple[Tensor, ...]:
+        """Where the elements lie in `_live`. In a view they are not the first entries, nor in order."""
+        if not self.per_factor:
+            factor = None if self.name.endswith(CLASS_WEIGHTS) else 0
+            return (torch.tensor(model.placed(factor)),)
+        factors = range(model.task.length)
+        tokens = torch.stack([torch.tensor(model.placed(factor)) for factor in factors], dim=1)
+        return tokens, torch.tensor(factors)
 
 
 def find_target(reader: Reader, name: str, axis: int | None = None) -> HookTarget | WeightTarget:
@@ -143,12 +162,25 @@ def _weight(model: TaskModel, name: str, axis: int | None) -> WeightTarget:
     if axis is None and leaf.startswith(INNER_WEIGHTS) and leaf not in ELEMENT_AXES:
         raise InputError(f"{name} has no element axis; name a hook after it, or give axis= if it does have one.")
     axis = element_axis(name, weight.shape, group, axis)
-    return WeightTarget(
-        name=name,
-        axis=axis,
-        spare_rows=weight.shape[axis] - group.order,
-        per_factor=leaf == "W_E" and weight.shape[:axis] == (model.task.length,),
-    )
+    per_factor = leaf == "W_E" and weight.shape[:axis] == (model.whole.task.length,)
+    if not per_factor and not _has_one_numbering(model, leaf):
+        raise InputError(
+            f"A token of {model.task} stands for another element at each place, so {name} cannot be read; name a hook."
+        )
+    if weight.shape[axis] < model.whole.task.order:
+        raise InputError(f"Axis {axis} of {name} is too short for the tokens of {model.whole.task}; name a hook.")
+    spare_rows = weight.shape[axis] - model.whole.task.order
+    return WeightTarget(name=name, axis=axis, spare_rows=spare_rows, per_factor=per_factor)
+
+
+def _has_one_numbering(model: TaskModel, leaf: str) -> bool:
+    """Whether it makes no odds which place's elements a weight's entries are taken for. Inverses share their irreps."""
+    if leaf in CLASS_WEIGHTS:
+        return True
+    places = [0, 1] if leaf == "W_E" else [0, 1, None]
+    first, *others = (model.placed(place) for place in places)
+    inverse = model.task.group.inverse
+    return all(np.array_equal(first, other) or np.array_equal(first, other[inverse]) for other in others)
 
 
 def element_axis(what: str, shape: tuple[int, ...], group: Group, axis: int | None, also: int | None = None) -> int:

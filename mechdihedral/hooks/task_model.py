@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 from torch import Tensor, nn
 
 from mechdihedral.errors import InputError
@@ -16,7 +16,7 @@ from mechdihedral.hooks.readout import Readout
 from mechdihedral.hooks.state import Hooks, State, digest, exclusive, hooks_on, lifted
 from mechdihedral.notes import Note, unsolved
 from mechdihedral.runs import Run
-from mechdihedral.tasks import Task
+from mechdihedral.tasks import Mixture, Task
 from mechdihedral.tasks.scoring import Scores, table_scores
 
 # The hook methods come from whichever TransformerLens class this is mixed with, and they all have this one's.
@@ -64,6 +64,59 @@ class TaskModel(Hooked):
     def stored(self) -> dict[str, Float[Tensor, "..."]]:
         """The live weights, under the names that files use."""
         return dict(self.named_parameters())
+
+    def view(self, name: str) -> "TaskModel":
+        """One group of a mixture, as a model that every probe, hook and figure accepts.
+
+        It shares this model's weights and hooks, takes that group's own tokens, and gives logits for its classes.
+
+        Args:
+            name: One of `task.members`, such as "D18". A model of one group is its own view.
+
+        Raises:
+            InputError: If the model has no such group.
+        """
+        from mechdihedral.hooks.views import View  # which is a TaskModel
+
+        task = self.task
+        if not isinstance(task, Mixture):
+            if str(name).lower() not in (task.name.lower(), str(task).lower()):
+                raise InputError(f"This model is for {task} alone, so it has no view {name!r}; use the model itself.")
+            return self
+        member = task.member(name)
+        return View(self, task.members[member], task.placements[member])
+
+    def views(self) -> dict[str, "TaskModel"]:
+        """Each group's `view`, by name."""
+        members = self.task.members if isinstance(self.task, Mixture) else [str(self.task)]
+        return {name: self.view(name) for name in members}
+
+    def product(self) -> "TaskModel":
+        """This model as one of `task.product`, whose tokens and classes are the group's elements.
+
+        The probes see this, so they need not know about other operations. Most models are their own.
+        """
+        from mechdihedral.hooks.views import View
+
+        placement = self.task.placement
+        return self if placement is None else View(self, self.task.product, placement)
+
+    @property
+    def whole(self) -> "TaskModel":
+        """The model that holds the weights: this one, unless it is a view."""
+        return self
+
+    def over(self, whole: "TaskModel") -> "TaskModel":
+        """What is to another model as this is to its `whole`."""
+        return whole
+
+    def own_tokens(self, tokens: Tensor) -> Tensor:
+        """The tokens that reach the `whole` model's hook point, as this model's."""
+        return tokens
+
+    def placed(self, factor: int | None) -> Int[np.ndarray, " element"]:
+        """Each element's token in the `whole` model at one position, or with None its class."""
+        return np.arange(self.task.order)
 
     def resolve_layer(self, layer: int) -> int:
         """A layer's index from 0. Negative ones count from the end.

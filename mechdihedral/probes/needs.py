@@ -5,6 +5,7 @@ from collections.abc import Callable
 from mechdihedral.groups import Dihedral, PolygonGroup
 from mechdihedral.hooks import names
 from mechdihedral.probes.core.analysis import Analysis
+from mechdihedral.tasks import Mixture
 
 Need = Callable[[Analysis, int], str | None]
 """Takes an analysis and a layer. What it returns completes the sentence "This probe needs ..."."""
@@ -13,6 +14,21 @@ Need = Callable[[Analysis, int], str | None]
 def neurons(analysis: Analysis, layer: int) -> str | None:
     """A model that is not attention alone."""
     return None if analysis.model.n_layers else "a layer of neurons, and this model is attention alone"
+
+
+def one_group(analysis: Analysis, layer: int) -> str | None:
+    """A model of one group, or a mixture's view."""
+    task = analysis.task
+    return f"one group, and {task} is a mixture; {task.take_a_view}" if isinstance(task, Mixture) else None
+
+
+def mixture(analysis: Analysis, layer: int) -> str | None:
+    """A whole model of several groups."""
+    if isinstance(analysis.task, Mixture):
+        return None
+    if isinstance(analysis.model.whole.task, Mixture):
+        return f"the whole mixture, and not its view of {analysis.task}"
+    return f'a model of several groups, such as tasks.mixture("D18", "C36") gives, and not of {analysis.task} alone'
 
 
 def pairs(analysis: Analysis, layer: int) -> str | None:

@@ -65,6 +65,7 @@ class Probe:
     function: Callable[..., Any]
     needs: tuple[Need, ...]
     per_layer: bool
+    mixtures: bool
     surveyed: bool | Callable[[Analysis], bool]
     plots: tuple[Plot, ...]
     columns: Callable[[Analysis, int], Columns] | None
@@ -94,7 +95,8 @@ class Probe:
 
     def obstacle(self, analysis: Analysis, layer: int | None = None) -> str | None:
         """Why it does not apply to a model's layer, as a sentence; None if it does."""
-        for need in self.needs:
+        needs = self.needs if self.mixtures else (lacks.one_group, *self.needs)
+        for need in needs:
             lacking = need(analysis, self.default_layer if layer is None else layer)
             if lacking is not None:
                 return f"{self.name.replace('-', '_')} needs {lacking}."
@@ -125,6 +127,7 @@ def register(
     name: str | None = None,
     needs: Sequence[Need] = (lacks.neurons,),
     per_layer: bool = True,
+    mixtures: bool = False,
     surveyed: bool | Callable[[Analysis], bool] = True,
     plots: Sequence[Plot] = (),
     columns: Callable[[Analysis, int], Columns] | None = None,
@@ -138,6 +141,7 @@ def register(
         name: Its name on the command line. By default the function's, with hyphens for underscores.
         needs: When it applies; see `probes.needs`. Otherwise calling it raises `InputError`.
         per_layer: Whether `survey` and sweeps run it for each layer, and not once with its defaults.
+        mixtures: Whether it takes a whole mixture. Otherwise it needs one group's view.
         surveyed: Whether `survey`, and so the report, includes it; or a function that decides for each model.
         plots: Its figures, for `mechdihedral plot` and the report.
         columns: Given an analysis and a layer, what it adds to a sweep's tables.
@@ -159,6 +163,7 @@ def register(
             function=guarded,
             needs=tuple(needs),
             per_layer=per_layer,
+            mixtures=mixtures,
             surveyed=surveyed,
             plots=tuple(plots),
             columns=columns,

@@ -1,4 +1,4 @@
-"""Multiplication tasks: tokens, labels and splits."""
+"""Multiplication tasks, other operations and mixtures: tokens, labels and splits."""
 
 from mechdihedral.tasks.catalog import (
     TaskLike,
@@ -8,20 +8,27 @@ from mechdihedral.tasks.catalog import (
     dihedral,
     from_group,
     from_table,
+    isotope,
+    mixture,
+    multiplicative,
     parse,
     random_table,
     resolve,
     symmetric,
 )
+from mechdihedral.tasks.mixtures import Mixture
 from mechdihedral.tasks.randomness import sample, seeded
 from mechdihedral.tasks.recognition import AtChance, Recognition, Unrecognised, WrongGroup, recognise
+from mechdihedral.tasks.relabelling import Relabelling
 from mechdihedral.tasks.task import MAX_LENGTH, MAX_ROWS, Task
 
 __all__ = [
     "MAX_LENGTH",
     "MAX_ROWS",
     "AtChance",
+    "Mixture",
     "Recognition",
+    "Relabelling",
     "Task",
     "TaskLike",
     "Unrecognised",
@@ -32,6 +39,9 @@ __all__ = [
     "dihedral",
     "from_group",
     "from_table",
+    "isotope",
+    "mixture",
+    "multiplicative",
     "parse",
     "random_table",
     "recognise",

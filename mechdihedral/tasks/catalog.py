@@ -3,18 +3,31 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
 from torch import Tensor
 
 from mechdihedral import groups
+from mechdihedral.checks import whole_number
+from mechdihedral.errors import InputError
 from mechdihedral.files import PathLike
-from mechdihedral.groups.axioms import check_order
+from mechdihedral.groups.axioms import NotAGroup, check_order
+from mechdihedral.tasks import operations
+from mechdihedral.tasks.mixtures import SHARED, Mixture
 from mechdihedral.tasks.randomness import seeded
+from mechdihedral.tasks.relabelling import Operation
 from mechdihedral.tasks.task import Task
 
 TableLike = PathLike | np.ndarray | Tensor | Sequence[Sequence[int]]
 TaskLike = Task | groups.Group | TableLike  # a string is a name or a path
+
+RANDOM = re.compile(r"random_?(?P<size>\d{1,18})(?::(?P<seed>\d{1,18}))?", re.IGNORECASE)
+RESIDUES = re.compile(r"U_?(\d{1,18})|Z_?(\d{1,18})\*", re.IGNORECASE)
+WITH_OPERATION = re.compile(r"(?P<name>.+?)(?::| ?\()(?P<operation>a ?[*+/\\-] ?b)\)?")  # "D18:a/b" or "D18 (a/b)"
+PLUS = re.compile(r"(?<![:(]a)\+")  # between a mixture's members, and not in the operation a+b
 
 
 def from_group(group: groups.Group, *, length: int = 2) -> Task:
@@ -77,8 +90,55 @@ def dicyclic(n: int, *, length: int = 2) -> Task:
     return from_group(groups.dicyclic(n), length=length)
 
 
+def multiplicative(p: int, *, operation: Operation = "a*b") -> Task:
+    """Multiplication or division mod a prime, which is C_(p−1) under other labels. Its name is `U113`.
+
+    0 has no inverse, and is left out. So token k is the residue k + 1, and `task.encode` takes residues.
+
+    Args:
+        p: The modulus.
+        operation: "a*b", or "a/b" for division.
+
+    Raises:
+        InputError: p is no prime from 3 up.
+
+    Example:
+        >>> import mechdihedral as md
+        >>> task = md.tasks.multiplicative(7)
+        >>> task.group.name, task.names[task.labels[task.rows(task.encode(3, 5))]]
+        ('C6', '1')
+    """
+    return operations.with_operation(operations.residues(whole_number("The modulus", p, 0)), operation)
+
+
+def isotope(
+    group: groups.Group | str,
+    *,
+    rows: ArrayLike | None = None,
+    columns: ArrayLike | None = None,
+    symbols: ArrayLike | None = None,
+) -> Task:
+    """A group's table with its rows, columns and symbols each in an order of its own.
+
+    The answer to (a, b) is the class c for which symbols[c] = rows[a]·columns[b].
+
+    Args:
+        group: A group, or its name.
+        rows: The element that each first token stands for. By default, itself.
+        columns: The same for each second token.
+        symbols: The same for each class.
+
+    Raises:
+        InputError: One of them does not list each element once.
+    """
+    found = groups.parse(group) if isinstance(group, str) else group
+    return operations.isotope_of(found, {"rows": rows, "columns": columns, "symbols": symbols})
+
+
 def from_table(table: TableLike, names: Iterable[str] | None = None, *, length: int = 2) -> Task:
-    """Multiplication in any group, given its table.
+    """The task of any table: a group's, a group's under other labels, or no group's.
+
+    A table that is no group's under any labels can still be trained on. Its `notes` say what the probes lose.
 
     Args:
         table: A square of indices, in which `table[a][b]` is a·b, or the path of a file for `groups.read_table`.
@@ -86,11 +146,42 @@ def from_table(table: TableLike, names: Iterable[str] | None = None, *, length: 
         length: The number of factors.
 
     Raises:
-        InputError: The table is no group's.
+        InputError: It is no square of its own elements.
+
+    Example:
+        >>> import mechdihedral as md
+        >>> md.tasks.from_table([[0, 2, 1], [1, 0, 2], [2, 1, 0]]).operation
+        'a/b'
     """
-    if isinstance(table, str | os.PathLike):
-        return from_group(groups.read_table(table), length=length)
-    return from_group(groups.from_table(table, names), length=length)
+    is_file = isinstance(table, str | os.PathLike)
+    try:
+        group = groups.read_table(table) if isinstance(table, str | os.PathLike) else groups.from_table(table, names)
+    except NotAGroup as error:
+        if error.square is None:
+            raise
+        name = Path(str(table)).stem if is_file else "table"
+        return replace(operations.of_square(name, *error.square), length=length)
+    return from_group(group, length=length)
+
+
+def mixture(*members: TaskLike, shared_tokens: bool = False) -> Mixture:
+    """Several groups in one task, to be learned by one model. `model.view(name)` then gives each group's part.
+
+    Args:
+        *members: Two or more tasks, groups, names or tables.
+        shared_tokens: Whether every group numbers its elements from 0, and a third token names the group.
+            Otherwise each group has tokens and classes of its own.
+
+    Raises:
+        InputError: There are fewer than two, one is not a table on two elements, or they are too large together.
+
+    Example:
+        >>> import mechdihedral as md
+        >>> task = md.tasks.mixture("D3", "C4")
+        >>> task, task.size, task.encode("C4", "r", "r^2")
+        (D3+C4, 52, tensor([[7, 8]]))
+    """
+    return Mixture([resolve(member) for member in members], shared_tokens=bool(shared_tokens))
 
 
 def random_table(size: int, *, seed: int = 0, length: int = 2) -> Task:
@@ -105,32 +196,56 @@ def random_table(size: int, *, seed: int = 0, length: int = 2) -> Task:
     """
     name = f"random{size}:{seed}" if seed else f"random{size}"
     check_order(name, size)
-    has_dihedral = size % 2 == 0 and size > 2
-    group = groups.Dihedral(size // 2) if has_dihedral else groups.Cyclic(size)
     table = seeded(seed, "table").integers(size, size=(size, size))
-    return Task(name, group, table, length)
+    return Task(name, operations.yardstick(size), table, length)
 
 
-def parse(name: str, *, length: int = 2) -> Task:
+def parse(name: str, *, length: int = 2, operation: Operation | str = "a*b") -> Task:
     """The task with a name.
 
     Args:
-        name: A group such as `D18` or `C3xS3`, the path of a table file, or `random36` (`random36:7` for the
-            table of seed 7).
+        name: A group such as `D18` or `C3xS3`; `U113` for multiplication mod 113; the path of a table file; or
+            `random36` (`random36:7` for the table of seed 7). An operation may follow, as in `D18:a/b`. `D18+C36`
+            is a mixture, and `D18+C36:shared` one with shared tokens.
         length: The number of factors.
+        operation: "a*b"; "a/b" or "a-b" for a·b⁻¹; or "a\\b" for a⁻¹·b. In a mixture it is that of every member.
 
     Raises:
-        InputError: Nothing has that name.
+        InputError: Nothing has that name, or the task cannot have that length or operation.
 
     Example:
         >>> import mechdihedral as md
         >>> md.tasks.parse("d18").size
         1296
+        >>> md.tasks.parse("C5", operation="a-b").table[1].tolist()
+        [1, 0, 4, 3, 2]
     """
-    random = re.fullmatch(r"random_?(?P<size>\d{1,18})(?::(?P<seed>\d{1,18}))?", name.strip().lower())
-    if random:
+    name = name.strip()
+    members = PLUS.split(name.removesuffix(SHARED))
+    if (len(members) == 1 and not name.endswith(SHARED)) or _is_file(name):
+        return operations.with_operation(_one_table(name, length), operation)
+    if length != 2:
+        raise InputError(f"A mixture's groups each take two elements, not {length}; leave out length.")
+    if not all(map(str.strip, members)):
+        raise InputError(f"The mixture {name!r} lacks a group beside a +; write it as D18+C36.")
+    return mixture(*(parse(member, operation=operation) for member in members), shared_tokens=name.endswith(SHARED))
+
+
+def _is_file(name: str) -> bool:
+    """A file's own name may hold a +, or end as an operation does."""
+    return groups.is_path(name) and Path(name).expanduser().is_file()
+
+
+def _one_table(name: str, length: int) -> Task:
+    if (parts := WITH_OPERATION.fullmatch(name)) and not _is_file(name):
+        return operations.with_operation(_one_table(parts["name"], length), parts["operation"])
+    if random := RANDOM.fullmatch(name):
         return random_table(int(random["size"]), seed=int(random["seed"] or 0), length=length)
-    return from_group(groups.parse(name), length=length)
+    if modulus := RESIDUES.fullmatch(name):
+        return replace(operations.residues(int(modulus[1] or modulus[2])), length=length)
+    if groups.is_path(name):
+        return from_table(name, length=length)
+    return from_group(groups.by_name(name), length=length)
 
 
 def resolve(task: TaskLike) -> Task:
@@ -140,7 +255,7 @@ def resolve(task: TaskLike) -> Task:
         task: Any of those. Anything but a task gives products of two.
 
     Raises:
-        InputError: It names no task, or is no group's table.
+        InputError: It names no task, or is no square of its own elements.
     """
     if isinstance(task, Task):
         return task

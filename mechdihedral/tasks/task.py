@@ -1,7 +1,11 @@
 """A multiplication task: every input, its answer, and seeded splits."""
 
-from dataclasses import dataclass
+import hashlib
+import operator
+from collections.abc import Iterable
+from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
+from typing import SupportsIndex
 
 import numpy as np
 import torch
@@ -10,7 +14,10 @@ from torch import Tensor
 
 from mechdihedral.errors import InputError
 from mechdihedral.groups import MAX_ORDER, Element, Group
+from mechdihedral.notes import Note
+from mechdihedral.tasks.placement import Placement
 from mechdihedral.tasks.randomness import sample, seeded
+from mechdihedral.tasks.relabelling import ISOTOPE, PRODUCT, SIGNS, Relabelling
 
 MAX_LENGTH = 5
 MAX_ROWS = MAX_ORDER**2
@@ -23,8 +30,11 @@ class Task:
     Attributes:
         name: What results call the task.
         group: What the probes analyse against.
-        table: `table[a, b]` is the answer for (a, b). It is the group's own, except in the random control.
+        table: `table[a, b]` is the answer for (a, b).
         length: The number of factors.
+        relabelling: How `table` follows from the group's, if it is another operation than the product.
+        fault: Why a user's `table` is no group's under any labels. `group` is then only a yardstick.
+        given: The relabelled task, if this one is its `product`.
 
     Example:
         >>> import mechdihedral as md
@@ -37,17 +47,57 @@ class Task:
     group: Group
     table: Int[np.ndarray, "element element"]
     length: int = 2
+    _: KW_ONLY
+    relabelling: Relabelling | None = None
+    fault: str | None = None
+    given: "Task | None" = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.length, int) or not 2 <= self.length <= MAX_LENGTH:
             raise InputError(f"A product has 2 to {MAX_LENGTH} elements, not {self.length!r}.")
+        if self.relabelling is not None and self.length != 2:
+            raise InputError(f"{self} is a relabelled table, which takes two elements; leave out length.")
         if self.size > MAX_ROWS:
             raise InputError(
                 f"{self} has {self.size:,} inputs; the limit is {MAX_ROWS:,}. Use a smaller group or a shorter product."
             )
 
     def __repr__(self) -> str:
+        if self.operation not in (PRODUCT, ISOTOPE):
+            return f"{self.name} ({self.operation})"
         return self.name if self.length == 2 else f"{self.name} (products of {self.length})"
+
+    @property
+    def stem(self) -> str:
+        """The task's name in characters that any file name can hold."""
+        spelled = str(self).replace(" (a/b)", "-over").replace(" (a\\b)", "-under")
+        return spelled.partition(" (products")[0].replace(":", "-")
+
+    @property
+    def operation(self) -> str:
+        """One of "a*b", "a/b" and "a\\b", or "a∘b" for any other relabelling of the group's table."""
+        return PRODUCT if self.relabelling is None else self.relabelling.operation
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """What each token and each class is called."""
+        return self.group.names if self.relabelling is None else self.relabelling.names
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        """What every result on this task must be read with."""
+        if self.given is not None:
+            return self.given.notes
+        if self.relabelling is not None:
+            return (Note(self.relabelling.describe(self.group), "provenance"),)
+        if self.fault is None:
+            return ()
+        text = (
+            f"Warning: the table {self.name} is no group's under any labels: {self.fault}. It has no irreps, so "
+            "clusters, graphs, fits and votes are measured against an unrelated group of its size, and explain "
+            "nothing. Accuracy, and ablating or patching neurons by index, still hold."
+        )
+        return (Note(text, "caution"),)
 
     @property
     def order(self) -> int:
@@ -61,8 +111,28 @@ class Task:
 
     @property
     def is_group(self) -> bool:
-        """Whether the answers are the group's products."""
-        return self.table is self.group.table
+        """Whether the answers are the group's products, under these labels or others."""
+        return self.table is self.group.table or self.relabelling is not None
+
+    @cached_property
+    def product(self) -> "Task":
+        """The plain product that this task relabels, which is what the probes see. Any other task is its own."""
+        if self.relabelling is None:
+            return self
+        return Task(str(self), self.group, self.group.table, given=self)
+
+    @cached_property
+    def placement(self) -> Placement | None:
+        """Where the elements of `product` lie among this task's tokens and classes, if it is relabelled."""
+        if self.relabelling is None:
+            return None
+        tokens = np.argsort(self.relabelling.factors, axis=1)
+        return Placement(name=str(self), tokens=tokens, classes=np.argsort(self.relabelling.answers))
+
+    @cached_property
+    def digest(self) -> str:
+        """A hash of the table, which tells apart two tables of one name."""
+        return hashlib.sha256(self.table.astype("<i2").tobytes()).hexdigest()
 
     @cached_property
     def tokens(self) -> Int[Tensor, "row position"]:
@@ -87,14 +157,60 @@ class Task:
         """One input as a batch of tokens.
 
         Args:
-            elements: The factors, as indices or names.
+            elements: The factors, as indices or names. In multiplication mod p, a number is a residue.
 
         Raises:
             InputError: There are too few or too many, or one is no element.
         """
         if len(elements) != self.length:
             raise InputError(f"{self} takes {self.length} elements, not {len(elements)}.")
-        return torch.tensor([[self.group.element(element) for element in elements]])
+        return torch.tensor([[self._token(element) for element in elements]])
+
+    def element(self, given: Element) -> int:
+        """The index of one of the group's elements. In multiplication mod p, a number is a residue.
+
+        Raises:
+            InputError: There is no such element.
+        """
+        labels = (self.given or self).relabelling
+        if labels is None or labels.modulus is None or not str(given).strip().isdecimal():
+            return self.group.element(given)
+        return int(labels.answers[(self.given or self)._token(given)])
+
+    def _token(self, element: Element) -> int:
+        labels = self.relabelling
+        if labels is None or labels.names == self.group.names:
+            return self.group.element(element)
+        is_name = isinstance(element, str) or labels.modulus is not None
+        if is_name and str(element).strip() in labels.names:
+            return labels.names.index(str(element).strip())
+        if not is_name and element in range(self.order):
+            return operator.index(element)  # type: ignore[arg-type]
+        choices = f"a name from {labels.names[0]} to {labels.names[-1]}"
+        if labels.modulus is not None:
+            choices = f"a residue from 1 to {labels.modulus - 1}; 0 has no inverse, and is left out"
+        raise InputError(f"{element!r} is not an element of {self.name}. Give {choices}.")
+
+    def from_given(self, tokens: Int[Tensor, "batch position"]) -> Int[Tensor, "batch _"]:
+        """Inputs of the task that the user gave, as inputs of this one. They differ only in a `product`."""
+        if self.given is None or self.given.placement is None:
+            return tokens
+        return self.given.placement.inward(tokens)
+
+    def given_rows(self) -> Int[np.ndarray, " row"]:
+        """For each row, that of the same input in the task that the user gave."""
+        if self.given is None or self.given.placement is None:
+            return np.arange(self.size)
+        return self.given.rows(self.given.placement.outward(self.tokens)).numpy()
+
+    @property
+    def sign(self) -> str:
+        """What stands between two factors when an input is written out."""
+        return SIGNS[self.operation]
+
+    def spell(self, tokens: Iterable[SupportsIndex]) -> str:
+        """One input in the user's own names, such as "r^2 / s"."""
+        return f" {self.sign} ".join(self.names[token] for token in tokens)
 
     def with_equals(self, tokens: Int[Tensor, "batch position"]) -> Int[Tensor, "batch _"]:
         """The tokens followed by "=", which is |G|."""
@@ -102,7 +218,7 @@ class Task:
 
     def same_table(self, other: "Task") -> bool:
         """Whether two tasks multiply alike, whatever their names and lengths."""
-        return np.array_equal(self.table, other.table)
+        return self.digest == other.digest
 
     def sample(self, most: int) -> Int[np.ndarray, " _"]:
         """Every row, or a fixed choice of `most`."""

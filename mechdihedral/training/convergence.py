@@ -144,4 +144,4 @@ def has_good_fits(model: "TaskModel") -> bool:
     # Imported here and above, so that training loads the probes only for the goal "fits".
     from mechdihedral import probes
 
-    return fit_quality(probes.Analysis(model)).is_good
+    return all(fit_quality(analysis).is_good for analysis in probes.Analysis(model).views().values())

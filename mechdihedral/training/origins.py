@@ -90,6 +90,8 @@ def architecture_of(model: TaskModel, task: Task) -> Architecture:
     Raises:
         InputError: If it is for other tokens, is under hooks, or has nothing to train.
     """
+    if model.whole is not model:
+        raise InputError("A view shares its weights with the rest of the mixture; train the whole model, view.whole.")
     if (model.task.order, model.task.length) != (task.order, task.length):
         raise InputError(f"That model takes the tokens of {model.task}, which are not those of {task}.")
     if not isinstance(model, Model) and not task.same_table(model.task):

@@ -75,7 +75,7 @@ def _draw_row(panel: Axes, parts: Decomposition, name: str, reach: float, order:
     group = parts.parts.group
     values = parts.logits if name == "total" else parts.rows[name]
     in_steps = order == "steps" and name in parts.votes
-    classes = parts.parts.votes[name].order(0) if in_steps else np.arange(group.order)
+    classes = parts.parts.votes[name].order(0) if in_steps else np.arange(len(values))
     image = _draw_cells(panel, values[classes], reach)
     panel.text(-0.012, 0, literal(name), transform=panel.get_yaxis_transform(), ha="right", va="center", size=TEXT_SIZE)
     if isinstance(group, Dihedral) and not group.half[classes[: group.n]].any():

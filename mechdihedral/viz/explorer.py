@@ -64,7 +64,8 @@ def explorer_data(parts: Contributions, order: Order = "index") -> dict[str, obj
         rows.append({"name": name, "vote": vote, **data})
         error += row_error
     return {
-        "elements": [raised(name) for name in group.names],
+        "elements": [raised(name) for name in parts.task.names],
+        "sign": parts.task.sign,
         "turns": group.n if isinstance(group, PolygonGroup) else None,
         "choices": [np.unique(factor).tolist() for factor in parts.inputs.T],
         "answers": _pack_integers(parts.answers),

@@ -127,7 +127,9 @@ def _find_headers(grid: list[list[str]]) -> tuple[bool, bool]:
     for row in grid[1:]:
         inner.update(row[1:])
     most_off_edge = max((count for text, count in inner.items() if text not in edge), default=0)
-    has_both = width > 2 and most_off_edge < (width - 1) / 2
+    # A table that is no Latin square may pass that test, but its first row or column then repeats itself.
+    fewest_names = min(len(set(grid[0][1:])), len({row[0] for row in grid[1:]}))
+    has_both = width > 2 and most_off_edge < (width - 1) / 2 and fewest_names >= width - 2
     return has_both, has_both
 
 

@@ -37,7 +37,8 @@ def read_table(path: PathLike) -> Group:
     try:
         return _read(file)
     except InputError as error:
-        raise InputError(f"{file}: {error}") from error
+        error.args = (f"{file}: {error}",)
+        raise
     except UnicodeDecodeError as error:
         raise InputError(f"{file} is not UTF-8 text; save it as 'CSV UTF-8'.") from error
     except json.JSONDecodeError as error:

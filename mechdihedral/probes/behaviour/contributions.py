@@ -10,6 +10,7 @@ from mechdihedral.groups import Group
 from mechdihedral.hooks import Readout, names
 from mechdihedral.probes.behaviour.votes import Rings, favoured, rings, troughs
 from mechdihedral.probes.core.analysis import Layer
+from mechdihedral.tasks import Task
 
 REST = "rest"
 
@@ -41,7 +42,7 @@ class Contributions:
     """Some inputs' logits, split by cluster. The clusters that tell the fewest classes apart come first.
 
     Attributes:
-        group: Whose elements the classes are.
+        task: As the user gave it. The inputs are its tokens, and the answers and columns are its classes.
         inputs: The factors.
         answers: Their products.
         logits: The model's output.
@@ -51,7 +52,7 @@ class Contributions:
         additive: Whether a change to one row leaves the others alone, which a final LayerNorm does not.
     """
 
-    group: Group
+    task: Task
     inputs: Int[np.ndarray, "input factor"]
     answers: Int[np.ndarray, " input"]
     logits: Logits
@@ -59,6 +60,13 @@ class Contributions:
     votes: dict[str, Vote]
     rest: dict[str, Logits]
     additive: bool
+
+    @property
+    def group(self) -> Group | None:
+        """The group, if the classes are its elements in order."""
+        labels = self.task.relabelling
+        in_order = labels is None or np.array_equal(labels.answers, np.arange(self.task.order))
+        return self.task.group if in_order else None
 
 
 def _mean_activation(view: Layer, readout: Readout) -> Float[np.ndarray, " neuron"]:
@@ -71,17 +79,23 @@ def _mean_activation(view: Layer, readout: Readout) -> Float[np.ndarray, " neuro
 
 
 def contributions(view: Layer, rows: Int[Tensor, " input"]) -> Contributions:
-    """Split the logits of some rows of the table into each cluster's H·W (equation 10) and the rest.
+    """Split the logits of some rows of the user's table into each cluster's H·W (equation 10) and the rest.
 
     Raises:
         InputError: If the layer's part of the logits is not known.
     """
     readout = view.require_logits("decompose")
     group = view.group
-    weights = readout.weights.float().cpu().numpy()
+    task = view.task.given or view.task
+    inputs = task.tokens[rows]
+    elements = np.arange(task.order) if task.relabelling is None else task.relabelling.answers  # of each class
+    weights = readout.weights.float().cpu().numpy()[:, elements]
     scale = [readout.scale] if readout.scale else []
-    values = view.reader.read([names.post(view.index), names.LOGITS, *scale], rows)
+    values = view.reader.read(
+        [names.post(view.index), names.LOGITS, *scale], view.task.rows(view.task.from_given(inputs))
+    )
     post, logits, *divisor = (each.cpu().numpy() for each in values)
+    logits = logits[:, elements]
     if divisor:
         post = post / divisor[0]
     mean_post = view.shared("mean activation", lambda: _mean_activation(view, readout)).astype(np.float32)
@@ -92,17 +106,17 @@ def contributions(view: Layer, rows: Int[Tensor, " input"]) -> Contributions:
         neurons = view.members[name]
         parts[name] = post[:, neurons] @ weights[neurons]
         usual = mean_post[neurons] @ weights[neurons]
-        order = rings(group, name)
-        marks = favoured(parts[name], usual, group.classes(name))
+        order = np.argsort(elements)[rings(group, name)]
+        marks = favoured(parts[name], usual, group.classes(name)[elements])
         votes[name] = Vote(marks=marks, rings=order, starts=troughs(parts[name], usual, order))
 
     remainder = logits - sum(parts.values())
     dead = post[:, ~view.live] @ weights[~view.live]
     unassigned = post[:, view.unassigned] @ weights[view.unassigned]
     return Contributions(
-        group=group,
-        inputs=view.task.tokens[rows].numpy(),
-        answers=view.task.labels[rows].numpy(),
+        task=task,
+        inputs=inputs.numpy(),
+        answers=task.labels[rows].numpy(),
         logits=logits,
         rows=parts | {REST: remainder},
         votes=votes,

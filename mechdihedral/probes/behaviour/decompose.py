@@ -45,7 +45,7 @@ class Decomposition(Result):
     @property
     def elements(self) -> tuple[str, ...]:
         """The names of the classes."""
-        return self.parts.group.names
+        return self.parts.task.names
 
     @property
     def inputs(self) -> tuple[int, ...]:
@@ -157,8 +157,8 @@ def _misses(parts: Contributions) -> tuple[str, ...]:
 
 
 def _title(task: str, parts: Contributions) -> str:
-    elements = parts.group.names
-    product = " · ".join(elements[factor] for factor in parts.inputs[0])
+    elements = parts.task.names
+    product = parts.task.spell(parts.inputs[0])
     answer = parts.answers[0]
     prediction = parts.logits[0].argmax()
     verdict = "" if prediction == answer else f", but the model answers {elements[prediction]}"
@@ -194,12 +194,13 @@ def decompose(
         True
     """
     analysis = Analysis.of(source, **options)
-    rows = analysis.task.rows(analysis.task.encode(a, b, *more))
+    task = analysis.task.given or analysis.task
+    rows = task.rows(task.encode(a, b, *more))
     view = analysis.layer(layer)
     parts = contributions(view, rows)
     misses = [Note(f"The vote of {name} leaves out the right answer.") for name in _misses(parts)]
     return Decomposition(
-        title=_title(analysis.task.name, parts),
+        title=_title(task.name, parts),
         notes=(*misses, *view.notes),
         model=analysis.reader.title,
         parts=parts,

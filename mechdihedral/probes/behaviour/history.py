@@ -38,7 +38,7 @@ class History:
     Attributes:
         builders: For each step in rising order, the function that gives its model.
         final: The last model.
-        train_mask: The training rows in the task's order, if they are known.
+        train_mask: The training rows in the order of the task's `product`, if they are known.
         notes: Any doubt about the steps.
     """
 
@@ -58,12 +58,13 @@ class History:
 
 def of_snapshots(model: TaskModel, train_mask: TrainMask | None) -> History:
     """The history that `train` kept with a model."""
-    assert model.run is not None and isinstance(model, models.Model)
+    whole = model.whole
+    assert model.run is not None and isinstance(whole, models.Model)
     device = next(model.parameters()).device
 
     def build(arrays: Mapping[str, np.ndarray]) -> TaskModel:
         weights = {name: torch.tensor(array) for name, array in arrays.items()}
-        return models.build(model.task, model.architecture, weights, device=device)
+        return model.over(models.build(whole.task, whole.architecture, weights, device=device))
 
     builders = {step: partial(build, arrays) for step, arrays in sorted(model.run.snapshots.items())}
     return History(builders=dict(builders), final=model, train_mask=_mask_of(model, train_mask))
@@ -74,6 +75,8 @@ def of_files(series: checkpoints.Series, train_mask: TrainMask | None, device: s
     mask = series.train_mask
     if train_mask is not None:
         mask = series.relabel_rows(read_mask(train_mask, series.task))
+    if mask is not None:
+        mask = mask[series.task.product.given_rows()]
     builders = {step: partial(stored.build, device) for step, stored in sorted(series.members.items())}
     return History(builders=dict(builders), final=series.last.build(device), train_mask=mask, notes=series.notes)
 
@@ -179,6 +182,8 @@ def _shape(tensor: object) -> torch.Size | None:
 
 def _mask_of(model: TaskModel, train_mask: TrainMask | None) -> Bool[np.ndarray, " row"] | None:
     if train_mask is None:
-        return model.train_mask
+        return model.product().train_mask
     mask = read_mask(train_mask, model.task)
-    return model.interface.in_task_order(mask) if isinstance(model, hooks.Attached) else mask
+    if isinstance(model, hooks.Attached):
+        mask = model.interface.in_task_order(mask)
+    return mask[model.task.product.given_rows()]

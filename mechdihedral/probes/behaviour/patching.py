@@ -56,12 +56,10 @@ def patching(
         sources = task.tokens[resampled_rows(task, seed)]
         seen = f"a random other input (seed {seed})"
     else:
-        sources = as_inputs(task, source_tokens)
-        seen = "the input that was given for each row"
-    if len(sources) == 1:
-        seen = " · ".join(task.group.names[factor] for factor in sources[0])
-        sources = sources.expand(task.size, -1)
-    if len(sources) != task.size:
-        raise InputError(f"patching takes one source, or {task.size}, one for each input; not {len(sources)}.")
+        given = as_inputs(task, source_tokens)
+        if len(given) not in (1, task.size):
+            raise InputError(f"patching takes one source, or {task.size}, one for each input; not {len(given)}.")
+        seen = (task.given or task).spell(given[0]) if len(given) == 1 else "the input that was given for each row"
+        sources = task.from_given(given).expand(task.size, -1)[task.given_rows()]
     view = analysis.layer(layer_of(neurons) if layer is None else layer)
     return redirect(view, neurons, sources[tested_rows(task)], title="Patching", seen=seen)

@@ -85,7 +85,7 @@ def _columns(analysis: Analysis, layer: int) -> Columns:
     )
 
 
-@register(needs=(), per_layer=False, surveyed=False, columns=_columns)
+@register(needs=(), per_layer=False, mixtures=True, surveyed=False, columns=_columns)
 def performance(source: Source) -> Performance:
     """Accuracy, loss and mean margin. Given a model, it measures under whatever hooks are active.
 

@@ -83,7 +83,7 @@ def steering(
         sources = _moved_at_random(group, inputs, seed)
         seen = f"g·a in place of a, with a random g for each input (seed {seed})"
     else:
-        move = Move(group, a, b)
+        move = Move(analysis.task, a, b)
         sources = move(inputs)
         seen = _in_words(group, move)
     view = analysis.layer(layer_of(neurons) if layer is None else layer)

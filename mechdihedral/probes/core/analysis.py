@@ -7,12 +7,14 @@ from typing import Unpack
 import torch
 
 from mechdihedral.errors import InputError, require_choice
+from mechdihedral.groups import Group
 from mechdihedral.hooks import Reader, TaskModel
 from mechdihedral.hooks.reading import Cache
 from mechdihedral.hooks.state import exclusive
 from mechdihedral.probes.core.layer import Layer
 from mechdihedral.probes.core.memo import Memo
 from mechdihedral.probes.core.options import DEAD_BELOW, MIN_SHARE, Options
+from mechdihedral.tasks import Mixture
 
 __all__ = ["MIN_SHARE", "Analysis", "Layer", "Options", "Source"]
 
@@ -50,10 +52,10 @@ class Analysis:
         min_share: float = MIN_SHARE,
         order: int | None = None,
     ) -> None:
-        self.reader = source if isinstance(source, Reader) else Reader(source)
+        given = source if isinstance(source, Reader) else Reader(source)
+        self.reader = given.of_product()  # so that no probe need know about other operations
         self.model = self.reader.model
         self.task = self.reader.task
-        self.group = self.task.group
         if order is not None and not 1 <= order <= self.task.length:
             raise InputError(f"A fit's order is from 1 to {self.task.length} on {self.task}, not {order}.")
         if not (0 <= dead_below < 1 and 0 <= min_share < 1):
@@ -61,6 +63,27 @@ class Analysis:
         self.options = Options(position=position, force=force, dead_below=dead_below, min_share=min_share, order=order)
         self.shared = Memo()
         self._measuring = False
+
+    @property
+    def group(self) -> Group:
+        """What the probes analyse against. A mixture has none, and raises `InputError`."""
+        return self.task.group
+
+    def views(self) -> dict[str, "Analysis"]:
+        """For each group of a mixture, an analysis of its view with the same options. Otherwise this one alone.
+
+        Raises:
+            Stale: If this is of a cache that the model no longer gives.
+        """
+        if not isinstance(self.task, Mixture):
+            return {str(self.task): self}
+
+        def begin() -> dict[str, Analysis]:
+            self.reader.require_model("A view")
+            return {name: Analysis(view, **self.options) for name, view in self.model.views().items()}
+
+        with self.measuring():
+            return self.shared("views", begin)
 
     @staticmethod
     def of(source: "Source", **options: Unpack[Options]) -> "Analysis":

@@ -1,6 +1,6 @@
 """A whole model in a few lines: its accuracy, and each layer's Cayley graphs."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Unpack
 
 from mechdihedral.printing import Block
@@ -10,7 +10,7 @@ from mechdihedral.probes.graphs.cayley import CayleyGraphs, cayley
 from mechdihedral.probes.registry import register
 from mechdihedral.results import Result, Row
 from mechdihedral.runs import Run
-from mechdihedral.tasks import Task
+from mechdihedral.tasks import Mixture, Task
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -21,31 +21,40 @@ class Summary(Result):
         task: What the model computes.
         run: How it was trained, where that is known.
         performance: Its accuracy, loss and margin.
-        layers: Each layer's graphs.
+        layers: Each layer's graphs. A mixture has none of its own.
+        views: For each group of a mixture, its summary.
     """
 
     task: Task
     run: Run | None
     performance: Performance
     layers: tuple[CayleyGraphs, ...]
+    views: dict[str, "Summary"] = field(default_factory=dict)
 
     def records(self) -> list[Row]:
-        """A row for each cluster of each layer."""
-        return [row for graphs in self.layers for row in graphs.records()]
+        """A row for each cluster of each layer. In a mixture it names its "view"."""
+        of_views = [{"view": name, **row} for name, view in self.views.items() for row in view.records()]
+        return of_views or [row for graphs in self.layers for row in graphs.records()]
 
     def details(self) -> Row:
         """The scores, the run, and each layer's notes and members."""
         run = self.run.details() if self.run else None
         layers = [{"notes": graphs.notes, **graphs.details()} for graphs in self.layers]
-        return {"task": self.task.name, **self.performance.scores, "run": run, "layers": layers}
+        details = {"task": self.task.name, **self.performance.scores, "run": run, "layers": layers}
+        if self.views:
+            return details | {"views": {name: view.details() for name, view in self.views.items()}}
+        return details | {"operation": self.task.operation}
 
     def headline(self) -> str:
         """What each layer holds."""
+        if self.views:
+            return " ".join(f"{name}: {view.headline()}" for name, view in self.views.items())
         return " ".join(f"Layer {layer}: {graphs.headline()}" for layer, graphs in enumerate(self.layers) if graphs)
 
     def key(self) -> dict[str, str]:
         """The layers' keys together."""
-        return {word: meaning for graphs in self.layers for word, meaning in graphs.key().items()}
+        parts = (*self.layers, *self.views.values())
+        return {word: meaning for part in parts for word, meaning in part.key().items()}
 
     def blocks(self) -> list[Block]:
         """The accuracy and the model's notes, and then each layer's graphs with the notes that are its own."""
@@ -53,12 +62,12 @@ class Summary(Result):
         for graphs in self.layers:
             own = tuple(note for note in graphs.notes if note not in self.notes)
             blocks += replace(graphs, notes=own).blocks()
-        return blocks
+        return blocks + [block for view in self.views.values() for block in view.blocks()]
 
 
-@register(needs=(), per_layer=False)
+@register(needs=(), per_layer=False, mixtures=True)
 def summary(source: Source, **options: Unpack[Options]) -> Summary:
-    """The model's accuracy, and the Cayley graphs of each layer.
+    """The model's accuracy, and the Cayley graphs of each layer, or of each group of a mixture.
 
     Args:
         source: A cache of the whole table, a model, or an `Analysis`.
@@ -76,11 +85,14 @@ def summary(source: Source, **options: Unpack[Options]) -> Summary:
         'train 100%, test 100%'
     """
     analysis = Analysis.of(source, **options)
+    views = analysis.views() if isinstance(analysis.task, Mixture) else {}
+    layers = [] if views else range(analysis.model.n_layers)
     return Summary(
         title=analysis.reader.title,
         notes=analysis.reader.notes,
-        task=analysis.task,
+        task=analysis.task.given or analysis.task,
         run=analysis.reader.run,
         performance=performance(analysis),
-        layers=tuple(cayley(analysis, layer=layer) for layer in range(analysis.model.n_layers)),
+        layers=tuple(cayley(analysis, layer=layer) for layer in layers),
+        views={name: summary(view) for name, view in views.items()},
     )

@@ -1,6 +1,6 @@
 """Every probe that applies to a model: all that the report shows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar, Unpack
 
 import numpy as np
@@ -13,7 +13,7 @@ from mechdihedral.probes.overview.summary import Summary
 from mechdihedral.probes.registry import Probe, registered
 from mechdihedral.probes.spectral.neuron import Neuron, neurons
 from mechdihedral.results import Result
-from mechdihedral.tasks import sample
+from mechdihedral.tasks import Mixture, sample
 
 EXPLORER_LOGITS = 128**3  # inputs times classes in the report's explorer: every input of D64
 EXAMPLES = 2  # neurons of each cluster, the strongest
@@ -45,11 +45,13 @@ class Survey:
         neurons: For each layer, each cluster's strongest neurons.
         contributions: Figure 7 for every input whose factors are among a sample of the elements; None where the
             neurons' part of the logits is not known.
+        views: For each group of a mixture, the survey of its view. The findings above are then those of the whole.
     """
 
     findings: tuple[Finding, ...]
     neurons: tuple[dict[str, list[Neuron]], ...]
     contributions: Contributions | None
+    views: dict[str, "Survey"] = field(default_factory=dict)
 
     def find(self, name: str, kind: type[Wanted], layer: int | None = None) -> Wanted | None:
         """The result of the probe `name`, whose type is `kind`; None if it did not apply."""
@@ -88,14 +90,20 @@ def survey(source: Source, **options: Unpack[Options]) -> Survey:
     analysis = Analysis.of(source, **options)
     with analysis.measuring():
         analysis.reader.require_model("A survey or report")
+        findings = tuple(finding for probe in registered().values() for finding in _findings(analysis, probe))
+        if isinstance(analysis.task, Mixture):
+            views = {name: survey(view) for name, view in analysis.views().items()}
+            return Survey(findings=findings, neurons=(), contributions=None, views=views)
         return Survey(
-            findings=tuple(finding for probe in registered().values() for finding in _findings(analysis, probe)),
+            findings=findings,
             neurons=tuple(_strongest_neurons(analysis, layer) for layer in range(analysis.model.n_layers)),
             contributions=_contributions(analysis),
         )
 
 
 def _findings(analysis: Analysis, probe: Probe) -> list[Finding]:
+    if isinstance(analysis.task, Mixture) and not probe.mixtures:
+        return []
     wanted = probe.surveyed(analysis) if callable(probe.surveyed) else probe.surveyed
     if not wanted or not probe.stands_alone:
         return []

@@ -6,7 +6,7 @@ from mechdihedral.probes.registry import Plot, register
 from mechdihedral.runs import Run
 
 
-@register(needs=[needs.run], per_layer=False, plots=[Plot(draw="mechdihedral.viz:training")])
+@register(needs=[needs.run], per_layer=False, mixtures=True, plots=[Plot(draw="mechdihedral.viz:training")])
 def training(source: Source) -> Run:
     """The record of the model's training, whose rows are its history.
 

@@ -137,7 +137,7 @@ def _overview(analysis: Analysis, position: int | None) -> Spectrums:
 
 
 def _of_weight(analysis: Analysis, target: WeightTarget) -> Spectrum:
-    values = _finite(target.view(analysis.model), target.name).double().numpy()
+    values = _finite(target.read(analysis.model), target.name).double().numpy()
     factors = analysis.task.length if target.per_factor else 1
     parts = rearrange(values.reshape(len(values), factors, -1), "element factor feature -> factor element feature")
     return spectrum_of(

@@ -4,14 +4,19 @@ from collections.abc import Callable
 from typing import Literal
 
 from mechdihedral.models import Architecture
-from mechdihedral.tasks import Task
+from mechdihedral.tasks import Mixture, Task
 from mechdihedral.training.recipe import Recipe
-from mechdihedral.training.recipes import fast, grokking, paper
+from mechdihedral.training.recipes import fast, grokking, mixture, paper
 
 RecipeName = Literal["fast", "paper", "grokking"]
 
+
+def _fast(task: Task, architecture: Architecture) -> Recipe:
+    return mixture.mixture(task, architecture) if isinstance(task, Mixture) else fast.fast(task, architecture)
+
+
 RECIPES: dict[str, Callable[[Task, Architecture], Recipe]] = {
-    "fast": fast.fast,
+    "fast": _fast,
     "paper": paper.paper,
     "grokking": grokking.grokking,
 }

@@ -54,6 +54,7 @@ def fast(task: Task, architecture: Architecture) -> Recipe:
     Returns:
         The settings, before the user's options.
     """
+    task = task.product  # a relabelled table is as hard as the product that it relabels
     if not architecture.attends:
         recipe = _dense(task, architecture)
     elif _suits_noise(task, architecture):

@@ -4,9 +4,8 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
-from mechdihedral.groups import Dihedral
 from mechdihedral.models import Architecture
-from mechdihedral.tasks import Task
+from mechdihedral.tasks import Mixture, Task
 from mechdihedral.training.recipe import Recipe
 
 EPOCHS = 5000
@@ -57,7 +56,7 @@ def paper(task: Task, architecture: Architecture) -> Recipe:
     """The paper's settings, but for the length, which `plan` works out from `EPOCHS`."""
     by_n = TRANSFORMER_BY_N if architecture.attends else MLP_BY_N
     usual = TRANSFORMER if architecture.attends else MLP
-    n = task.group.n if isinstance(task.group, Dihedral) else task.order / 2
+    n = task.order / 2
     nearest = min(2 ** round(math.log2(n)), max(by_n))
     is_tabulated = n in by_n or n > LARGEST_USUAL_N
     rates = by_n[nearest] if is_tabulated else usual
@@ -66,7 +65,8 @@ def paper(task: Task, architecture: Architecture) -> Recipe:
 
 def safe_threshold(task: Task, architecture: Architecture, recipe: Recipe) -> float:
     """The `retire_below` of a `paper` run whose user gave none."""
-    is_checked_task = task.is_group and task.length == 2 and task.group.name == CHECKED_GROUP
+    is_one_group = not isinstance(task, Mixture) and task.is_group
+    is_checked_task = is_one_group and task.length == 2 and task.group.name == CHECKED_GROUP
     dynamics = replace(recipe, **{name: getattr(CHECKED_RECIPE, name) for name in NO_EFFECT_ON_STEPS})
     if is_checked_task and architecture == Architecture() and dynamics == CHECKED_RECIPE:
         return CHECKED_RECIPE.retire_below

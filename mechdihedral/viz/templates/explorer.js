@@ -50,7 +50,7 @@ function explorer(root, logits) {
   root.querySelector(".rows").append(...views.map((view) => view.node));
 
   const inputOf = (pickers) => pickers.reduce((index, [, select]) => index * select.length + select.selectedIndex, 0);
-  const productOf = (pickers) => pickers.map(([, select]) => elements[select.value]).join(" · ");
+  const productOf = (pickers) => pickers.map(([, select]) => elements[select.value]).join(` ${data.sign} `);
 
   function address() {
     const shown = menus.filter((menu) => menu.isConnected && (patch.value || !patchSource.contains(menu)));

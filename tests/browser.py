@@ -3,7 +3,9 @@
 from contextlib import contextmanager
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
+
+expect.set_options(timeout=30_000)  # milliseconds; the default fails on a busy machine
 
 HOSTILE = ["</script><b>", "<img src=x onerror=alert(1)>", "$a_$", "<!--", "&amp;", '"]=1+1']
 
@@ -12,7 +14,7 @@ HOSTILE = ["</script><b>", "<img src=x onerror=alert(1)>", "$a_$", "<!--", "&amp
 def visit(chromium, tmp_path_factory):
     """Opens HTML from a file, and fails on any console error or request."""
     with sync_playwright() as playwright:
-        flags = ["--enable-unsafe-swiftshader", "--disable-background-networking"]
+        flags = ["--disable-background-networking"]
         browser = playwright.chromium.launch(executable_path=chromium, args=flags)
 
         @contextmanager

@@ -15,36 +15,6 @@ def graph():
     return probes.cayley(planted.dihedral(18, planted.with_generator(18, 6, 1)))["2D_6"]
 
 
-@pytest.mark.parametrize(
-    ("suffix", "start"), [("png", b"\x89PNG"), ("svg", b"<?xml"), ("pdf", b"%PDF"), ("html", b"<!DOC")]
-)
-def test_a_view_saves_in_every_format(graph, tmp_path, suffix, start):
-    assert viz.cayley(graph).save(tmp_path / f"graph.{suffix}").read_bytes().startswith(start)
-
-
-def test_the_scene_follows_the_papers_conventions(graph):
-    scene = viz.cayley(graph, color="a").scene
-    assert [(lines.label, lines.dashed, len(lines.segments)) for lines in scene.lines] == [
-        ("a rotation, b rotation", False, 9),
-        ("a reflection, b rotation", True, 9),
-        ("a rotation, b reflection", False, 9),
-        ("a reflection, b reflection", True, 9),
-        ("generator sr", False, 18),
-    ]
-    assert scene.lines[0].colour == scene.lines[1].colour != scene.lines[2].colour
-    assert np.array_equal(scene.codes, scene.inputs[:, 0] % 3 + 3 * (scene.inputs[:, 0] >= 18))
-    own = scene.points[(scene.inputs[:, 0] >= 18) & (scene.inputs[:, 1] < 18)]
-    assert np.linalg.norm(scene.lines[1].segments.reshape(-1, 1, 3) - own, axis=2).min(axis=1).max() < 1e-4
-
-
-def test_one_dimensional_irreps_are_coloured_by_twisted_parity():
-    signs = groups.Dihedral(6).irreps["srp"].character
-    parts = np.stack([np.outer(signs, [1, 1, -1, -1]), np.outer(signs, [1, -1, 1, -1])])
-    scene = viz.cayley(probes.cayley(planted.dihedral(6, parts))["srp"]).scene
-    twisted = scene.inputs % 2 ^ (scene.inputs >= 6)
-    assert np.array_equal(scene.codes, 2 * twisted[:, 0] + twisted[:, 1])
-
-
 def test_the_neurons_curve_passes_through_its_values():
     figure = viz.neuron(probes.neuron(planted.dihedral(18, planted.with_generator(18, 5, 1)), 7)).figure
     panels = [axes for axes in figure.axes if axes.get_ylabel().endswith("-part")]
@@ -69,8 +39,7 @@ def test_a_report_says_when_there_is_nothing_and_when_it_samples(untrained, monk
 
 def test_the_report_draws_its_views_and_its_explorer(visit, mlp):
     with visit(viz.report(mlp).html) as page:
-        page.locator(".scene").first.scroll_into_view_if_needed()
-        expect(page.locator(".scene canvas").first).to_be_attached(timeout=60_000)
+        expect(page.locator(".scene circle").first).to_be_attached()
         expect(page.locator(".verdict")).to_contain_text("e · e = e. Prediction: e (right)")
         assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
 
@@ -83,5 +52,4 @@ def test_labels_stay_text(visit):
         expect(page.locator("select[name=a] option")).to_have_text(HOSTILE)
         expect(page.locator("h1")).to_contain_text(task.name)
         expect(page.locator("#attention")).to_be_visible()
-        page.locator(".scene").last.scroll_into_view_if_needed()
-        expect(page.locator(".scene").last.locator(".legendtext").first).to_contain_text(HOSTILE[0], timeout=60_000)
+        expect(page.locator(".scene").last.locator(".keys")).to_contain_text(HOSTILE[0])

@@ -5,9 +5,10 @@ from mechdihedral.viz.abstract_cayley import abstract_cayley
 from mechdihedral.viz.algorithm import algorithm
 from mechdihedral.viz.attention import attention
 from mechdihedral.viz.canvas import Figure, canvas
-from mechdihedral.viz.cayley import View, cayley
+from mechdihedral.viz.cayley import View, cayley, joint_pca
 from mechdihedral.viz.decomposition import LogitsPage, decomposition
 from mechdihedral.viz.heads import heads
+from mechdihedral.viz.hinges import hinges
 from mechdihedral.viz.interchange import interchange
 from mechdihedral.viz.neuron import neuron
 from mechdihedral.viz.page import Page
@@ -30,7 +31,9 @@ __all__ = [
     "cayley",
     "decomposition",
     "heads",
+    "hinges",
     "interchange",
+    "joint_pca",
     "neuron",
     "phases",
     "report",

@@ -27,6 +27,11 @@ GREY = "#777777"
 PALETTE = (BLUE, VERMILLION, GREEN, ORANGE, PURPLE, SKY, "#000000")
 MARKERS = "osD^vPX*<>"
 
+# Every figure's type has one of these sizes, in points.
+TITLE_SIZE = 11
+LABEL_SIZE = 9  # axes' labels and panels' titles
+SMALL_SIZE = 8  # ticks, legends and captions
+
 PRINT_FORMATS = ("png", "svg", "pdf")
 TITLE_CHARACTERS_PER_INCH = 11  # at the title's size
 LEAST_LOSS = 1e-8  # float32 rounds smaller losses to zero, which a log axis cannot show
@@ -62,7 +67,8 @@ class Figure:
     def render(self, format: str, dpi: int = 200, **options: object) -> bytes:
         """The picture's bytes in one of matplotlib's formats. `options` are those of its `savefig`."""
         buffer = io.BytesIO()
-        self.figure.savefig(buffer, format=format, dpi=dpi, **options)  # type: ignore[arg-type]
+        with matplotlib.rc_context({"pdf.fonttype": 42}):  # TrueType: many publishers refuse the default, Type 3
+            self.figure.savefig(buffer, format=format, dpi=dpi, **options)  # type: ignore[arg-type]
         return buffer.getvalue()
 
     def save(self, path: files.PathLike) -> Path:
@@ -76,6 +82,12 @@ class Figure:
 
     def _repr_png_(self) -> bytes:
         return self.render("png", dpi=100)
+
+
+def heading(title: str, notes: Iterable[str], width: float) -> list[str]:
+    """The lines above a figure that is `width` inches wide: its title, and the cautions among its notes."""
+    line_length = int(width * TITLE_CHARACTERS_PER_INCH)
+    return [line for text in (title, *cautions(notes)) for line in textwrap.wrap(text, line_length)]
 
 
 def canvas(
@@ -98,12 +110,12 @@ def canvas(
         The figure, and its axes as `subplots` gives them: one, or an array.
     """
     figure = matplotlib.figure.Figure(figsize=size, layout="constrained")
-    line_length = int(size[0] * TITLE_CHARACTERS_PER_INCH)
-    lines = [line for text in (title, *cautions(notes)) for line in textwrap.wrap(text, line_length)]
-    figure.suptitle(literal("\n".join(lines)), fontsize=11)
+    figure.suptitle(literal("\n".join(heading(title, notes, size[0]))), fontsize=TITLE_SIZE)
     axes = figure.subplots(*grid, **options)
     for panel in np.ravel(axes):
-        panel.tick_params(labelsize=8)
+        panel.tick_params(labelsize=SMALL_SIZE)
+        panel.xaxis.label.set_size(LABEL_SIZE)
+        panel.yaxis.label.set_size(LABEL_SIZE)
         panel.set_prop_cycle(color=PALETTE)
         if panel.name != "3d":
             panel.spines[["top", "right"]].set_visible(False)

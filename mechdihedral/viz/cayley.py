@@ -1,86 +1,59 @@
-"""Figure 3: a Cayley graph in PCA space, rotatable on screen and flat in print."""
+"""A cluster's Cayley graph: in each factor's own components, and in the paper's joint PCA (Figure 3)."""
 
 from dataclasses import dataclass
 from pathlib import Path
-
-import numpy as np
-from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
-from mpl_toolkits.mplot3d import Axes3D
-from mpl_toolkits.mplot3d.art3d import Line3DCollection
+from typing import get_args
 
 from mechdihedral import files
+from mechdihedral.errors import require_choice
 from mechdihedral.notes import cautions
 from mechdihedral.probes import CayleyGraph, Embedding
-from mechdihedral.viz.canvas import PRINT_FORMATS, Figure, canvas, literal, suffix_of
-from mechdihedral.viz.colouring import FEW_COSETS, Colouring
+from mechdihedral.viz.canvas import PRINT_FORMATS, Figure, suffix_of
 from mechdihedral.viz.page import Page, render
-from mechdihedral.viz.scene import Scene, scene
+from mechdihedral.viz.scenes.colouring import Colouring
+from mechdihedral.viz.scenes.factors import factor_scenes
+from mechdihedral.viz.scenes.joint import Components, check, follows_factors, joint_scenes, menu_data
+from mechdihedral.viz.scenes.scene import Scene
+from mechdihedral.viz.scenes.still import draw_scenes
+
+FIRST_THREE = (0, 1, 2)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class View:
-    """Rotatable in a notebook or saved as HTML; a still picture when saved as PNG, SVG or PDF.
+    """A page that rotates, in a notebook or saved as HTML; a still picture when saved as PNG, SVG or PDF.
 
     Attributes:
-        scene: The points and lines.
-        graph: The cluster that they show.
+        graph: The cluster that it shows.
+        factors: The graph in each factor's own components. There are none in a view of the joint PCA alone.
+        joint: The joint PCA, in each colouring.
+        color: The colouring that it opens with, and prints in.
     """
 
-    scene: Scene
     graph: CayleyGraph
+    factors: list[Scene]
+    joint: dict[Colouring, Scene]
+    color: Colouring
+
+    @property
+    def scene(self) -> Scene:
+        """The joint PCA in the chosen colouring."""
+        return self.joint[self.color]
 
     def page(self) -> Page:
-        """The rotatable view."""
+        """The factors' graphs, and under them the joint PCA with a menu of colourings."""
         return render(
             "scene.html",
-            height=680,
-            title=self.scene.title,
+            height=1200 if self.factors else 740,
+            title=self.graph.title,
             cautions=cautions(self.graph.notes),
-            scene=self.scene.to_data(),
-            elements=self.graph.embedding.task.group.names,
+            factors=[scene.to_data() for scene in self.factors],
+            joint={self.graph.irrep: menu_data(self.joint, self.color)},
         )
 
     def still(self) -> Figure:
-        """The picture for print."""
-        drawn, panel = canvas(self.scene.title, self.graph.notes, (7.4, 5.4), subplot_kw={"projection": "3d"})
-        keys = [*self._draw_points(panel), *self._draw_lines(panel)]
-        self._frame(panel)
-        drawn.figure.legend(handles=keys, loc="outside right center", frameon=False, fontsize=8)
-        drawn.figure.supxlabel(literal(self.scene.caption), fontsize=8)
-        return drawn
-
-    def _draw_points(self, panel: Axes3D) -> list[Line2D]:
-        size, opacity = (45, 1.0) if self.graph.cosets <= FEW_COSETS else (7, 0.6)
-        colours = np.array(self.scene.colours)[self.scene.codes]
-        panel.scatter(*self.scene.points.T, c=colours, s=size, alpha=opacity, depthshade=False, linewidths=0)
-        return [
-            Line2D([], [], linestyle="", marker="o", color=colour, label=literal(label))
-            for label, colour in self.scene.keys.items()
-        ]
-
-    def _draw_lines(self, panel: Axes3D) -> list[Line2D]:
-        keys = []
-        for lines in self.scene.lines:
-            dash = "--" if lines.dashed else "-"
-            edges = Line3DCollection(lines.segments, color=lines.colour, linestyle=dash, linewidth=lines.width)
-            panel.add_collection3d(edges)
-            key = Line2D([], [], color=lines.colour, linewidth=lines.width, label=literal(lines.label))
-            key.set_linestyle("--" if lines.dashed else "-")
-            keys.append(key)
-        return keys
-
-    def _frame(self, panel: Axes3D) -> None:
-        for axis, label in zip((panel.xaxis, panel.yaxis, panel.zaxis), self.scene.axes, strict=True):
-            axis.set_label_text(label, fontsize=9)
-            axis.set_major_locator(MaxNLocator(4))
-            axis.set_pane_color("#f7f7f7")
-        reach = np.abs(self.scene.points).max() or 1  # one scale, so that a flat direction looks flat
-        panel.set(xlim=(-reach, reach), ylim=(-reach, reach), zlim=(-reach, reach))
-        panel.grid(False)
-        panel.set_box_aspect((1, 1, 1), zoom=0.95)
-        x, y, z = self.scene.eye
-        panel.view_init(elev=np.degrees(np.arcsin(z)), azim=np.degrees(np.arctan2(y, x)))
+        """The picture for print: the factors' graphs if it has them, and otherwise the joint PCA."""
+        return draw_scenes(self.graph.title, self.graph.notes, self.factors or [self.scene])
 
     def save(self, path: files.PathLike) -> Path:
         """Write the page or the still, by the end of the file's name, and give the path."""
@@ -92,21 +65,22 @@ class View:
         return self.page()._repr_html_()
 
 
-def cayley(
+def joint_pca(
     graph: CayleyGraph,
     embedding: Embedding | None = None,
     *,
     color: Colouring | None = None,
-    components: tuple[int, int, int] = (0, 1, 2),
+    components: Components = FIRST_THREE,
 ) -> View:
-    """Draw a cluster's inputs in three principal components, with its generators' edges.
+    """Draw every input in three principal components of a cluster, with its generators' edges: the paper's Figure 3.
 
     Args:
-        graph: One entry of `probes.cayley`.
+        graph: One entry of `probes.cayley`, or one of its `parts`.
         embedding: By default the graph's preactivations. `probes.logit_pca(cache)[name]` gives its logit
             contribution.
-        color: Colour each input by the coset of "a", "b" or the "answer". The default is "a", and "answer" for a
-            given embedding. Edges run along b when colouring by b, and otherwise along a.
+        color: Colour each input by the coset of "a", "b" or the "answer". The default is "a", but "answer" for a
+            given embedding and for neurons that do not follow the factors, as in a deeper layer. Edges run along b
+            when colouring by b, and otherwise along a.
         components: Which three, counted from 0.
 
     Returns:
@@ -116,5 +90,48 @@ def cayley(
         InputError: If the embedding is of another cluster or model, or a component does not exist.
     """
     if color is None:
-        color = "a" if embedding is None else "answer"
-    return View(scene(graph, embedding or graph.embedding, color, components), graph)
+        color = "a" if embedding is None and follows_factors(graph) else "answer"
+    require_choice("colouring", color, get_args(Colouring))
+    embedding = embedding or graph.embedding
+    check(graph, embedding, components)
+    return View(graph=graph, factors=[], joint=joint_scenes(graph, embedding, color, components), color=color)
+
+
+def cayley(
+    graph: CayleyGraph,
+    embedding: Embedding | None = None,
+    *,
+    color: Colouring | None = None,
+    components: Components | None = None,
+) -> View:
+    """Draw a cluster's Cayley graph in each factor's own components.
+
+    A plane gives the labelled graph along a, that along b, and the two nested. Three dimensions give polyhedra, and
+    more give their shadows. A cluster with several hinges gives each one's graph along a.
+
+    With any argument but `graph`, it draws `joint_pca` instead. So it does where the factors' graphs would hold under
+    a third of the variance, as in a deeper layer, and in a product of more than two.
+
+    Args:
+        graph: One entry of `probes.cayley`, or one of its `parts`.
+        embedding: See `joint_pca`.
+        color: Likewise.
+        components: Likewise.
+
+    Returns:
+        A view that saves as a still, or as a page on which the joint PCA and any polyhedra rotate.
+
+    Raises:
+        InputError: As `joint_pca` does.
+
+    Example:
+        >>> import mechdihedral as md
+        >>> graph, *_ = md.probes.cayley(md.train("D10", progress=False)).values()
+        >>> md.viz.cayley(graph).save("graph.pdf").name
+        'graph.pdf'
+    """
+    joint = joint_pca(graph, embedding, color=color, components=FIRST_THREE if components is None else components)
+    wants_joint = any(argument is not None for argument in (embedding, color, components))
+    if wants_joint or not follows_factors(graph):
+        return joint
+    return View(graph=graph, factors=factor_scenes(graph), joint=joint.joint, color=joint.color)

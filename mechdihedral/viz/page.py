@@ -14,7 +14,7 @@ from mechdihedral import files
 from mechdihedral.viz.canvas import suffix_of
 from mechdihedral.viz.names import raised
 
-BUNDLES = {"circuitsvis": "circuitsvis/dist/cdn/iife.js", "plotly": "plotly/package_data/plotly.min.js"}
+BUNDLES = {"circuitsvis": "circuitsvis/dist/cdn/iife.js"}
 COMPRESSION = 4  # of 9: higher levels are slower, and save little
 
 

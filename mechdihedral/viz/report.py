@@ -1,20 +1,19 @@
 """The report: one page with everything known about a model."""
 
 from dataclasses import dataclass, field, replace
-from typing import Unpack, get_args
+from typing import Unpack
 
 from mechdihedral import probes
 from mechdihedral.probes import CayleyGraph, Embeddings, Finding, Options, Phases, Source, Survey
 from mechdihedral.results import Result
 from mechdihedral.viz.abstract_cayley import abstract_cayley
 from mechdihedral.viz.canvas import Figure
-from mechdihedral.viz.colouring import Colouring
 from mechdihedral.viz.explorer import explorer_data
 from mechdihedral.viz.findings import describe, findings
 from mechdihedral.viz.neuron import neuron
 from mechdihedral.viz.page import Page, render
 from mechdihedral.viz.phases import phases
-from mechdihedral.viz.scene import scene
+from mechdihedral.viz.scenes.joint import joint_scenes, menu_data
 
 MAX_CLUSTERS = 16  # that get figures, over all layers
 # These probes make up the summary and the clusters' own sections. Any other is shown as its figures and its table.
@@ -73,10 +72,7 @@ def _cluster_section(survey: Survey, graph: CayleyGraph) -> ClusterSection:
     logits = survey.find("logit-pca", Embeddings, graph.layer)
     if logits is not None:
         embeddings.append(logits[name])
-    scenes: dict[str, dict[str, object]] = {
-        embedding.space: {by: scene(graph, embedding, by).to_data() for by in get_args(Colouring)}
-        for embedding in embeddings
-    }
+    scenes = {embedding.space: menu_data(joint_scenes(graph, embedding, "a"), "a") for embedding in embeddings}
     return ClusterSection(graph=graph, description=describe(graph), images=images, scenes=scenes)
 
 

@@ -217,6 +217,7 @@ def _columns(analysis: Analysis, layer: int) -> Columns:
 @register(
     plots=[
         Plot(draw="mechdihedral.viz:cayley", of="cluster", formats=(".png", ".svg", ".pdf", ".html")),
+        Plot(draw="mechdihedral.viz:joint_pca", name="joint", of="cluster", formats=(".png", ".svg", ".pdf", ".html")),
         Plot(draw="mechdihedral.viz:abstract_cayley", name="abstract", of="cluster"),
     ],
     columns=_columns,

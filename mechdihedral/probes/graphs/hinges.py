@@ -7,6 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from mechdihedral.glossary import TERMS
+from mechdihedral.groups import Group
 from mechdihedral.hooks import State
 from mechdihedral.notes import Note, counted
 from mechdihedral.probes import needs
@@ -16,7 +17,7 @@ from mechdihedral.probes.graphs import hinge_elements
 from mechdihedral.probes.graphs.display import BY_CHANCE, beside_null
 from mechdihedral.probes.graphs.neuron_hinges import Matrices, NeuronHinges, inner, neuron_hinges, top_vector, transform
 from mechdihedral.probes.graphs.splitting import PART_NEURONS, split
-from mechdihedral.probes.registry import Columns, register
+from mechdihedral.probes.registry import Columns, Plot, register
 from mechdihedral.results import ByCluster, Row
 
 ABOVE_NULL = 0.8  # of the way from the null to 1, for the agreement to count; trained clusters pass 0.9
@@ -77,6 +78,10 @@ class ClusterHinges:
         first_order: The share of the variance in the a- and b-parts of this irrep, which is all that hinges describe.
         matrix: The mean hinge matrix.
         parts: One for each hinge, largest first. They can leave out stray neurons, and a continuum has none.
+        each: Every neuron's own hinge and effect.
+        group: Whose irrep it is.
+        title: For a figure.
+        notes: Likewise.
     """
 
     irrep: str
@@ -91,6 +96,10 @@ class ClusterHinges:
     first_order: float
     matrix: Float[np.ndarray, "d d"] = field(repr=False)
     parts: tuple[HingePart, ...]
+    each: NeuronHinges = field(repr=False)
+    group: Group = field(repr=False)
+    title: str = field(repr=False)
+    notes: tuple[Note, ...] = field(repr=False)
 
     @property
     def remark(self) -> Note | None:
@@ -210,7 +219,7 @@ def _output_alignment(view: Layer, found: NeuronHinges) -> float | None:
 
 
 def _first_order(view: Layer, found: NeuronHinges) -> float:
-    energy = (inner(found.U, found.U) + inner(found.W, found.W)) / found.irrep.dimension
+    energy = (inner(found.U, found.U) + inner(found.W, found.W)) / found.irrep.weight
     return found.average(fraction(energy, view.pre.variance[found.neurons]))
 
 
@@ -267,6 +276,10 @@ def _measure(view: Layer, name: str) -> ClusterHinges:
         first_order=first_order,
         matrix=found.mean_matrix,
         parts=tuple(_part(view, found, part) for part in parts),
+        each=found,
+        group=view.group,
+        title=view.title(f"Hinges of {name}"),
+        notes=view.notes,
     )
 
 
@@ -284,7 +297,11 @@ def _columns(analysis: Analysis, layer: int) -> Columns:
     )
 
 
-@register(needs=[needs.neurons, needs.pairs], columns=_columns)
+@register(
+    needs=[needs.neurons, needs.pairs],
+    plots=[Plot(draw="mechdihedral.viz:hinges"), Plot(draw="mechdihedral.viz:hinges", name="dial", of="cluster")],
+    columns=_columns,
+)
 def hinges(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> Hinges:
     """Each cluster's hinges, in any group and architecture.
 

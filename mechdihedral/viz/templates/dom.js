@@ -5,9 +5,16 @@ function make(tag, properties, ...children) {
   return node;
 }
 
+// Without `autocomplete`, Back would restore a menu and not what it had chosen.
 function chooser(label, name, options, onchange) {
-  const select = make("select", { name, onchange }, ...options.map(([value, text]) => make("option", { value }, text)));
+  const select = make("select", { name, onchange, autocomplete: "off" }, ...options.map(([value, text]) => make("option", { value }, text)));
   return [make("label", {}, label, select), select];
+}
+
+function showReadout(readout, text, event) {
+  readout.textContent = text;
+  readout.style.left = `${Math.max(Math.min(event.clientX + 12, innerWidth - readout.offsetWidth - 20), 0)}px`;
+  readout.style.top = `${event.clientY + 16}px`;
 }
 
 const bytes = (base64) => Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));

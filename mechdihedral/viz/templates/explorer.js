@@ -22,7 +22,6 @@ function explorer(root, logits) {
   const link = make("a", { className: "link" }, "Link to this input");
   const menus = [...[...factors, ...sources].map(([, select]) => select), patch, order];
   order.value = logits.order;
-  for (const menu of menus) menu.autocomplete = "off"; // or Back would restore the menus, and not the rows
   root.querySelector(".controls").append(
     ...(hasChoices ? factors.map(([label]) => label) : []),
     orderLabel,
@@ -164,9 +163,7 @@ function explorer(root, logits) {
     readout.hidden = !cell;
     if (!cell) return;
     const element = view.classes[[...cell.parentNode.querySelectorAll(":scope > span")].indexOf(cell)];
-    readout.textContent = `${elements[element]}: ${decimals(view.shown[element])}`;
-    readout.style.left = `${Math.min(event.clientX + 12, innerWidth - readout.offsetWidth - 20)}px`;
-    readout.style.top = `${event.clientY + 16}px`;
+    showReadout(readout, `${elements[element]}: ${decimals(view.shown[element])}`, event);
   }
 
   new ResizeObserver(() => {

@@ -1,0 +1,81 @@
+"""The colours of a graph's cosets, in the paper's conventions (B.2.1)."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from jaxtyping import Int
+from matplotlib import colormaps
+from matplotlib.colors import to_hex
+
+from mechdihedral.groups import Dihedral, PolygonGroup
+from mechdihedral.probes import CayleyGraph
+from mechdihedral.viz.canvas import PALETTE
+
+Colouring = Literal["a", "b", "answer"]
+
+FEW_COSETS = 12  # as many as a legend can list
+COLUMNS = {"a": 0, "b": 1, "answer": -1}  # of an input's factors and answer
+# Parts of viridis. Its brightest end is left out, since it is hard to see on white.
+ALL_SHADES = (0, 0.95)
+ROTATION_SHADES = (0, 0.42)
+REFLECTION_SHADES = (0.6, 0.98)
+
+
+@dataclass(frozen=True, eq=False)
+class Colours:
+    """A colour for each of some inputs.
+
+    Attributes:
+        each: In the order of the inputs.
+        keys: For the legend, a label's colour.
+    """
+
+    each: list[str]
+    keys: dict[str, str]
+
+
+def cosets_of(graph: CayleyGraph, colouring: Colouring) -> Int[np.ndarray, " element"]:
+    """Each element's coset as a, as b or as the answer. Only the irrep's kernel has cosets that multiply."""
+    embedding = graph.embedding
+    return {"a": embedding.classes, "b": embedding.classes_b, "answer": graph.group.classes(graph.irrep)}[colouring]
+
+
+def coset_names(graph: CayleyGraph, colouring: Colouring) -> list[str]:
+    """For each coset, such as "a ~ r^2", or "a = r^2" if that is its only element."""
+    _, firsts = np.unique(cosets_of(graph, colouring), return_index=True)
+    relation = "=" if len(firsts) == graph.group.order else "~"
+    return [f"{colouring} {relation} {graph.group.names[first]}" for first in firsts]
+
+
+def colours_of(graph: CayleyGraph, colouring: Colouring, inputs: Int[np.ndarray, "point _"]) -> Colours:
+    """Colour inputs, each given as its factors and its answer, by the coset of one of those."""
+    cosets = cosets_of(graph, colouring)
+    if graph.cosets == 2 and colouring != "answer":  # Figures 29 to 31 colour by the joint class of a and b
+        labels = [f"{of_a}, {of_b}" for of_a in coset_names(graph, "a") for of_b in coset_names(graph, "b")]
+        codes = 2 * cosets[inputs[:, 0]] + cosets[inputs[:, 1]]
+        return Colours([PALETTE[code] for code in codes], dict(zip(labels, PALETTE, strict=False)))
+
+    names = coset_names(graph, colouring)
+    order = walk(graph) if len(names) == graph.cosets else np.arange(len(names))
+    if _has_halves(graph):
+        shades = np.concatenate([np.linspace(*each, len(order) // 2) for each in (ROTATION_SHADES, REFLECTION_SHADES)])
+    else:
+        shades = np.linspace(*ALL_SHADES, len(order))
+    palette = [to_hex(colour) for colour in colormaps["viridis"](shades[np.argsort(order)])]
+    listed = order[np.linspace(0, len(order) - 1, min(len(order), FEW_COSETS)).round().astype(int)]
+    each = [palette[coset] for coset in cosets[inputs[:, COLUMNS[colouring]]]]
+    return Colours(each, {names[coset]: palette[coset] for coset in listed})
+
+
+def _has_halves(graph: CayleyGraph) -> bool:
+    return isinstance(graph.group, Dihedral) and graph.cosets > 2
+
+
+def walk(graph: CayleyGraph) -> Int[np.ndarray, " coset"]:
+    """The cosets from the identity's on. In D_n and C_n they follow the rotation generator (Definition 5.2)."""
+    if not isinstance(graph.group, PolygonGroup):
+        return np.roll(np.arange(graph.cosets), -graph.embedding.classes[graph.group.identity])
+    ring = graph.cosets // 2 if _has_halves(graph) else graph.cosets
+    turns = np.arange(ring) * (graph.step or 1) % ring
+    return np.concatenate([turns, ring + turns]) if _has_halves(graph) else turns

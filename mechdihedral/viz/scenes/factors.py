@@ -1,0 +1,328 @@
+"""A Cayley graph in each factor's own components, and the two nested."""
+
+from dataclasses import replace
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy.spatial.distance import cdist, pdist
+
+from mechdihedral.probes import CayleyGraph
+from mechdihedral.probes.graphs.wiring import PRODUCT_SIDES, QUOTIENT_SIDES, Wire
+from mechdihedral.viz.canvas import BLUE, GREEN, PALETTE, VERMILLION
+from mechdihedral.viz.names import listed, raised
+from mechdihedral.viz.scenes.colouring import cosets_of, walk
+from mechdihedral.viz.scenes.labels import LINE, outward, place, shortened
+from mechdihedral.viz.scenes.placing import Placed, place_factor
+from mechdihedral.viz.scenes.scene import FAINT_INK, INK, Label, Lines, Points, Scene, fitted, in_space
+
+HALVES = (("rotations", BLUE), ("reflections", VERMILLION))
+FLIP_COLOURS = (BLUE, GREEN)  # of a's edge and b's, in one dimension
+RADIUS = 0.76  # of a graph, which leaves room for its labels
+SOLID_RADIUS = 0.87  # of a polyhedron or a shadow, which has few
+SEGMENT_RADIUS = 0.5  # of a graph of two vertices
+LISTED = 3  # elements from each half of a coset, under such a vertex
+ALL_NAMED = 40  # vertices, up to which every one is named if there is room
+SOME_NAMED = 12  # of each half of a larger graph
+ROOMY = 24  # vertices, up to which edges have arrows and a ring has all its labels outside
+TOUCHING = 0.12  # of the radius: vertices this close hide one another's edges and labels
+ARROW = 0.045  # the length of an arrowhead
+ARROW_AT = 0.8  # of a long edge, clear of where it crosses the others; a short edge has it halfway
+MOST_PANELS = 6  # for a cluster with several hinges
+
+NEST_RADIUS = 0.6  # of b's graph
+MOST_COPIES = 9  # of a's graph, where b's has more than `ALL_COPIES` vertices
+ALL_COPIES = 12
+COPY_GAP = 0.45  # of the radius: the least distance between two copies
+PALE_INK = "#dddddd"
+
+
+def _fineness(placed: Placed) -> float:
+    """How much thinner than a small graph's this one's dots and lines are."""
+    return float(np.clip(np.sqrt(ROOMY / placed.graph.cosets), 0.4, 1))
+
+
+def _halves_touch(placed: Placed) -> bool:
+    """Whether the reflections' vertices lie on the rotations', as they do in a full graph of even g."""
+    halves = placed.halves
+    if halves is None:
+        return False
+    return bool(cdist(placed.points[halves == 0], placed.points[halves == 1]).min() < TOUCHING)
+
+
+def _is_crowded(placed: Placed) -> bool:
+    """Whether the reflections' ring would hide the rotations'."""
+    return placed.graph.cosets > ROOMY or _halves_touch(placed)
+
+
+def _move(placed: Placed, wire: Wire) -> str:
+    """Such as "a → a·r^2"."""
+    graph = placed.graph
+    name = graph.group.names[wire.generator]
+    side = QUOTIENT_SIDES.get(graph.status, PRODUCT_SIDES)[wire.factor]
+    moved = "g" if placed.factor in name else placed.factor  # Dic_n has an element called a
+    return f"{moved} → {moved}·{name}" if side == "right" else f"{moved} → {name}·{moved}"
+
+
+def _one_way(pairs: Int[np.ndarray, "step 2"]) -> tuple[Int[np.ndarray, "_ 2"], bool]:
+    """Each edge once, and whether the edges have a direction, which those of an involution do not."""
+    _, firsts = np.unique(np.sort(pairs, axis=1), axis=0, return_index=True)
+    return pairs[np.sort(firsts)], len(firsts) == len(pairs)
+
+
+def _arrowheads(segments: Float[np.ndarray, "segment 2 3"], along: float) -> Float[np.ndarray, "stroke 2 3"]:
+    """Two strokes for each segment, which meet at the fraction `along` of its length."""
+    starts, ends = segments[:, 0], segments[:, 1]
+    lengths = np.linalg.norm(ends - starts, axis=1, keepdims=True)
+    forward = ARROW * (ends - starts) / np.maximum(lengths, 3 * ARROW)
+    sideways = 0.55 * np.cross(forward, [0, 0, 1])
+    tips = starts + along * (ends - starts) + forward / 2
+    return np.concatenate([np.stack([tips, tips - forward + side], axis=1) for side in (sideways, -sideways)])
+
+
+def _edges(placed: Placed, points: Points, *, arrows: bool) -> list[Lines]:
+    """In a plane of D_n the rotation's edges take the colour of their half. Elsewhere each generator has a colour."""
+    halves = placed.halves
+    width = 1.6 * _fineness(placed)
+    found: list[tuple[Lines, bool]] = []
+    for number, wire in enumerate(placed.wires):
+        pairs, directed = _one_way(wire.pairs)
+        label = _move(placed, wire)
+        colour = FLIP_COLOURS[wire.factor] if placed.dimension == 1 else PALETTE[number % len(PALETTE)]
+        lines = Lines(segments=points[pairs], colour=colour, width=width, label=label)
+        if halves is None:
+            found.append((lines, directed))
+        elif wire.label == "reflection":
+            rivals = placed.graph.generators[2:]
+            tie = f" (tied with {rivals[0]})" if rivals else ""
+            found.insert(0, (replace(lines, colour=FAINT_INK, width=width / 2, label=label + tie), False))
+        else:
+            for half, (name, colour) in enumerate(HALVES):
+                segments = lines.segments[halves[pairs[:, 0]] == half]
+                dashed = half == 1 and _is_crowded(placed)
+                own = replace(lines, segments=segments, colour=colour, dashed=dashed, label=f"{label}, among {name}")
+                found.append((own, directed))
+
+    edges = [lines for lines, _ in found]
+    if not arrows:
+        return edges
+    for lines in [lines for lines, directed in found if directed]:
+        heads = _arrowheads(lines.segments, ARROW_AT if placed.graph.cosets <= ALL_COPIES else 0.5)
+        edges.append(Lines(segments=heads, colour=lines.colour, width=lines.width))
+    return edges
+
+
+def _dots(placed: Placed) -> tuple[list[str], Float[np.ndarray, " coset"]]:
+    """Each vertex's colour and size. A reflection's dot is the smaller where it lies on a rotation's."""
+    sizes = np.full(placed.graph.cosets, 6 * _fineness(placed))
+    if placed.halves is None:
+        return [INK] * len(sizes), sizes
+    if _halves_touch(placed):
+        sizes *= np.where(placed.halves == 0, 1.25, 0.75)
+    return [HALVES[half][1] for half in placed.halves], sizes
+
+
+def _evenly(vertices: Int[np.ndarray, " vertex"], count: int) -> Int[np.ndarray, " _"]:
+    return vertices[np.unique(np.arange(count) * len(vertices) // count)]
+
+
+def _to_name(placed: Placed) -> Int[np.ndarray, " _"]:
+    """The vertices that should get a label, the most important first."""
+    order = walk(placed.graph)
+    if placed.dimension > 2:  # the identity and its neighbours show how to read the rest
+        start = cosets_of(placed.graph, placed.factor)[placed.graph.group.identity]
+        neighbours = [end for wire in placed.wires for first, end in wire.pairs if first == start]
+        return np.array(list(dict.fromkeys([start, *neighbours])))
+    if len(order) <= ALL_NAMED:
+        return order
+    rings = np.split(order, 1 if placed.halves is None else 2)
+    return np.concatenate([_evenly(ring, SOME_NAMED) for ring in rings])
+
+
+def _vertex_labels(placed: Placed, points: Points, colours: list[str]) -> dict[int, Label]:
+    """Outside the graph, but for the reflections of a crowded ring, which go inside."""
+    halves = placed.halves
+    crowded = _is_crowded(placed)
+    vertices = _to_name(placed).tolist()
+    wanted = []
+    for vertex in vertices:
+        direction = np.array([-1.0, 0.0]) if placed.is_squashed else outward(points[vertex])
+        if crowded and halves is not None and halves[vertex] == 1:
+            direction = -direction
+        wanted.append((Label(placed.names[vertex], points[vertex], colours[vertex]), direction))
+    obstacles = points[vertices] if placed.dimension > 2 else points
+    found = zip(vertices, place(wanted, obstacles), strict=True)
+    return {vertex: label for vertex, label in found if label is not None}
+
+
+def _coset(placed: Placed, vertex: int, most: int = 6) -> str:
+    return listed([placed.graph.group.names[element] for element in placed.members[vertex]], most)
+
+
+def _caption(placed: Placed) -> str:
+    graph = placed.graph
+    size = placed.members.shape[1]
+    vertices = f"{graph.cosets} cosets of {size}" if size > 1 else f"{graph.cosets} elements"
+    held = f"{placed.dimension} PCs hold {placed.explained.sum():.0%}"
+    sentences = [f"{vertices}." if placed.dimension == 1 else f"{vertices}; {held} of the variance."]
+    if placed.turning is not None:
+        turning = placed.turning.replace(" ", "\N{NO-BREAK SPACE}")
+        sentences.append(f"This is a shadow, on the plane that {turning} turns, with any stretch evened out.")
+    if placed.is_squashed:
+        sentences.append("It is squashed: these neurons are too alike to span the graph.")
+    arrangement = graph.hinges.arrangement if graph.hinges is not None and graph.hinge is None else None
+    if arrangement == "continuum":
+        sentences.append("The neurons' hinges differ, so they share no one graph.")
+    elif arrangement == "none":
+        sentences.append("No hinge was found.")
+    elif arrangement == "several":
+        sentences.append("The neurons have several hinges, so no one reflection joins the halves.")
+    if graph.disputed:
+        sentences.append("The methods disagree on the reflection.")
+    return " ".join(sentences)
+
+
+def _columns_of_names(placed: Placed, points: Points) -> list[Label]:
+    """Two vertices leave room to list each coset under its dot: its first elements, and some from its second half."""
+    labels = []
+    for members, point in zip(placed.members, points, strict=True):
+        names = [shortened(placed.graph.group.names[element]) for element in members]
+        half = len(names) // 2
+        if len(names) > 2 * LISTED + 2:
+            names = [*names[:LISTED], "…", *names[half : half + LISTED], "…"]
+        labels += [Label(name, point - [0, 1.3 * LINE * row, 0]) for row, name in enumerate(names, start=1)]
+    return labels
+
+
+def factor_scene(placed: Placed) -> Scene:
+    """The graph along one factor, with its vertices named."""
+    colours, sizes = _dots(placed)
+    if placed.dimension == 1:
+        points = placed.points * SEGMENT_RADIUS + [0, SEGMENT_RADIUS, 0]
+        labels = _columns_of_names(placed, points)
+    else:
+        points = placed.points * (RADIUS if placed.dimension == 2 else SOLID_RADIUS)
+        by_vertex = _vertex_labels(placed, points, colours)
+        labels = list(by_vertex.values())
+        if placed.graph.cosets > ALL_NAMED or placed.dimension > 2:
+            sizes[list(by_vertex)] *= 1.5  # so that it is clear which dot a label names
+    return Scene(
+        title=f"Along {placed.factor}",
+        caption=_caption(placed),
+        points=points,
+        sizes=sizes,
+        colours=colours,
+        hints=[f"{placed.factor} = {_coset(placed, vertex)}" for vertex in range(len(points))],
+        lines=_edges(placed, points, arrows=placed.dimension <= 2 and placed.graph.cosets <= ROOMY),
+        labels=labels,
+        solid=placed.dimension == 3,
+    )
+
+
+def _hosts(b: Placed) -> list[int]:
+    """The vertices of b's graph that get a copy of a's: all of them, where the copies have room."""
+    order = walk(b.graph)
+    if len(order) > ALL_COPIES:
+        ring = order if b.halves is None else order[b.halves[order] == 0]
+        order = _evenly(ring, MOST_COPIES)
+    hosts: list[int] = []
+    for vertex in order.tolist():
+        if all(np.linalg.norm(b.points[vertex] - b.points[host]) >= COPY_GAP for host in hosts):
+            hosts.append(vertex)
+    return hosts
+
+
+def _joint_hints(a: Placed, b: Placed, pairs: list[tuple[int, int]]) -> list[str]:
+    return [f"a = {_coset(a, of_a, 3)}; b = {_coset(b, of_b, 3)}" for of_a, of_b in pairs]
+
+
+def nested_scene(a: Placed, b: Placed) -> Scene:
+    """The joint graph of a plane: a small copy of a's graph at the vertices of b's."""
+    hosts = _hosts(b)
+    centres = b.points[hosts] * NEST_RADIUS
+    radius = 0.4 * min(pdist(centres), default=NEST_RADIUS)
+    radius = min(radius, NEST_RADIUS / 3)
+    copy = a.points * radius
+    backdrop = [
+        replace(lines, colour=PALE_INK, width=lines.width / 2, dashed=False, label="")
+        for lines in _edges(b, b.points * NEST_RADIUS, arrows=False)
+        if lines.colour != FAINT_INK or b.graph.cosets <= ALL_COPIES
+    ]
+    copies = [
+        replace(lines, segments=np.vstack(centres[:, None, None] + lines.segments), width=lines.width * 0.55, label="")
+        for lines in _edges(a, copy, arrows=False)
+    ]
+    points = np.vstack(centres[:, None] + copy)
+    colours, sizes = _dots(a)
+    host_colours, _ = _dots(b)
+    rims = [centre + np.append(outward(centre), 0) * radius for centre in centres]
+    wanted = [
+        (Label(b.names[host], rim, host_colours[host]), outward(rim)) for host, rim in zip(hosts, rims, strict=True)
+    ]
+    cosets = b.graph.cosets
+    where = "each vertex of b's" if len(hosts) == cosets else f"{len(hosts)} of the {cosets} vertices of b's"
+    return Scene(
+        title="Both together",
+        caption=f"a's graph, shrunk, at {where}. The labels name b.",
+        points=points,
+        sizes=np.tile(sizes, len(hosts)) * (0.5 if cosets <= ALL_COPIES else 0.3),
+        colours=colours * len(hosts),
+        hints=_joint_hints(a, b, [(vertex, host) for host in hosts for vertex in range(cosets)]),
+        lines=backdrop + copies,
+        labels=[label for label in place(wanted, points) if label is not None],
+    )
+
+
+def square_scene(a: Placed, b: Placed) -> Scene:
+    """The joint graph of a one-dimensional irrep: four vertices, in the first two components of the joint PCA."""
+    graph = a.graph
+    points = fitted(in_space(graph.vertices[:, :2]), NEST_RADIUS)
+    held = graph.embedding.explained[:2].sum()
+    pairs = [(of_a, of_b) for of_a in (0, 1) for of_b in (0, 1)]
+    names = [raised(f"{a.names[of_a]} · {b.names[of_b]}") for of_a, of_b in pairs]
+    wanted = [(Label(name, point), outward(point)) for name, point in zip(names, points, strict=True)]
+    lines = [
+        Lines(
+            segments=points[wire.joint_edges(2)],
+            colour=FLIP_COLOURS[wire.factor],
+            width=1.6,
+            label=_move((a, b)[wire.factor], wire),
+        )
+        for wire in graph.wires
+    ]
+    return Scene(
+        title="Both together",
+        caption=f"The 4 pairs of cosets, as a · b; 2 PCs hold {held:.0%} of the variance.",
+        points=points,
+        sizes=np.full(len(points), 6.0),
+        colours=[INK] * len(points),
+        hints=_joint_hints(a, b, pairs),
+        lines=lines,
+        labels=[label for label in place(wanted, points) if label is not None],
+    )
+
+
+def _along_a(graph: CayleyGraph, title: str) -> Scene:
+    return replace(factor_scene(place_factor(graph, "a")), title=title)
+
+
+def _part_scenes(graph: CayleyGraph) -> list[Scene]:
+    """The whole cluster, if its parts have edges in common, and then the largest parts."""
+    whole = [_along_a(graph, f"All {graph.size} neurons, along a")] if graph.wires else []
+    return whole + [
+        _along_a(part, f"Hinge {number} of {len(graph.parts)}: {part.size} neurons, along a")
+        for number, part in enumerate(graph.parts[: MOST_PANELS - len(whole)], start=1)
+    ]
+
+
+def factor_scenes(graph: CayleyGraph) -> list[Scene]:
+    """A graph along a, along b and, in a line or a plane, both together. Of several hinges, each one's along a."""
+    if graph.parts:
+        return _part_scenes(graph)
+    a = place_factor(graph, "a")
+    b = place_factor(graph, "b")
+    scenes = [factor_scene(a), factor_scene(b)]
+    if a.dimension == 1:
+        scenes.append(square_scene(a, b))
+    elif a.dimension == 2:
+        scenes.append(nested_scene(a, b))
+    return scenes

@@ -203,7 +203,7 @@ def test_the_view_turns_and_zooms_and_stays_so_when_recoloured(visit, graph):
         turned = dots(page)
         assert np.abs(turned - start).max() > 100
         page.mouse.wheel(0, -100)
-        page.wait_for_function("(x) => document.querySelector('circle').cx.baseVal.value !== x", arg=turned[0, 0])
+        page.wait_for_function("(x) => document.querySelector('circle').cx.baseVal.value !== x", arg=int(turned[0, 0]))
         zoomed = dots(page)
         assert np.allclose(np.ptp(zoomed, axis=0) / np.ptp(turned, axis=0), 1.3, atol=0.01)
         page.select_option("select[name=colouring]", "b")

@@ -11,7 +11,7 @@ def raised(text: str) -> str:
     return re.sub(r"\^(-?[0-9]+)", lambda match: match[1].translate(SUPERSCRIPTS), text)
 
 
-def listed(names: Sequence[str], most: int) -> str:
+def first_few(names: Sequence[str], most: int) -> str:
     """The first few names with commas between them, and dots for any more."""
     shown = [raised(name) for name in names[:most]]
     return ", ".join(shown if len(names) <= most else [*shown, "…"])

@@ -9,7 +9,7 @@ from scipy.spatial.distance import cdist, pdist
 from mechdihedral.probes import CayleyGraph
 from mechdihedral.probes.graphs.wiring import PRODUCT_SIDES, QUOTIENT_SIDES, Wire
 from mechdihedral.viz.canvas import BLUE, GREEN, PALETTE, VERMILLION
-from mechdihedral.viz.names import listed, raised
+from mechdihedral.viz.names import first_few, raised
 from mechdihedral.viz.scenes.colouring import cosets_of, walk
 from mechdihedral.viz.scenes.labels import LINE, outward, place, shortened
 from mechdihedral.viz.scenes.placing import Placed, place_factor
@@ -155,7 +155,7 @@ def _vertex_labels(placed: Placed, points: Points, colours: list[str]) -> dict[i
 
 
 def _coset(placed: Placed, vertex: int, most: int = 6) -> str:
-    return listed([placed.graph.group.names[element] for element in placed.members[vertex]], most)
+    return first_few([placed.graph.group.names[element] for element in placed.members[vertex]], most)
 
 
 def _caption(placed: Placed) -> str:

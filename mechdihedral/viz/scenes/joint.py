@@ -19,7 +19,7 @@ Components = tuple[int, int, int]
 
 MAX_POINTS = 1600  # every input up to D20
 INCHES = 5.0
-RADIUS = 0.88  # of the farthest point
+RADIUS = 0.97  # of the farthest point, so that it stays in view however the scene is turned
 AXIS_LENGTH = 0.9
 AXIS_INK = "#555555"
 USUAL_EYE = (0.55, -0.7, 0.45)

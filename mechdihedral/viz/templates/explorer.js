@@ -49,7 +49,7 @@ function explorer(root, logits) {
   root.querySelector(".rows").append(...views.map((view) => view.node));
 
   const inputOf = (pickers) => pickers.reduce((index, [, select]) => index * select.length + select.selectedIndex, 0);
-  const productOf = (pickers) => pickers.map(([, select]) => elements[select.value]).join(` ${data.sign} `);
+  const productOf = (pickers) => pickers.map(([, select]) => elements[select.value]).join(` ${logits.sign} `);
 
   function address() {
     const shown = menus.filter((menu) => menu.isConnected && (patch.value || !patchSource.contains(menu)));

@@ -51,7 +51,7 @@ def _is_flat(graph: CayleyGraph) -> bool:
     return rank <= 2 * graph.group.irreps[graph.irrep].dimension - 2
 
 
-def _found(graph: CayleyGraph) -> str:
+def finding(graph: CayleyGraph) -> str:
     """A word or two for what a cluster is."""
     if graph.parts:
         return f"{len(graph.parts)} hinges"
@@ -89,7 +89,7 @@ def _generators(graph: CayleyGraph) -> str | None:
 
 def _verdict(graph: CayleyGraph) -> tuple[str, str]:
     """What the headline says of a cluster, and of several like it."""
-    found = _found(graph)
+    found = finding(graph)
     if found in GRAPHS:
         return "forms a Cayley graph", "form Cayley graphs"
     if graph.status == "one_dimensional":
@@ -116,7 +116,7 @@ def _cluster_row(graph: CayleyGraph) -> Row:
         "share": f"{graph.share:.0%}",
         "R²": beside_null(graph.r2, graph.r2_null),
         "agreement": beside_null(hinges.agreement, hinges.null) if hinges else "n/a",
-        "found": _found(graph),
+        "found": finding(graph),
         "generators": None if graph.parts else _generators(graph),
     }
 
@@ -146,7 +146,7 @@ class CayleyGraphs(ByCluster[CayleyGraph]):
         if not self:
             return ""
         by_verdict: dict[tuple[str, str], list[str]] = {}
-        for graph in sorted(self.values(), key=lambda graph: _found(graph) not in GRAPHS):
+        for graph in sorted(self.values(), key=lambda graph: finding(graph) not in GRAPHS):
             by_verdict.setdefault(_verdict(graph), []).append(graph.irrep)
         clauses = [f"{listed(names)} {many if names[1:] else one}" for (one, many), names in by_verdict.items()]
         return f"{counted(len(self), 'cluster')}: {'; '.join(clauses)}."

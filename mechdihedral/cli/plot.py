@@ -3,19 +3,23 @@
 import inspect
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Argument, Exit, Option
 
 import mechdihedral as md
-from mechdihedral.cli.opening import File, Opening, with_opening
+from mechdihedral.cli.opening import Opening, with_opening
 from mechdihedral.cli.options import Layer, check_output, output
 from mechdihedral.errors import InputError, require_choice
+from mechdihedral.outputs import Outputs
 
 if TYPE_CHECKING:
     from mechdihedral.probes import Plot
+    from mechdihedral.viz.sweeps.sweep import Part
 
 SUBJECTS = {"result": "", "cluster": "CLUSTER", "neuron": "INDEX"}  # what follows a figure's name
+SWEEP_FIGURES = {"irreps": "Which irreps the runs learn.", "scores": "Their scores against each axis that varied."}
+SWEEP_FILE = "sweep.png"  # in the folder, unless -o names another
 
 
 def _list_figures(wanted: bool) -> None:
@@ -23,6 +27,9 @@ def _list_figures(wanted: bool) -> None:
         for name, (probe, plot) in sorted(md.probes.plots().items()):
             usage = f"{name} {SUBJECTS[plot.of]}"
             print(f"{usage:<18} {probe.summary}")
+        print("\nOf a sweep's folder, where both are drawn unless one is named:")
+        for name, summary in SWEEP_FIGURES.items():
+            print(f"{name:<18} {summary}")
         raise Exit
 
 
@@ -35,13 +42,36 @@ def _check_subject(figure: str, plot: "Plot", which: str | None) -> None:
         raise InputError(f"The figure {figure} shows the whole model; leave out {which!r}.")
 
 
+def _plot_sweep(
+    folder: Path, part: str | None, out: Path | None, score: list[str] | None, against: list[str] | None, layer: int
+) -> Path:
+    if out is not None:
+        check_output(out, ".png", ".svg", ".pdf")
+    result = md.sweeps.open_sweep(folder)
+    drawn = md.viz.sweep(result, cast("Part | None", part), score=score, against=against, layer=layer)
+    if out is not None:
+        return drawn.save(out)
+    (written,) = Outputs(folder).write({SWEEP_FILE: drawn.render("png")})
+    return written
+
+
 @with_opening
 def plot(
-    file: File,
-    figure: Annotated[str, Argument(metavar="FIGURE", help="Such as cayley, neuron or ablation.")],
-    out: Annotated[Path, output("A .png, .svg or .pdf file; for cayley and logits also .html, which rotates.")],
+    file: Annotated[Path, Argument(metavar="FILE|FOLDER", help="A checkpoint, or a sweep's folder.")],
+    figure: Annotated[
+        str | None, Argument(metavar="[FIGURE]", help="Such as cayley, neuron or ablation; see --list.")
+    ] = None,
     which: Annotated[
         str | None, Argument(metavar="[WHICH]", help="A cluster such as 2D_6, or a neuron's index.")
+    ] = None,
+    out: Annotated[
+        Path | None, output(f"A .png, .svg or .pdf file, or .html for a 3-D view. For a folder: its {SWEEP_FILE}.")
+    ] = None,
+    score: Annotated[
+        list[str] | None, Option(help="For a folder: a column of runs.csv or clusters.csv; may be repeated.")
+    ] = None,
+    against: Annotated[
+        list[str] | None, Option(help="For a folder: a setting that varied, or seed; may be repeated.")
     ] = None,
     color: Annotated[str | None, Option(help="Colour by the coset of a, b or answer.")] = None,
     layer: Layer = None,
@@ -49,7 +79,18 @@ def plot(
     *,
     opening: Opening,
 ) -> None:
-    """Save one figure."""
+    """Save one figure of a model, or the figure of a sweep."""
+    if file.expanduser().is_dir():
+        if which is not None or color is not None:
+            raise InputError("A sweep's figure has no cluster or colouring to choose.")
+        print(f"Wrote {_plot_sweep(file, figure, out, score, against, layer or 0)}")
+        return
+    if figure is None or out is None:
+        missing = "" if file.expanduser().exists() else f"There is no folder {file}. "
+        raise InputError(f"{missing}For a model, name the figure and its file, as in: plot FILE ablation -o out.png.")
+    if score or against:
+        raise InputError("--score and --against are for a sweep's folder.")
+
     figures = md.probes.plots()
     require_choice("figure", figure, figures)
     probe, chosen = figures[figure]

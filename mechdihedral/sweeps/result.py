@@ -17,6 +17,7 @@ from mechdihedral.sweeps.record import STATUSES, Record, Status
 
 # The columns of a run that each of its clusters repeats, beside any others in which the runs differ.
 IDENTITY = (*RUN_NAMES, "group", "length", "arch", "layers", "mlp_layers", "recipe", "goal")
+FIRST_AXES = ("group", "length", "arch", "recipe")  # these decide other settings, and follow from none
 PRINTED_SETTINGS = 7  # columns; more would not fit a terminal beside the counts
 MOST_NOTES = 5  # of one kind
 ENDINGS = {
@@ -70,21 +71,39 @@ class Sweep(Result):
         """How many runs ended in each way."""
         return _counts(self.stored)
 
+    @cached_property
+    def axes(self) -> tuple[str, ...]:
+        """The settings that were varied, without those that only follow from them, as a group's batch size does."""
+        examples = [records[0] for records in _by_setting(self.stored).values()]
+
+        def kinds(names: Iterable[str]) -> int:
+            return len({repr([(record.config | record.settings).get(name) for name in names]) for record in examples})
+
+        # Format 1 does not say what was asked for. There a setting is an axis if it tells more runs apart.
+        asked = [name for name in self._varying if len({repr((each.asked or {}).get(name)) for each in examples}) > 1]
+        axes = [name for name in self._varying if name in asked and all(each.asked is not None for each in examples)]
+        axes = list(dict.fromkeys([*(name for name in FIRST_AXES if name in self._varying), *axes]))
+        for name in [*asked, *self._varying, "setting"]:
+            if kinds([*axes, name]) > kinds(axes):
+                axes.append(name)
+        return tuple(axes)
+
     def records(self) -> list[Row]:
         """The rows of `runs`."""
         return [run_row(record) for record in self.stored]
 
     def shown(self) -> list[Row]:
         """A row for each setting, with what sets it apart and how its runs ended."""
-        names = list(dict.fromkeys(["group", "arch", *self._varying]))
+        names = list(dict.fromkeys(["group", "arch", *self.axes]))
         if len(names) > PRINTED_SETTINGS:  # the rest may be all that tells two rows apart
             names = [*names[: PRINTED_SETTINGS - 1], "setting"]
+        endings = [status for status, count in self.counts.items() if count or status == "ok"]
         rows = []
         for records in _by_setting(self.stored).values():
             first = run_row(records[0])
             row = {name: first.get(name) for name in names}
-            rows.append(row | {"runs": len(records)} | _counts(records))
-        return rows
+            rows.append(row | {"runs": len(records)} | {status: _counts(records)[status] for status in endings})
+        return sorted(rows, key=lambda row: [_sortable(row[name]) for name in names])
 
     def headline(self) -> str:
         """How many runs ended in each way."""
@@ -129,6 +148,11 @@ def at_most(notes: Sequence[Note]) -> list[Note]:
 def _place(record: Record) -> tuple[int, str, str, str, int]:
     config = record.config
     return config["order"], config["group"], config["arch"], config["setting"], config["seed"]
+
+
+def _sortable(value: object) -> tuple[int, float, str]:
+    """Numbers by size, and then words, the shorter first so that D8 comes before D18."""
+    return (0, value, "") if isinstance(value, int | float) else (1, len(str(value)), str(value))
 
 
 def _counts(records: Sequence[Record]) -> dict[Status, int]:

@@ -15,6 +15,7 @@ from mechdihedral.viz.page import Page
 from mechdihedral.viz.phases import phases
 from mechdihedral.viz.report import report
 from mechdihedral.viz.spectrum import spectrum
+from mechdihedral.viz.sweeps.sweep import sweep
 from mechdihedral.viz.training import training
 from mechdihedral.viz.trajectory import trajectory
 
@@ -38,6 +39,7 @@ __all__ = [
     "phases",
     "report",
     "spectrum",
+    "sweep",
     "training",
     "trajectory",
 ]

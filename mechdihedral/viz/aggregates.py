@@ -11,7 +11,19 @@ from matplotlib.image import AxesImage
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from mechdihedral.viz.canvas import BLUE, GREY, SKY, VERMILLION, Figure, canvas, series_style
+from mechdihedral.notes import counted
+from mechdihedral.viz.canvas import (
+    BLUE,
+    GREY,
+    LABEL_SIZE,
+    SKY,
+    SMALL_SIZE,
+    VERMILLION,
+    Figure,
+    canvas,
+    series_style,
+)
+from mechdihedral.viz.labels import in_words, number_label
 
 # Sizes are in inches.
 LEAST_WIDTH = 6  # room for a title
@@ -38,22 +50,22 @@ def rates(title: str, panels: Mapping[str, pd.DataFrame]) -> Figure:
         colours = np.where(table["cosets"] < table["order"], BLUE, SKY)
         panel.bar(table["irrep"], table["rate"], yerr=_errors(table, "rate"), color=colours, error_kw={"lw": 0.8})
         panel.set(ylabel="share of solved runs", ylim=(0, 1.03))
-        panel.set_title(f"{label} (seeds: {table['seeds'].iloc[0]})", fontsize=10)
+        panel.set_title(f"{in_words(label)} ({counted(table['seeds'].iloc[0], 'run')})", fontsize=LABEL_SIZE)
         panel.tick_params(axis="x", rotation=60)
 
         neurons = panel.twinx()
         (points,) = neurons.plot(table["irrep"], table["neurons"], "D", color=VERMILLION, markersize=4, label="neurons")
         points.set(markeredgecolor="white", markeredgewidth=0.5)
-        neurons.set_ylabel("mean neurons", color=VERMILLION)
+        neurons.set_ylabel("mean neurons", color=VERMILLION, fontsize=LABEL_SIZE)
         neurons.set_ylim(0, HEADROOM * np.nanmax([*table["neurons"], 1]))
-        neurons.tick_params(labelsize=8)
+        neurons.tick_params(labelsize=SMALL_SIZE)
         neurons.spines["top"].set_visible(False)
     keys = [
         Patch(color=BLUE, label="smaller graph (cosets)"),
         Patch(color=SKY, label="full-size graph"),
         points,
     ]
-    drawn.figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False)
+    drawn.figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False, fontsize=SMALL_SIZE)
     return drawn
 
 
@@ -68,8 +80,8 @@ def histograms(title: str, counts: Mapping[str, Int[np.ndarray, " _"]]) -> Figur
     for panel, (name, values) in zip(axes, counts.items(), strict=True):
         panel.bar(range(len(values)), values, color=BLUE)
         panel.axhline(values.mean(), color="black", linestyle="--", linewidth=0.8)
-        panel.set(xlabel="$k$ of $sr^k$", ylabel="clusters", ylim=(0, HEADROOM * max(values.max(), 1)))
-        panel.set_title(name, fontsize=10)
+        panel.set(xlabel="k of the reflection srᵏ", ylabel="clusters", ylim=(0, HEADROOM * max(values.max(), 1)))
+        panel.set_title(name, fontsize=LABEL_SIZE)
         for axis in (panel.xaxis, panel.yaxis):
             axis.set_major_locator(MaxNLocator(6, integer=True))
     return drawn
@@ -90,8 +102,8 @@ def distributions(title: str, panels: Mapping[str, Mapping[str, pd.Series]]) -> 
             medianprops={"color": VERMILLION},
             flierprops={"markersize": 2},
         )
-        panel.set_yticks(range(1, len(by_model) + 1), list(by_model))
-        panel.set_xlabel(quantity)
+        panel.set_yticks(range(1, len(by_model) + 1), [in_words(model) for model in by_model])
+        panel.set_xlabel(in_words(quantity))
     return drawn
 
 
@@ -118,8 +130,9 @@ def scaling(title: str, data: pd.DataFrame, curves: Mapping[str, Mapping[str, fl
             _draw_laws(panel, curves[model], np.geomspace(sizes[0], sizes[-1]))
         panel.set_xscale("log", base=2)
         panel.set_xticks(sizes, [str(n) for n in sizes])
-        panel.set(xlabel="n", ylabel="representations", title=model)
-        panel.legend(frameon=False, fontsize=7)
+        panel.set(xlabel="n of Dₙ", ylabel="irreps learned")
+        panel.set_title(in_words(model), fontsize=LABEL_SIZE)
+        panel.legend(frameon=False, fontsize=SMALL_SIZE)
     return drawn
 
 
@@ -139,9 +152,11 @@ def heatmaps(title: str, data: pd.DataFrame, measures: Mapping[str, str]) -> Fig
     for row, (measure, label) in zip(axes, measures.items(), strict=True):
         for panel, (model, cells) in zip(row, models, strict=True):
             image = _draw_heatmap(panel, cells, measure)
-            panel.set_title(model, fontsize=9)
-        drawn.figure.colorbar(image, ax=row, label=f"{label}, layer 0", extend="min")
-    drawn.figure.supxlabel(HEATMAP_KEY, fontsize=8)
+            panel.set_title(in_words(model), fontsize=LABEL_SIZE)
+        scale = drawn.figure.colorbar(image, ax=row, extend="min")
+        scale.set_label(f"{in_words(label)}, layer 0", fontsize=LABEL_SIZE)
+        scale.ax.tick_params(labelsize=SMALL_SIZE)
+    drawn.figure.supxlabel(HEATMAP_KEY, fontsize=SMALL_SIZE)
     return drawn
 
 
@@ -165,10 +180,10 @@ def comparisons(title: str, table: pd.DataFrame) -> Figure:
     errors = _errors(shown, "ours")
     axes.errorbar(shown["ours"], places, xerr=errors, fmt="o", markersize=4, label="ours, with 95% interval")
     axes.plot(shown["paper"], places, "x", color=VERMILLION, label="paper")
-    axes.set_yticks(places, shown["quantity"])
+    axes.set_yticks(places, [in_words(quantity) for quantity in shown["quantity"]])
     axes.set(xlabel="value", ylim=(len(shown) - 0.3, -0.7))  # the first row on top
     axes.grid(axis="y", color="#eeeeee")
-    drawn.figure.legend(loc="outside lower center", ncols=2, frameon=False)
+    drawn.figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize=SMALL_SIZE)
     return drawn
 
 
@@ -215,9 +230,9 @@ def _draw_heatmap(panel: Axes, cells: pd.DataFrame, measure: str) -> AxesImage:
         else:
             text = f"{mark} {score:.2f}"
         colour = "white" if score < DARK_BELOW else "black"
-        panel.text(column, row, text, ha="center", va="center", fontsize=8, color=colour)
+        panel.text(column, row, text, ha="center", va="center", fontsize=SMALL_SIZE, color=colour)
     penalties = grid[measure].columns
-    panel.set_xticks(range(len(penalties)), [f"{penalty:.1e}" for penalty in penalties])
-    panel.set_yticks(range(len(grid.index)), [f"{rate:.1e}" for rate in grid.index])
+    panel.set_xticks(range(len(penalties)), [number_label(penalty) for penalty in penalties])
+    panel.set_yticks(range(len(grid.index)), [number_label(rate) for rate in grid.index])
     panel.set(xlabel="penalty", ylabel="learning rate")
     return image

@@ -1,0 +1,106 @@
+"""A sweep's runs, arranged for drawing. Two settings are never pooled."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from numbers import Real
+from typing import Protocol
+
+import pandas as pd
+
+from mechdihedral.notes import Note
+from mechdihedral.results import Row
+
+SOLVED = ("ok", "unconverged")
+MEASURED = (*SOLVED, "unsolved")  # the others have no weights to probe
+
+
+class SweepLike(Protocol):
+    """What the figure reads of `sweeps.Sweep`."""
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        """Its cautions are written on the figure."""
+
+    @property
+    def axes(self) -> tuple[str, ...]:
+        """The settings that were varied."""
+
+    @property
+    def clusters(self) -> pd.DataFrame:
+        """A row for each cluster."""
+
+    def records(self) -> list[Row]:
+        """A row for each run."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Runs:
+    """The runs of one setting.
+
+    Attributes:
+        values: The setting's columns.
+        every_run: A row for each run however it ended, by its key.
+        clusters: Their clusters in the layer that is drawn, by their run's key.
+    """
+
+    values: Row
+    every_run: pd.DataFrame
+    clusters: pd.DataFrame
+
+    @cached_property
+    def measured(self) -> pd.DataFrame:
+        """The runs that were probed, whether or not they reached 100%."""
+        return self.every_run[self.every_run["status"].isin(MEASURED)]
+
+    @property
+    def depth(self) -> int:
+        """The models' layers of neurons, and at least 1."""
+        return max(self.values["layers"] * self.values["mlp_layers"], 1)
+
+    def chosen(self, names: Iterable[str]) -> Row:
+        """Its values of some settings."""
+        return {name: self.values.get(name) for name in names}
+
+    def score(self, name: str, *, of_clusters: bool) -> pd.Series:
+        """A number for each measured run that has one. A cluster's score is the mean over the run's clusters."""
+        table = self.clusters if of_clusters else self.measured
+        if name not in table:
+            return pd.Series(dtype=float)
+        return table[name].astype(float).groupby(level=0).mean().dropna()
+
+
+def by_setting(sweep: SweepLike, layer: int) -> list[Runs]:
+    """Each setting's runs, in the order of the axes' values."""
+    rows: dict[str, list[Row]] = {}
+    for row in sweep.records():
+        rows.setdefault(row["setting"], []).append(row)
+    clusters = sweep.clusters.set_index("key")
+    in_layer = clusters[clusters["layer"] == layer]
+    settings = [
+        Runs(values=own[0], every_run=pd.DataFrame(own).set_index("key"), clusters=in_layer[in_layer["setting"] == key])
+        for key, own in rows.items()
+    ]
+    return sorted(settings, key=lambda runs: [place(runs.values, axis) for axis in sweep.axes])
+
+
+def place(values: Mapping[str, object], axis: str) -> tuple[bool, float, str]:
+    """Sorts a setting along one axis: groups by their order, numbers by size, and then words."""
+    value = values.get(axis)
+    size = values["order"] if axis == "group" else value
+    if isinstance(size, Real):
+        return False, float(size), str(value)
+    return True, 0, str(value)
+
+
+def grouped(settings: Iterable[Runs], names: Sequence[str]) -> list[list[Runs]]:
+    """The settings that agree in all of `names`, together."""
+    alike: dict[str, list[Runs]] = {}
+    for runs in settings:
+        alike.setdefault(repr(runs.chosen(names)), []).append(runs)
+    return list(alike.values())
+
+
+def differing(settings: Sequence[Runs], axes: Iterable[str]) -> list[str]:
+    """The axes on which some settings differ."""
+    return [axis for axis in axes if len(grouped(settings, [axis])) > 1]

@@ -83,7 +83,7 @@ class Sweep(Result):
         asked = [name for name in self._varying if len({repr((each.asked or {}).get(name)) for each in examples}) > 1]
         axes = [name for name in self._varying if name in asked and all(each.asked is not None for each in examples)]
         axes = list(dict.fromkeys([*(name for name in FIRST_AXES if name in self._varying), *axes]))
-        for name in [*asked, *self._varying, "setting"]:
+        for name in [*asked, "goal", *self._varying, "setting"]:
             if kinds([*axes, name]) > kinds(axes):
                 axes.append(name)
         return tuple(axes)

@@ -80,7 +80,7 @@ def test_many_settings_are_drawn_in_print_type_without_internal_names():
     drawn = viz.sweep(sweep_of(records), score="fits_accuracy")
     assert {each.get_fontsize() for each in texts(drawn)} == {TITLE_SIZE, LABEL_SIZE, SMALL_SIZE}
     assert not re.search(r"[a-z]_[a-z]|\^|\de-0|\bmlp\b|study", words(drawn))
-    assert "not measured" in words(drawn) and "transformer, embedding width 16, penalty 3×10⁻⁴" in words(drawn)
+    assert "not measured" in words(drawn) and "transformer, penalty 3×10⁻⁴, embedding width 16" in words(drawn)
 
 
 def test_a_sweep_in_which_every_run_failed():

@@ -20,6 +20,7 @@ from mechdihedral.probes.graphs.generators import Generators, generators
 from mechdihedral.probes.graphs.hinges import ClusterHinges, HingePart, Hinges, hinges
 from mechdihedral.probes.graphs.pca import Embedding, Embeddings, logit_pca, pca
 from mechdihedral.probes.graphs.phases import ClusterPhases, Phases, phases
+from mechdihedral.probes.mixtures.sharing import Sharing, sharing
 from mechdihedral.probes.overview.columns import columns
 from mechdihedral.probes.overview.summary import Summary, summary
 from mechdihedral.probes.overview.survey import Finding, Survey, survey
@@ -69,6 +70,7 @@ __all__ = [
     "Probe",
     "Redirection",
     "STATUSES",
+    "Sharing",
     "Sinusoids",
     "Source",
     "Spectra",
@@ -105,6 +107,7 @@ __all__ = [
     "plots",
     "register",
     "registered",
+    "sharing",
     "sinusoids",
     "spectrum",
     "steering",

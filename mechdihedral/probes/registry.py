@@ -56,6 +56,11 @@ class Columns:
     run: Row = field(default_factory=dict)
     clusters: Mapping[str, Row] = field(default_factory=dict)
 
+    @staticmethod
+    def in_view(view: str, irrep: str) -> str:
+        """The name under which a probe of a whole mixture lists a cluster of one of its groups."""
+        return f"{view} {irrep}"
+
 
 @dataclass(frozen=True, kw_only=True)
 class Probe:

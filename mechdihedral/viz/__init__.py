@@ -14,6 +14,7 @@ from mechdihedral.viz.neuron import neuron
 from mechdihedral.viz.page import Page
 from mechdihedral.viz.phases import phases
 from mechdihedral.viz.report import report
+from mechdihedral.viz.sharing import sharing
 from mechdihedral.viz.spectrum import spectrum
 from mechdihedral.viz.sweeps.sweep import sweep
 from mechdihedral.viz.training import training
@@ -38,6 +39,7 @@ __all__ = [
     "neuron",
     "phases",
     "report",
+    "sharing",
     "spectrum",
     "sweep",
     "training",

@@ -3,12 +3,18 @@
 from typing import Unpack
 
 from mechdihedral.probes.core.analysis import Analysis, Options, Source
-from mechdihedral.probes.registry import registered
+from mechdihedral.probes.registry import Columns, registered
 from mechdihedral.results import Row, plain
+from mechdihedral.tasks import Mixture
+
+Clusters = dict[tuple[int, str], Row]  # by layer and name
 
 
 def columns(source: Source, **options: Unpack[Options]) -> tuple[Row, list[Row]]:
     """The columns that every probe declares, from those that apply to a model.
+
+    In a mixture each cluster's row names its "view", and the model's row also has each view's own columns, as
+    "view1_test_accuracy" and so on.
 
     Args:
         source: A cache of the whole table, a model, or an `Analysis`.
@@ -20,13 +26,14 @@ def columns(source: Source, **options: Unpack[Options]) -> tuple[Row, list[Row]]
     Raises:
         InputError: If the source cannot be read.
     """
-    analysis = Analysis.of(source, **options)
+    run, clusters = _gather(Analysis.of(source, **options))
+    return plain(run), plain(list(clusters.values()))
+
+
+def _gather(analysis: Analysis) -> tuple[Row, Clusters]:
     run: Row = {}
-    clusters: dict[tuple[int, str], Row] = {}
     with analysis.measuring():
-        for layer in range(analysis.model.n_layers):
-            for name in analysis.layer(layer).members:
-                clusters[layer, name] = {"irrep": name, "layer": layer}
+        of_views, clusters = _of_views(analysis) if isinstance(analysis.task, Mixture) else ({}, _named(analysis))
         for probe in registered().values():
             if probe.columns is None:
                 continue
@@ -36,4 +43,22 @@ def columns(source: Source, **options: Unpack[Options]) -> tuple[Row, list[Row]]
                     run.setdefault(column, value)
                 for name, row in found.clusters.items():
                     clusters[analysis.model.resolve_layer(layer), name] |= row
-    return plain(run), plain(list(clusters.values()))
+    return run | of_views, clusters
+
+
+def _named(analysis: Analysis) -> Clusters:
+    layers = range(analysis.model.n_layers)
+    return {
+        (layer, name): {"irrep": name, "layer": layer} for layer in layers for name in analysis.layer(layer).members
+    }
+
+
+def _of_views(analysis: Analysis) -> tuple[Row, Clusters]:
+    run: Row = {}
+    clusters: Clusters = {}
+    for number, (name, view) in enumerate(analysis.views().items(), start=1):
+        own_run, own_clusters = _gather(view)
+        run |= {f"view{number}_{column}": value for column, value in own_run.items()}
+        for (layer, irrep), row in own_clusters.items():
+            clusters[layer, Columns.in_view(name, irrep)] = {"view": name} | row
+    return run, clusters

@@ -1,0 +1,1 @@
+"""Probes of a model that has learned several groups."""

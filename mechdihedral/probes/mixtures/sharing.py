@@ -1,0 +1,187 @@
+"""Superposition in a mixture: how far its groups use the same neurons and the same directions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Unpack
+
+import numpy as np
+from jaxtyping import Bool, Int
+
+from mechdihedral.notes import Note, cautions
+from mechdihedral.printing import Block
+from mechdihedral.probes import needs
+from mechdihedral.probes.behaviour.choice import editable, position_notes
+from mechdihedral.probes.core.analysis import Analysis, Options, Source
+from mechdihedral.probes.mixtures import costs
+from mechdihedral.probes.mixtures.overlaps import ClusterPair, Layers, overlaps, pairings
+from mechdihedral.probes.mixtures.subspaces import angles
+from mechdihedral.probes.mixtures.tables import AngleTable, Costs, Overlaps, Pairings
+from mechdihedral.probes.registry import Columns, Plot, register
+from mechdihedral.results import Result, Row
+
+
+@dataclass(frozen=True, kw_only=True, repr=False, eq=False)
+class Sharing(Result):
+    """Four tables, each with its null. Its own rows are those of all four, under a column "measure".
+
+    Attributes:
+        serves: For each group, which neurons are live in its view.
+        members: For each group, its clusters' neurons.
+        neurons: How many neurons each two groups have in common.
+        pairings: How many each two clusters have.
+        angles: Between each two clusters' subspaces.
+        costs: What removing a cluster costs each other group.
+    """
+
+    serves: dict[str, Bool[np.ndarray, " neuron"]]
+    members: dict[str, dict[str, Int[np.ndarray, " _"]]]
+    neurons: Overlaps
+    pairings: Pairings
+    angles: AngleTable
+    costs: Costs
+
+    @property
+    def tables(self) -> dict[str, Result]:
+        """The four, by name."""
+        return {"neurons": self.neurons, "pairings": self.pairings, "angles": self.angles, "costs": self.costs}
+
+    def records(self) -> list[Row]:
+        """Every table's rows."""
+        return [{"measure": name, **row} for name, table in self.tables.items() for row in table.records()]
+
+    def headline(self) -> str:
+        """What each measure found."""
+        return " ".join(filter(None, (table.headline() for table in self.tables.values())))
+
+    def key(self) -> dict[str, str]:
+        """The tables' keys together."""
+        return {word: meaning for table in self.tables.values() for word, meaning in table.key().items()}
+
+    def blocks(self) -> list[Block]:
+        """The notes, and then each table that has rows."""
+        filled = [table for table in self.tables.values() if table.records()]
+        return [Block(title=self.title, notes=self.notes), *(block for table in filled for block in table.blocks())]
+
+    def details(self) -> Row:
+        """Each group's live neurons and clusters."""
+        return {"serves": {name: np.flatnonzero(live) for name, live in self.serves.items()}, "members": self.members}
+
+
+def _mean(values: Sequence[float]) -> float | None:
+    return float(np.mean(values)) if values else None
+
+
+def _partner(pair: ClusterPair, cluster: tuple[str, str]) -> tuple[str, str] | None:
+    """The other cluster of a pair, if `cluster` is in it."""
+    first = (pair.first, pair.first_irrep)
+    second = (pair.second, pair.second_irrep)
+    return {first: second, second: first}.get(cluster)
+
+
+def _cluster_columns(result: Sharing, layers: Layers, cluster: tuple[str, str]) -> Row:
+    """A cluster's means over its twins in the other groups, and over their other clusters of its dimension."""
+
+    def dimension(group: str, irrep: str) -> int:
+        return layers[group].group.irreps[irrep].dimension
+
+    peers = []
+    for pairing, between in zip(result.pairings.rows, result.angles.rows, strict=True):
+        partner = _partner(pairing, cluster)
+        if partner is not None and dimension(*partner) == dimension(*cluster):
+            peers.append((pairing, between))
+    row: Row = {}
+    for kind, are_twins in (("twin", True), ("stranger", False)):
+        chosen = [(pairing, between) for pairing, between in peers if pairing.twins == are_twins]
+        row[f"{kind}_neurons"] = _mean([pairing.neurons for pairing, _ in chosen])
+        row[f"{kind}_neurons_null"] = _mean([pairing.null for pairing, _ in chosen])
+        row[f"{kind}_alignment"] = _mean([between.alignment for _, between in chosen])
+        row[f"{kind}_alignment_null"] = _mean([between.null for _, between in chosen])
+    own_costs = [cost for cost in result.costs.rows if (cost.group, cost.irrep) == cluster]
+    row["margin_lost"] = _mean([cost.margin_lost for cost in own_costs])
+    row["margin_lost_null"] = _mean([cost.null for cost in own_costs])
+    return row
+
+
+def _columns(analysis: Analysis, layer: int) -> Columns:
+    result = sharing(analysis, layer=layer)
+    layers = _layers(analysis, layer)
+    live = np.array(list(result.serves.values()))
+    smaller = [max(min(row.first_neurons, row.second_neurons), 1) for row in result.neurons.rows]
+    run = {
+        "live_neurons": live.any(axis=0).sum(),
+        "shared": _mean([row.both / size for row, size in zip(result.neurons.rows, smaller, strict=True)]),
+        "shared_null": _mean([row.null / size for row, size in zip(result.neurons.rows, smaller, strict=True)]),
+        "favoured_pairs": len(result.pairings.favoured),
+        "alignment": _mean([row.alignment for row in result.angles.rows]),
+        "alignment_null": _mean([row.null for row in result.angles.rows]),
+        "margin_lost": _mean([row.margin_lost for row in result.costs.rows]),
+        "margin_lost_null": _mean([row.null for row in result.costs.rows]),
+    }
+    clusters = {
+        Columns.in_view(group, irrep): _cluster_columns(result, layers, (group, irrep))
+        for group, members in result.members.items()
+        for irrep in members
+    }
+    return Columns(run=run, clusters=clusters)
+
+
+def _layers(analysis: Analysis, layer: int) -> Layers:
+    return {name: view.layer(layer) for name, view in analysis.views().items()}
+
+
+def _notes(analysis: Analysis, layers: Layers) -> tuple[Note, ...]:
+    """The whole model's notes, and each view's own cautions under its name."""
+    notes = list(analysis.reader.notes)
+    for name, layer in layers.items():
+        notes += [
+            Note(f"{name}: {note}", note.kind) for note in cautions(layer.notes) if note not in layer.reader.notes
+        ]
+        if layer.task.size > costs.MOST_INPUTS:
+            notes.append(
+                Note(f"Costs are measured on a fixed sample of {costs.MOST_INPUTS} of a larger group's inputs.")
+            )
+        notes += position_notes(layer)
+    return tuple(dict.fromkeys(notes))
+
+
+@register(
+    needs=[needs.mixture, editable], mixtures=True, plots=[Plot(draw="mechdihedral.viz:sharing")], columns=_columns
+)
+def sharing(source: Source, *, layer: int = 0, seed: int = 0, **options: Unpack[Options]) -> Sharing:
+    """How the groups of a mixture share neurons, irreps and directions, each beside its null.
+
+    Args:
+        source: A model of a mixture, a cache of all its inputs, or an `Analysis`.
+        layer: Counted from 0.
+        seed: Decides the random signs and neurons of the nulls.
+        **options: See `Options`. They apply to each group's view.
+
+    Returns:
+        Four tables: the `neurons` that serve each two groups, the `pairings` of their irreps, the `angles` between
+        their clusters' subspaces, and the `costs` to the others of removing one group's cluster.
+
+    Raises:
+        InputError: If the model is of one group, or is a view.
+
+    Example:
+        >>> import mechdihedral as md
+        >>> found = md.probes.sharing(md.train("D6+A4", progress=False))
+        >>> (overlap,) = found.neurons.rows
+        >>> overlap.first, overlap.second, overlap.both > overlap.null
+        ('D6', 'A4', True)
+    """
+    analysis = Analysis.of(source, **options)
+    analysis.reader.require_model("sharing")
+    layers = _layers(analysis, layer)
+    pairs = pairings(layers)
+    position = "" if analysis.options["position"] == -1 else f", position {analysis.options['position']}"
+    return Sharing(
+        title=f"Sharing: {analysis.task}, layer {analysis.model.resolve_layer(layer)}{position}",
+        notes=_notes(analysis, layers),
+        serves={name: each.live for name, each in layers.items()},
+        members={name: each.members for name, each in layers.items()},
+        neurons=Overlaps(title="Neurons in common", rows=tuple(overlaps(layers))),
+        pairings=Pairings(title="The irreps that they pair most", rows=tuple(pairs)),
+        angles=AngleTable(title="The closest subspaces", rows=tuple(angles(layers, pairs, seed))),
+        costs=Costs(title="The cost to the other groups", rows=tuple(costs.costs(layers, seed))),
+    )

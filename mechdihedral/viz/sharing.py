@@ -1,0 +1,91 @@
+"""How a mixture's groups share a layer."""
+
+from itertools import combinations
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+
+from mechdihedral.probes import Sharing
+from mechdihedral.viz.canvas import BLUE, GREY, LABEL_SIZE, SKY, SMALL_SIZE, Figure, canvas, literal
+
+WIDTH_INCHES = 9
+HEADING_INCHES = 0.6
+PANEL_INCHES = 1.3  # for a panel's title and labels
+ROW_INCHES = 0.3
+DARK = 0.6  # of a colour scale, above which text is white
+
+
+def sharing(result: Sharing) -> Figure:
+    """Draw the four measures of sharing, each beside its null.
+
+    Args:
+        result: From `probes.sharing`.
+
+    Returns:
+        At the top, the neurons that serve each group and the cost of removing each cluster. Below, for each two
+        groups, their clusters' common neurons and the alignment of their subspaces.
+    """
+    pairs = [pair for pair in combinations(result.members, 2) if all(result.members[name] for name in pair)]
+    rows = [max(len(result.costs.rows) / 2, len(result.serves)), *(len(result.members[first]) for first, _ in pairs)]
+    heights = [PANEL_INCHES + ROW_INCHES * count for count in rows]
+    size = (WIDTH_INCHES, HEADING_INCHES + sum(heights))
+    drawn, panels = canvas(result.title, result.notes, size, len(heights), 2, height_ratios=heights, squeeze=False)
+    _draw_neurons(panels[0, 0], result)
+    _draw_costs(panels[0, 1], result)
+    for (left, right), pair in zip(panels[1:], pairs, strict=True):
+        paired = [row for row in result.pairings.rows if (row.first, row.second) == pair]
+        between = [row for row in result.angles.rows if (row.first, row.second) == pair]
+        most = max(1, *(row.neurons for row in paired))
+        counts = [(row.neurons / most, f"{row.neurons}\n({row.null:.1f})") for row in paired]
+        _draw_grid(left, result, pair, counts, "Neurons in both clusters (by chance)")
+        alignments = [(row.alignment, f"{row.alignment:.2f}\n({row.null:.2f})") for row in between]
+        _draw_grid(right, result, pair, alignments, "Alignment of the subspaces (by chance)")
+    return drawn
+
+
+def _draw_neurons(panel: Axes, result: Sharing) -> None:
+    """A column for each live neuron, sorted by the groups that it serves."""
+    serves = np.array(list(result.serves.values()))
+    live = serves[:, serves.any(axis=0)]
+    if live.size:
+        in_order = live[:, np.lexsort([*~live[:0:-1], live[1:].any(axis=0), ~live[0]])]
+        colours = ListedColormap(["white", SKY, BLUE])
+        kinds = in_order * np.minimum(in_order.sum(axis=0), 2)
+        panel.imshow(kinds, cmap=colours, vmin=0, vmax=2, aspect="auto", interpolation="nearest")
+    panel.set_yticks(range(len(serves)), [literal(name) for name in result.serves])
+    counts = [f"{row.first} and {row.second}: {row.both} (by chance {row.null:.0f})" for row in result.neurons.rows]
+    caption = "\n".join([f"the {live.shape[1]} live neurons of {serves.shape[1]}; dark ones are shared", *counts])
+    panel.set_xlabel(literal(caption), fontsize=LABEL_SIZE)
+    panel.set_title("The neurons that serve each group", fontsize=LABEL_SIZE)
+
+
+def _draw_costs(panel: Axes, result: Sharing) -> None:
+    costs = result.costs.rows
+    places = np.arange(len(costs))
+    panel.barh(places, [cost.margin_lost for cost in costs], color=BLUE, height=0.7, label="the cluster")
+    panel.plot([cost.null for cost in costs], places, "x", color="black", markersize=4, label="random live neurons")
+    labels = [literal(f"{cost.group} {cost.irrep} → {cost.other}") for cost in costs]
+    panel.set_yticks(places, labels)
+    panel.set_ylim(len(costs) - 0.4, -0.6)
+    panel.axvline(0, color=GREY, linewidth=0.6)
+    panel.set_xlabel("share of the other group's margin that is lost", fontsize=LABEL_SIZE)
+    panel.set_title("The cost of removing a cluster", fontsize=LABEL_SIZE)
+    panel.legend(
+        loc="upper center", bbox_to_anchor=(0.5, 0), borderaxespad=4, ncols=2, frameon=False, fontsize=SMALL_SIZE
+    )
+
+
+def _draw_grid(panel: Axes, result: Sharing, pair: tuple[str, str], cells: list[tuple[float, str]], title: str) -> None:
+    """One group's clusters against another's. Each cell has a shade from 0 to 1, and a text."""
+    down, across = (list(result.members[name]) for name in pair)
+    shades = np.reshape([shade for shade, _ in cells], (len(down), len(across)))
+    panel.imshow(shades, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+    for (row, column), (shade, text) in zip(np.ndindex(shades.shape), cells, strict=True):
+        colour = "white" if shade > DARK else "black"
+        panel.text(column, row, text, ha="center", va="center", color=colour, fontsize=SMALL_SIZE, linespacing=0.9)
+    panel.set_yticks(range(len(down)), [literal(name) for name in down])
+    panel.set_xticks(range(len(across)), [literal(name) for name in across])
+    panel.set_ylabel(literal(pair[0]), fontsize=LABEL_SIZE)
+    panel.set_xlabel(literal(pair[1]), fontsize=LABEL_SIZE)
+    panel.set_title(title, fontsize=LABEL_SIZE)

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import theirs
 import torch
 import twins
 
@@ -190,3 +191,45 @@ class TestTheUsersOwnLabels:
         assert cli("train", "C7", "--operation", "a-b", "--width", 32)[0] == 0
         code, out, _ = cli("explain", "C7-over-mlp-0.safetensors", 5, 2)
         assert code == 0 and "r^5 / r^2 = r^3" in out
+
+
+class Lookup(torch.nn.Module):
+    """Someone's own module, which answers any table."""
+
+    def __init__(self, table, equals=False):
+        super().__init__()
+        self.equals = equals
+        self.weights = torch.nn.ParameterDict(theirs.lookup_mlp(table))
+
+    def forward(self, tokens):
+        weights = self.weights
+        if self.equals and not (tokens[:, 2] == len(weights["W_x"])).all():
+            raise IndexError("no such token")
+        sides = torch.cat([weights["W_x"][tokens[:, 0]], weights["W_y"][tokens[:, 1]]], dim=1)
+        return (sides @ weights["W"]).relu() @ weights["W_U"]
+
+
+THEIR_TABLES = {
+    "C7 (a/b)": np.subtract.outer(range(7), range(7)) % 7,
+    "D3 (a\\b)": theirs.relabelled(tasks.parse("D3:a\\b").table, [3, 1, 4, 0, 5, 2]),
+    "U7": np.multiply.outer(range(7), range(7)) % 7,
+    "relabelled-C7": (2 * SAME[:7, None] + 3 * SAME[:7]) % 7,
+}
+
+
+@pytest.mark.parametrize("name", THEIR_TABLES)
+class TestOtherPeoplesModels:
+    def test_load(self, name, tmp_path):
+        model = md.load(theirs.saved(theirs.lookup_mlp(THEIR_TABLES[name]), tmp_path / "theirs.pt"), activation="relu")
+        assert str(model.task) == name and probes.performance(model).accuracy == 1
+
+    @pytest.mark.parametrize("equals", [False, True])
+    def test_attach(self, name, equals):
+        table = THEIR_TABLES[name]
+        trained_on = table == 1
+        model = hooks.attach(Lookup(table, equals), train_mask=trained_on)
+        assert str(model.task) == name and probes.performance(model).accuracy == 1
+        assert f"The module computes {name}." in model.notes
+        assert len(set(model.task.labels[model.train_mask].tolist())) == 1
+        parts = probes.decompose(model, 2, 3, force=True)
+        assert parts.prediction == parts.answer

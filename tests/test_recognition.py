@@ -98,9 +98,58 @@ def test_a_percentage_is_not_taken_for_a_share():
         tasks.recognise(groups.Cyclic(3).table, min_accuracy=90)
 
 
-def test_subtraction_is_no_group():
-    with pytest.raises(tasks.Unrecognised, match="such as a − b"):
-        tasks.recognise(np.subtract.outer(range(11), range(11)) % 11)
+def agrees(table, found):
+    return table[np.ix_(found.order, found.order)] == found.order[found.task.table]
+
+
+def with_faults(table, count):
+    faulty = table.copy()
+    cells = np.random.default_rng(0).choice(table.size, count, replace=False)
+    faulty.flat[cells] = (faulty.flat[cells] + 1) % len(table)
+    return faulty
+
+
+@pytest.mark.parametrize("faults", [0, 5])
+@pytest.mark.parametrize("name", ["C11 (a/b)", "D9 (a/b)", "D9 (a\\b)", "S4 (a\\b)"])
+def test_quotients_in_any_order(name, faults):
+    task = tasks.parse(name)
+    for order in (np.arange(task.order), np.random.default_rng(1).permutation(task.order)):
+        table = with_faults(relabelled(task.table, order), faults)
+        for expected in (None, task.name, name):
+            found = tasks.recognise(table, expected)
+            assert str(found.task) == name and (~agrees(table, found)).sum() == faults
+
+
+@pytest.mark.parametrize("faults", [0, 5])
+def test_an_isotope(faults):
+    rows, columns, symbols = (np.random.default_rng(seed).permutation(24) for seed in range(3))
+    table = with_faults(tasks.isotope("S4", rows=rows, columns=columns, symbols=symbols).table, faults)
+    for expected in (None, "S4"):
+        found = tasks.recognise(table, expected)
+        assert found.task.group.name == "S4" and (~agrees(table, found)).sum() == faults
+    with pytest.raises(tasks.WrongGroup, match="relabelled-S4, not D12"):
+        tasks.recognise(table, "D12")
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_multiplication_mod_p_with_and_without_zero(first):
+    table = np.multiply.outer(range(first, 13), range(first, 13)) % 13 - first
+    for expected in (None, "U13"):
+        found = tasks.recognise(table, expected)
+        assert (found.task.name, found.accuracy, found.order[0]) == ("U13", 1, 1 - first)
+
+
+@pytest.mark.parametrize(("theirs", "expected"), [("D6", "D6:a/b"), ("D6:a/b", "D6:a\\b"), ("C12", "U13")])
+def test_another_operation_than_the_one_named(theirs, expected):
+    with pytest.raises(tasks.WrongGroup, match="The model's answers are the table of"):
+        tasks.recognise(tasks.parse(theirs).table, expected)
+
+
+def test_a_latin_square_of_no_group():
+    loop = np.array([[0, 1, 2, 3, 4], [1, 0, 3, 4, 2], [2, 4, 0, 1, 3], [3, 2, 4, 0, 1], [4, 3, 1, 2, 0]])
+    with pytest.raises(tasks.Unrecognised, match="no group's under any labels"):
+        tasks.recognise(loop)
+    assert tasks.recognise(loop, loop).accuracy == 1
 
 
 def test_longer_products_and_their_rows():

@@ -87,8 +87,8 @@ def _misfit(config: Config, layout: Layout) -> str | None:
     tokens = layout.tokens
     possible = {
         ("d_vocab", "n_vocab", "vocab_size"): [tokens, tokens - 1],
-        # A modulus is the number of elements, or of a dihedral group's rotations.
-        ("p", "C", "modulus", "prime"): [tokens, tokens - 1, tokens // 2],
+        # A modulus is the number of elements, or of a dihedral group's rotations, or one more than its units.
+        ("p", "C", "modulus", "prime"): [tokens, tokens - 1, tokens // 2, tokens + 1],
     }
     if "width" in shown:
         possible["d_mlp", "d_hidden"] = [shown["width"]]

@@ -110,7 +110,7 @@ def read_native(contents: Contents, expected: Task | None, given: list[Config]) 
     """One of this project's files, unless the user expects another group or other settings than it records."""
     stored = native.from_contents(contents)
     if expected is not None and not expected.same_table(stored.task):
-        raise InputError(f"{contents.path} was trained on {stored.task}, not {expected.name}; leave the group out.")
+        raise InputError(f"{contents.path} was trained on {stored.task}, not {expected.label}; leave the group out.")
     for name, setting in settings.read_settings(given, attends=False).items():
         recorded = getattr(stored.architecture, name)
         if setting.value != recorded:

@@ -60,19 +60,17 @@ class Reading:
         for name in shapes | weights:
             if name not in weights or weights[name].shape != shapes.get(name):
                 raise UnknownLayout(f"It is like {self.layout.name}, but {name} does not fit that.")
-        return weights if order is None else _relabelled(weights, order)
+        return weights if order is None else _relabelled(weights, order, self.elements)
 
     def answers(self) -> Int[np.ndarray, "*factors"]:
         """The class that the model gives each input, with an axis for each factor."""
-        chosen = [logits.argmax(dim=-1) for _, logits in self._logits()]
+        chosen = [logits.argmax(dim=-1) for _, logits in self._logits(self._inputs(), self.weights())]
         return torch.cat(chosen).numpy().reshape([self.elements] * self.length)
 
     def scores(self, found: Recognition) -> tuple[float, float]:
         """The accuracy and the loss over the table, in float64: a trained model's loss is below float32's grain."""
-        their_rows = found.relabel_rows(np.arange(found.task.size))
-        labels = torch.empty_like(found.task.labels)
-        labels[their_rows] = torch.from_numpy(found.order)[found.task.labels]
-        by_row = torch.cat([row_scores(logits.double(), labels[rows]) for rows, logits in self._logits()], dim=1)
+        chunks = self._logits(found.task, self.weights(found.order))
+        by_row = torch.cat([row_scores(logits.double(), found.task.labels[rows]) for rows, logits in chunks], dim=1)
         accuracy, loss, _ = by_row.mean(dim=1).tolist()
         return accuracy, loss
 
@@ -80,9 +78,8 @@ class Reading:
         """A task of the right size. Its answers are not used."""
         return tasks.cyclic(self.elements, length=self.length)
 
-    def _logits(self) -> Iterator[tuple[slice, Float[Tensor, "row answer"]]]:
-        task = self._inputs()
-        model = models.build(task, self.architecture, self.weights())
+    def _logits(self, task: Task, weights: Weights) -> Iterator[tuple[slice, Float[Tensor, "row answer"]]]:
+        model = models.build(task, self.architecture, weights)
         for start in range(0, task.size, CHUNK_ROWS):
             rows = slice(start, start + CHUNK_ROWS)
             with torch.no_grad(), torch.autocast("cpu", enabled=False):
@@ -174,9 +171,9 @@ def _split_heads(weights: Weights, heads: int) -> Weights:
     return split
 
 
-def _relabelled(weights: Weights, order: Int[np.ndarray, " element"]) -> Weights:
+def _relabelled(weights: Weights, order: Int[np.ndarray, " element"], elements: int) -> Weights:
     embedding = weights["embed.W_E"]
-    after_the_elements = np.arange(len(order), embedding.shape[-2])
+    after_the_elements = np.arange(elements, embedding.shape[-2])
     return weights | {
         "embed.W_E": embedding[..., np.concatenate([order, after_the_elements]), :],
         "unembed.W_U": weights["unembed.W_U"][:, order],

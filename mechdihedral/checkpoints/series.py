@@ -17,6 +17,7 @@ from mechdihedral.errors import InputError
 from mechdihedral.models import Activation
 from mechdihedral.notes import Note
 from mechdihedral.tasks import Recognition, Task, TaskLike
+from mechdihedral.tasks.masks import TrainMask, read_their_mask
 from mechdihedral.tasks.recognition import MIN_ACCURACY
 
 
@@ -46,9 +47,14 @@ class Series:
         """What every member is judged on."""
         return self.last.task
 
-    def relabel_rows(self, values: Shaped[np.ndarray, " row"]) -> Shaped[np.ndarray, " row"]:
-        """A value for each input, such as the authors' training mask, from their element order into ours."""
+    def relabel_rows(self, values: Shaped[np.ndarray, " row"]) -> Shaped[np.ndarray, " _"]:
+        """A value for each input from the authors' element order into ours."""
         return values if self.recognition is None else self.recognition.relabel_rows(values)
+
+    def read_mask(self, mask: TrainMask) -> Bool[np.ndarray, " row"]:
+        """The authors' training rows, in any form that `train` takes, from their element order into ours."""
+        order = np.arange(self.task.order) if self.recognition is None else self.recognition.order
+        return read_their_mask(mask, self.task, order)
 
 
 def read_series(

@@ -26,6 +26,7 @@ def sweep(
     arch: Annotated[Texts, Option(metavar="NAME", help="mlp (the default), transformer, rnn, or a plugin's.")] = None,
     recipe: Annotated[Texts, Option(metavar="NAME", help="fast (the default) or paper.")] = None,
     length: Annotated[Texts, Option(metavar="INTEGER", help="Factors in a product, 2 to 5. Default: 2.")] = None,
+    operation: Annotated[Texts, Option(metavar="NAME", help="a*b (the default), a/b, a-b or a\\b.")] = None,
     settings: Settings = None,
     config: Annotated[Path | None, Option(help="A TOML file of the grid. Flags override it.")] = None,
     keep_weights: Annotated[bool, Option("--keep-weights", help="Store each run's checkpoint too.")] = False,
@@ -46,7 +47,7 @@ def sweep(
         config = Path(groups[0])
         groups = None
     grid = md.sweeps.read_grid(config) if config else {}
-    grid |= _axes(flags | {"arch": arch, "recipe": recipe, "length": length}, settings)
+    grid |= _axes(flags | {"arch": arch, "recipe": recipe, "length": length, "operation": operation}, settings)
     if groups:
         grid["groups"] = [group.strip() for text in groups for group in text.split(",")]
     if seeds is not None:

@@ -11,21 +11,23 @@ from mechdihedral.errors import InputError
 from mechdihedral.models import Activation, Architecture, Normalization
 from mechdihedral.options import OPTIONS
 from mechdihedral.tasks.masks import TrainMask
+from mechdihedral.tasks.relabelling import Operation
 from mechdihedral.training import Callback, Recipe
 from mechdihedral.training.optimizers import OptimizerName
 from mechdihedral.training.recipe import BackendChoice, Goal, Precision, Schedule
 from mechdihedral.training.recipes import RecipeName
 
-AXES = ("length", "arch", "recipe", *OPTIONS)
+AXES = ("length", "operation", "arch", "recipe", *OPTIONS)
 
 Value = TypeVar("Value")
 Axis: TypeAlias = Sequence[Value | None] | np.ndarray | Value | None  # None keeps the default
 
 
 class Axes(TypedDict, total=False):
-    """The keywords that span a sweep's grid. `length` is the task's, and the rest are those of `train`."""
+    """The keywords that span a sweep's grid. `length` and `operation` are the task's, and the rest those of `train`."""
 
     length: Axis[int]
+    operation: Axis[Operation]
     arch: Axis[str | Architecture]
     recipe: Axis[RecipeName | Recipe]
 

@@ -6,6 +6,7 @@ from dataclasses import MISSING, fields
 
 from mechdihedral.models import Architecture
 from mechdihedral.results import Row
+from mechdihedral.tasks.relabelling import PRODUCT
 from mechdihedral.training import Recipe
 
 RUN_NAMES = ("key", "setting", "seed")  # the columns of a stored config that name the run, and set nothing
@@ -25,7 +26,7 @@ def neutral_values() -> Row:
     every_field = (*fields(Architecture), *fields(Recipe))
     defaults = {field.name: field.default for field in every_field if field.default is not MISSING}
     del defaults["kind"]  # its column is called arch
-    return defaults
+    return defaults | {"operation": PRODUCT}
 
 
 def key_of(table: str, settings: Row) -> str:

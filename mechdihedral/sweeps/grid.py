@@ -56,7 +56,8 @@ def read_grid(path: PathLike) -> Row:
     """The keywords of `sweep` from a TOML file. Paths in it are relative to the file.
 
     Args:
-        path: The file. Its keys are `groups`, `seeds`, `arch`, `recipe`, `length` and the training options.
+        path: The file. Its keys are `groups`, `seeds`, `arch`, `recipe`, `length`, `operation` and the training
+            options.
 
     Raises:
         InputError: The file is not TOML, or has an unknown key or a string that its option cannot take.
@@ -77,7 +78,9 @@ def read_grid(path: PathLike) -> Row:
 
 
 def _group_beside(group: str, folder: Path) -> str:
-    return str(folder / Path(group).expanduser()) if is_path(group) else group
+    beside = folder / Path(group).expanduser()
+    is_name = not is_path(group) or ("a/b" in group and not beside.is_file())  # that slash is an operation's
+    return group if is_name else str(beside)
 
 
 def _from_file(name: str, value: object, folder: Path) -> object:

@@ -1,8 +1,7 @@
 """One point of a sweep's grid."""
 
-import hashlib
 import inspect
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path, PurePath
 
@@ -12,7 +11,7 @@ from mechdihedral.models import Architecture
 from mechdihedral.options import OPTIONS
 from mechdihedral.results import Row, plain
 from mechdihedral.sweeps.config import key_of
-from mechdihedral.tasks import Task, TaskLike
+from mechdihedral.tasks import Mixture, Task, TaskLike
 from mechdihedral.training import Callback, Recipe
 
 
@@ -44,6 +43,9 @@ class Setting:
         if recipe["callback"] is not None:  # a file's folder differs between machines, and decides nothing
             recipe["callback"] = PurePath(recipe["callback"]).name
         columns = {"group": self.task.name, "order": self.task.order, "length": self.task.length}
+        if isinstance(self.task, Mixture):
+            columns |= {"order": sum(member.order for member in self.task.members.values()), "length": 2}
+        columns["operation"] = self.task.operation
         columns |= {"arch": architecture.pop("kind"), **architecture}
         columns |= {"recipe": recipe.pop("name"), **recipe}
         return plain(columns | {"device": self.device})
@@ -51,7 +53,7 @@ class Setting:
     @cached_property
     def table(self) -> str:
         """The digest of the task's table, which tells apart two tables of one name."""
-        return hashlib.sha256(self.task.table.astype("<i2").tobytes()).hexdigest()
+        return self.task.digest
 
     @cached_property
     def key(self) -> str:
@@ -73,7 +75,7 @@ def setting(group: TaskLike, options: Row | None = None, device: str = "cpu") ->
 
     Args:
         group: A task, a group, a name or a table.
-        options: Any of `arch`, `recipe`, `length` and the training options. None keeps a default.
+        options: Any of `arch`, `recipe`, `length`, `operation` and the training options. None keeps a default.
         device: Where it trains.
 
     Raises:
@@ -84,7 +86,9 @@ def setting(group: TaskLike, options: Row | None = None, device: str = "cpu") ->
     recipe = given.pop("recipe", "fast")
     task = tasks.resolve(group)
     if "length" in given:
-        task = replace(task, length=given.pop("length"))
+        task = task.with_length(given.pop("length"))
+    if "operation" in given:
+        task = tasks.with_operation(task, given.pop("operation"))
     if "callback" in given:  # a worker's working folder may be another
         given["callback"] = OPTIONS["callback"].relative_to(given["callback"], Path.cwd())
     architecture, planned = training.plan(task, arch, recipe, **given)

@@ -17,6 +17,7 @@ from mechdihedral.tasks.catalog import (
     symmetric,
 )
 from mechdihedral.tasks.mixtures import Mixture
+from mechdihedral.tasks.operations import with_operation
 from mechdihedral.tasks.randomness import sample, seeded
 from mechdihedral.tasks.recognition import AtChance, Recognition, Unrecognised, WrongGroup, recognise
 from mechdihedral.tasks.relabelling import Relabelling
@@ -49,4 +50,5 @@ __all__ = [
     "sample",
     "seeded",
     "symmetric",
+    "with_operation",
 ]

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -160,7 +159,7 @@ def from_table(table: TableLike, names: Iterable[str] | None = None, *, length: 
         if error.square is None:
             raise
         name = Path(str(table)).stem if is_file else "table"
-        return replace(operations.of_square(name, *error.square), length=length)
+        return operations.of_square(name, *error.square).with_length(length)
     return from_group(group, length=length)
 
 
@@ -224,11 +223,10 @@ def parse(name: str, *, length: int = 2, operation: Operation | str = "a*b") -> 
     members = PLUS.split(name.removesuffix(SHARED))
     if (len(members) == 1 and not name.endswith(SHARED)) or _is_file(name):
         return operations.with_operation(_one_table(name, length), operation)
-    if length != 2:
-        raise InputError(f"A mixture's groups each take two elements, not {length}; leave out length.")
     if not all(map(str.strip, members)):
         raise InputError(f"The mixture {name!r} lacks a group beside a +; write it as D18+C36.")
-    return mixture(*(parse(member, operation=operation) for member in members), shared_tokens=name.endswith(SHARED))
+    mixed = mixture(*members, shared_tokens=name.endswith(SHARED))
+    return operations.with_operation(mixed.with_length(length), operation)
 
 
 def _is_file(name: str) -> bool:
@@ -242,7 +240,7 @@ def _one_table(name: str, length: int) -> Task:
     if random := RANDOM.fullmatch(name):
         return random_table(int(random["size"]), seed=int(random["seed"] or 0), length=length)
     if modulus := RESIDUES.fullmatch(name):
-        return replace(operations.residues(int(modulus[1] or modulus[2])), length=length)
+        return operations.residues(int(modulus[1] or modulus[2])).with_length(length)
     if groups.is_path(name):
         return from_table(name, length=length)
     return from_group(groups.by_name(name), length=length)

@@ -1,6 +1,7 @@
 """The group behind a Latin square whose rows, columns and symbols have each been relabelled."""
 
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 from jaxtyping import Int
@@ -9,6 +10,8 @@ from mechdihedral import groups
 from mechdihedral.groups import Group, repair
 from mechdihedral.groups.axioms import NotAGroup, Table
 from mechdihedral.tasks.relabelling import ISOTOPE, LEFT_QUOTIENT, RIGHT_QUOTIENT, Relabelling
+
+PIVOTS = 2  # a row without a repeat is nearly always right, so a second try is enough
 
 Factors = Int[np.ndarray, "2 token"]
 
@@ -33,18 +36,30 @@ def find_group(table: Table, names: tuple[str, ...], name: str) -> tuple[Group, 
     pivot = int(table[0, 0])  # in a quotient this is a/a, the identity, whose row and column keep the labels
     factors = np.stack([table[:, pivot], table[pivot]])
     try:
-        group = groups.from_table(with_identity(table, factors), names, name)
+        group = groups.from_table(_with_identity(table, factors), names, name)
     except NotAGroup:
         return None
-    return explain(group, factors, names)
+    return _explain(group, factors, names)
 
 
-def with_identity(table: Table, factors: Factors) -> Table:
+def nearest_group(answers: Table) -> tuple[Group, Relabelling] | None:
+    """`find_group` for a table that may have a few wrong cells. It needs one row and one column without a repeat."""
+    everyone = np.arange(len(answers))
+    rows, columns = (np.flatnonzero((np.sort(lines) == everyone).all(axis=1)) for lines in (answers, answers.T))
+    for row, column in islice(zip(rows, columns, strict=False), PIVOTS):
+        factors = np.stack([answers[:, column], answers[row]])
+        group = repair.nearest_group(_with_identity(answers, factors))
+        if group is not None:
+            return find_group(group.table[np.ix_(*factors)], tuple(map(str, everyone)), "table")
+    return None
+
+
+def _with_identity(table: Table, factors: Factors) -> Table:
     """The table with its rows and columns put in the order of the symbols that name them."""
     return table[np.ix_(*np.argsort(factors, axis=1))]
 
 
-def explain(group: Group, factors: Factors, names: tuple[str, ...]) -> tuple[Group, Relabelling]:
+def _explain(group: Group, factors: Factors, names: tuple[str, ...]) -> tuple[Group, Relabelling]:
     """The simplest account of a table whose classes are a group's elements, and whose tokens stand for `factors`."""
     plain = replace(Relabelling.none(group), names=names)
     for operation in (RIGHT_QUOTIENT, LEFT_QUOTIENT):
@@ -52,8 +67,7 @@ def explain(group: Group, factors: Factors, names: tuple[str, ...]) -> tuple[Gro
         if np.array_equal(quotient.factors, factors):
             return group, quotient
     named, images = groups.identify(group) or (group, np.arange(group.order))
-    elements = np.argsort(images)
-    return named, Relabelling(factors=elements[factors], answers=elements, names=names, operation=ISOTOPE)
+    return named, replace(plain, factors=factors, operation=ISOTOPE).under(images)
 
 
 def why_not(table: Table, names: tuple[str, ...]) -> str:

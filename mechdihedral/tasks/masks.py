@@ -3,14 +3,16 @@
 import os
 import pickle
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import torch
-from jaxtyping import Bool
+from jaxtyping import Bool, Int, Shaped
 from torch import Tensor
 
 from mechdihedral.errors import InputError
+from mechdihedral.tasks.catalog import cyclic
 from mechdihedral.tasks.task import Task
 
 TrainMask = np.ndarray | Tensor | Sequence[int] | Sequence[Sequence[int]] | str | os.PathLike[str]
@@ -42,6 +44,23 @@ def read_mask(mask: TrainMask, task: Task) -> Bool[np.ndarray, " row"]:
     if not chosen.any():
         raise InputError("The train mask marks no row for training.")
     return chosen
+
+
+def read_their_mask(mask: TrainMask, task: Task, order: Int[np.ndarray, " token"]) -> Bool[np.ndarray, " row"]:
+    """`read_mask` for a mask in the numbering of someone's model, which calls the task's token k order[k]."""
+    tokens = int(order.max()) + 1
+    theirs = task if tokens == task.order else replace(cyclic(tokens, length=task.length), name=task.name)
+    return in_our_order(read_mask(mask, theirs), task, order)
+
+
+def in_our_order(
+    values: Shaped[np.ndarray, " their_row"], task: Task, order: Int[np.ndarray, " token"]
+) -> Shaped[np.ndarray, " row"]:
+    """A value for each input of such a model, in the order of the task's rows."""
+    if np.array_equal(order, np.arange(task.order)):
+        return values
+    by_factor = values.reshape([int(order.max()) + 1] * task.length)
+    return by_factor[np.ix_(*[order] * task.length)].ravel()
 
 
 def _as_array(mask: object) -> np.ndarray:

@@ -67,6 +67,16 @@ class Mixture(Task):
         member = self.members[name]
         return f"{name}: {member.spell(member.tokens[row - self.spans[name].start])}"
 
+    def with_length(self, length: int) -> Task:
+        """Itself, since its groups each take two elements.
+
+        Raises:
+            InputError: The length is another.
+        """
+        if length != 2:
+            raise InputError(f"A mixture's groups each take two elements, not {length}; leave out length.")
+        return self
+
     @property
     def take_a_view(self) -> str:
         """What to do where one group is needed."""

@@ -10,6 +10,7 @@ from mechdihedral.errors import InputError
 from mechdihedral.groups import Group
 from mechdihedral.groups.axioms import Table, check_order
 from mechdihedral.tasks import isotopy
+from mechdihedral.tasks.mixtures import Mixture
 from mechdihedral.tasks.relabelling import ISOTOPE, PRODUCT, Relabelling, operation_named
 from mechdihedral.tasks.task import Task
 
@@ -20,7 +21,11 @@ def relabelled(name: str, group: Group, relabelling: Relabelling) -> Task:
 
 
 def with_operation(task: Task, operation: str) -> Task:
-    """A group's product as it is, or turned into a quotient.
+    """A group's product as it is, or turned into a quotient. In a mixture, each member's.
+
+    Args:
+        task: A product of two.
+        operation: As for `parse`.
 
     Raises:
         InputError: There is no such operation, or the task is not a product of two that can be divided.
@@ -28,12 +33,20 @@ def with_operation(task: Task, operation: str) -> Task:
     chosen = operation_named(operation)
     if chosen in (PRODUCT, task.operation):
         return task
+    if isinstance(task, Mixture):
+        members = [with_operation(member, chosen) for member in task.members.values()]
+        return Mixture(members, shared_tokens=task.shared_tokens)
     if not task.is_group or task.operation != PRODUCT:
         raise InputError(f"The operation {chosen} needs a group's product, and {task} is not one; leave it out.")
     if task.length != 2:
         raise InputError(f"The operation {chosen} takes two elements, not {task.length}; leave out length.")
     product = task.relabelling or Relabelling.none(task.group)
     return relabelled(task.name, task.group, product.dividing(task.group, chosen))
+
+
+def is_odd_prime(number: int) -> bool:
+    """Whether `residues` takes a number."""
+    return number > 2 and all(number % divisor for divisor in range(2, isqrt(number) + 1))
 
 
 def residues(p: int) -> Task:
@@ -43,7 +56,7 @@ def residues(p: int) -> Task:
         InputError: p is no prime from 3 up.
     """
     check_order(f"U{p}", p - 1)
-    if p < 3 or any(p % divisor == 0 for divisor in range(2, isqrt(p) + 1)):
+    if not is_odd_prime(p):
         raise InputError(f"Multiplication mod p needs a prime from 3 up, not {p}. For other units, give their table.")
     cycles = ([pow(root, exponent, p) for exponent in range(p - 1)] for root in range(2, p))
     powers = next(cycle for cycle in cycles if len(set(cycle)) == p - 1)

@@ -63,6 +63,11 @@ class Relabelling:
         factors[inverted] = group.inverse[factors[inverted]]
         return replace(self, factors=factors, operation=operation)
 
+    def under(self, images: Int[np.ndarray, " element"]) -> Self:
+        """The same for an isomorphic group, whose element x is this one's images[x]."""
+        originals = np.argsort(images)
+        return replace(self, factors=originals[self.factors], answers=originals[self.answers])
+
     def table(self, group: Group) -> Int[np.ndarray, "token token"]:
         """The class that answers each pair of tokens."""
         classes = np.argsort(self.answers)

@@ -3,7 +3,7 @@
 import hashlib
 import operator
 from collections.abc import Iterable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from functools import cached_property
 from typing import SupportsIndex
 
@@ -63,15 +63,25 @@ class Task:
             )
 
     def __repr__(self) -> str:
-        if self.operation not in (PRODUCT, ISOTOPE):
-            return f"{self.name} ({self.operation})"
-        return self.name if self.length == 2 else f"{self.name} (products of {self.length})"
+        return self.label if self.length == 2 else f"{self.name} (products of {self.length})"
+
+    @property
+    def label(self) -> str:
+        """Its name, with its operation if that is a quotient: "D18" or "D18 (a/b)"."""
+        return self.name if self.operation in (PRODUCT, ISOTOPE) else f"{self.name} ({self.operation})"
+
+    def with_length(self, length: int) -> "Task":
+        """The same table, for products of another number of factors.
+
+        Raises:
+            InputError: It cannot have that length.
+        """
+        return replace(self, length=length)
 
     @property
     def stem(self) -> str:
         """The task's name in characters that any file name can hold."""
-        spelled = str(self).replace(" (a/b)", "-over").replace(" (a\\b)", "-under")
-        return spelled.partition(" (products")[0].replace(":", "-")
+        return self.label.replace(" (a/b)", "-over").replace(" (a\\b)", "-under").replace(":", "-")
 
     @property
     def operation(self) -> str:

@@ -17,7 +17,7 @@ from mechdihedral.hooks.attaching.taps import evaluating
 from mechdihedral.hooks.attaching.tracing import Trace, trace
 from mechdihedral.hooks.attaching.wiring import submodules, wire
 from mechdihedral.tasks import TaskLike
-from mechdihedral.tasks.masks import TrainMask, read_mask
+from mechdihedral.tasks.masks import TrainMask
 
 
 def attach(
@@ -39,7 +39,8 @@ def attach(
     Args:
         module: Any torch module that computes a group's products.
         task: The task, or its group or name. By default it is read from the module's answers. The module may number
-            the elements in any order, provided that it has learned the table.
+            the elements in any order, provided that it has learned the table. It may compute another operation of
+            the group, such as a/b; `model.task` then says which.
         layers: The submodules that output preactivations, in the order in which they run. By default, all layers.
         readout: The submodule or parameter that makes the logits. It is found without this; a name is checked.
         equals_token: Whether the token |G| follows the factors. By default the module's accuracy decides.
@@ -87,7 +88,7 @@ def attach(
     model = Attached(interface, wiring, own_numbering=own_numbering)
     model.notes = describe(choice, request, wiring, softmax)
     if train_mask is not None:
-        model.train_mask = interface.in_task_order(read_mask(train_mask, model.task))
+        model.train_mask = interface.read_mask(train_mask)
     return model
 
 

@@ -17,7 +17,8 @@ from mechdihedral.hooks.attaching.forms import PLAIN
 from mechdihedral.hooks.attaching.interface import Interface, trial_tokens
 from mechdihedral.hooks.attaching.sites import nearly_equal
 from mechdihedral.notes import percent
-from mechdihedral.tasks import Recognition, Task, Unrecognised, WrongGroup
+from mechdihedral.tasks import Mixture, Recognition, Task, Unrecognised, WrongGroup
+from mechdihedral.tasks.recognition import has_residues
 from mechdihedral.tasks.scoring import CHUNK_ROWS, MEASURES, row_scores, sampled_accuracy
 
 CLEAR_LEAD = 0.1  # in accuracy, for one way of calling to be believed over another that does not reach 100%
@@ -61,7 +62,7 @@ def choose(module: nn.Module, task: Task | None, request: Request) -> Choice:
             )
         return choose(module, own, request)
     try:
-        choices = _choices(module, task, request)
+        choices = _with_a_zero(module, task, request) or _choices(module, task, request)
     except InputError:
         _refuse_another_size(module, task, request)
         raise
@@ -78,8 +79,19 @@ def choose(module: nn.Module, task: Task | None, request: Request) -> Choice:
     raise _undecided(choices, task)
 
 
-def _choices(module: nn.Module, task: Task, request: Request) -> list[Choice]:
-    ways = working_ways(module, task, request)
+def _with_a_zero(module: nn.Module, task: Task, request: Request) -> list[Choice]:
+    """The choices for a module that has learned multiplication mod p with a token for 0. Otherwise there are none."""
+    if not has_residues(task):
+        return []
+    try:
+        choices = _choices(module, task, request, called_as=tasks.cyclic(task.order + 1))
+    except InputError:
+        return []
+    return [] if all(choice.found.at_chance for choice in choices) else choices
+
+
+def _choices(module: nn.Module, task: Task, request: Request, called_as: Task | None = None) -> list[Choice]:
+    ways = working_ways(module, called_as or task, request)
     if len(ways) == 2 and _ignores_equals(ways[0].interface, ways[1].interface):
         ways = ways[:1]
     choices = []
@@ -102,8 +114,12 @@ def _ignores_equals(without: Interface, with_it: Interface) -> bool:
 
 
 def _recognise(interface: Interface, task: Task) -> Recognition:
-    if sampled_accuracy(interface, task) == 1:  # which spares a large table
-        return Recognition(task=task, order=np.arange(task.order), description="the task's order", accuracy=1.0)
+    if interface.task is task:
+        accuracy = sampled_accuracy(interface, task)
+        if accuracy == 1 or isinstance(task, Mixture):  # which spares a large table; a mixture has no other order
+            return Recognition(
+                task=task, order=np.arange(task.order), description="the task's order", accuracy=accuracy
+            )
     return tasks.recognise(_answers(interface), task, min_accuracy=0)
 
 
@@ -145,7 +161,7 @@ def _refuse_another_equals(choice: Choice, request: Request) -> None:
     def loss(interface: Interface) -> float:
         return float(row_scores(interface(tokens)[:, -1].double(), labels)[MEASURES.index("loss")].mean())
 
-    for token in range(task.order + 1, task.order + MOST_SPARE_CLASSES):
+    for token in range(ours.equals + 1, ours.equals + MOST_SPARE_CLASSES):
         encode = partial(nn.functional.pad, pad=(0, 1), value=token)
         try:
             working_ways(ours.module, task, replace(request, equals_token=False, encode=encode))
@@ -153,18 +169,18 @@ def _refuse_another_equals(choice: Choice, request: Request) -> None:
             return
         if CLEARLY_LOWER * loss(replace(ours, equals_token=False, encode=encode)) < loss(ours):
             raise InputError(
-                f'The module does better with the token {token} as "=" than with {task.order}. Pass '
+                f'The module does better with the token {token} as "=" than with {ours.equals}. Pass '
                 f"encode=lambda tokens: torch.nn.functional.pad(tokens, (0, 1), value={token}), or equals_token=True "
-                f"for {task.order}."
+                f"for {ours.equals}."
             )
 
 
 def _refuse_another_size(module: nn.Module, task: Task, request: Request) -> None:
     """Raise `WrongGroup` if the module has learned a group with another number of elements."""
     own = _own_group(module, request, task.length, but=task.order)
-    if own is not None:
+    if own is not None and not own.same_table(task):
         raise WrongGroup(
-            f"The model's answers are the table of {own.name}, not {task.name}. Give {own.name} as the task, or "
+            f"The model's answers are the table of {own.label}, not {task.label}. Give {own.label} as the task, or "
             "leave it out."
         ) from None
 

@@ -28,10 +28,12 @@ def describe(choice: Choice, request: Request, wiring: Wiring, softmax: Call | N
 
 def _inputs(choice: Choice) -> Iterator[str]:
     way = choice.way
+    if choice.found.task.relabelling is not None:
+        yield f"The module computes {choice.found.task}."
     if choice.found.relabelled:
         yield f"The module numbers the elements in {choice.found.description}; results are in the task's order."
     if way.interface.equals_token:
-        yield f'The token {choice.found.task.order} ("=") is added after the factors.'
+        yield f'The token {choice.interface.equals} ("=") is added after the factors.'
     elif way.form == ENCODED:
         yield 'No "=" token is added before encode=.'
     if way.form != PLAIN:
@@ -39,7 +41,7 @@ def _inputs(choice: Choice) -> Iterator[str]:
 
 
 def _outputs(choice: Choice, request: Request, softmax: Call | None) -> Iterator[str]:
-    order = choice.found.task.order
+    order = choice.way.interface.task.order
     if choice.way.width > order:
         which = f"the first {order}" if request.classes is None else f"the {order} that classes= picks"
         yield f"Of the module's {choice.way.width} logits, {which} are the answers; scores leave out the others."

@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from mechdihedral.hooks.attaching.sites import STANDARD, standardise
 from mechdihedral.hooks.attaching.taps import Call, Listener, StandIn, Tap, tensors_in
 from mechdihedral.tasks import Task, seeded
+from mechdihedral.tasks.masks import TrainMask, read_their_mask
 
 FEWEST_TRIAL_ROWS = 29  # more than a model has positions or heads
 
@@ -71,13 +72,17 @@ class Interface:
         tokens = tokens.cpu()
         if self.elements is not None:
             tokens = self.elements[tokens]
-        return self.task.with_equals(tokens) if self.equals_token else tokens
+        return nn.functional.pad(tokens, (0, 1), value=self.equals) if self.equals_token else tokens
 
-    def in_task_order(self, mask: Bool[np.ndarray, " row"]) -> Bool[np.ndarray, " row"]:
-        """A value for each row of the table, from the module's numbering of the elements into the task's."""
-        if self.elements is None:
-            return mask
-        return mask[self.task.rows(self.elements[self.task.tokens]).numpy()]
+    @property
+    def equals(self) -> int:
+        """The token that follows the module's own, which is "=" if it has one."""
+        return self.task.order if self.elements is None else int(self.elements.max()) + 1
+
+    def read_mask(self, mask: TrainMask) -> Bool[np.ndarray, " row"]:
+        """The training rows, from the module's numbering of the elements into the task's."""
+        order = np.arange(self.task.order) if self.elements is None else self.elements.numpy()
+        return read_their_mask(mask, self.task, order)
 
     def call(self, tokens: Int[Tensor, "row factor"], listener: Listener) -> object:
         """Whatever the module returns."""

@@ -74,7 +74,7 @@ def of_files(series: checkpoints.Series, train_mask: TrainMask | None, device: s
     """The history in some files that `load` can read."""
     mask = series.train_mask
     if train_mask is not None:
-        mask = series.relabel_rows(read_mask(train_mask, series.task))
+        mask = series.read_mask(train_mask)
     if mask is not None:
         mask = mask[series.task.product.given_rows()]
     builders = {step: partial(stored.build, device) for step, stored in sorted(series.members.items())}
@@ -183,7 +183,9 @@ def _shape(tensor: object) -> torch.Size | None:
 def _mask_of(model: TaskModel, train_mask: TrainMask | None) -> Bool[np.ndarray, " row"] | None:
     if train_mask is None:
         return model.product().train_mask
-    mask = read_mask(train_mask, model.task)
-    if isinstance(model, hooks.Attached):
-        mask = model.interface.in_task_order(mask)
+    mask = (
+        model.interface.read_mask(train_mask)
+        if isinstance(model, hooks.Attached)
+        else read_mask(train_mask, model.task)
+    )
     return mask[model.task.product.given_rows()]

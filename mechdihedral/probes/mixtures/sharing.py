@@ -59,7 +59,7 @@ class Sharing(Result):
 
     def blocks(self) -> list[Block]:
         """The notes, and then each table that has rows."""
-        filled = [table for table in self.tables.values() if table.records()]
+        filled = [table for table in self.tables.values() if table.shown()]
         return [Block(title=self.title, notes=self.notes), *(block for table in filled for block in table.blocks())]
 
     def details(self) -> Row:

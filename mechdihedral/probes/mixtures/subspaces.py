@@ -21,13 +21,14 @@ class Angles(ClusterPair):
     """How two clusters lie to each other among the layer's preactivations.
 
     A cluster's subspace is spanned by the principal axes of its neurons on its own group's inputs. It does not
-    depend on how the elements are labelled, so two groups that use one graph have the same subspace.
+    depend on how the elements are labelled, so two groups that use one graph have the same subspace. Two
+    different graphs can also lie in one subspace.
 
     Attributes:
         degrees: The principal angles, rising. There is one for each dimension of the smaller subspace.
         alignment: The mean of their squared cosines: 1 if one subspace lies in the other, and 0 if they are orthogonal.
         null: Its mean when each neuron's sign is flipped at random in one cluster. That keeps which neurons are
-            shared, and how strongly, so what lies above it is a likeness in what they compute.
+            shared, and how strongly, so what lies above it is a likeness in their weights.
         p: The share of those flips that align as well or better.
     """
 

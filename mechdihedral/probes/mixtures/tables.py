@@ -73,6 +73,7 @@ class Pairings(Table[Pairing]):
                 "twins": row.twins,
             }
             for row in sorted(self.rows, key=lambda row: row.p)[:PRINTED_PAIRS]
+            if row.neurons
         ]
 
     def headline(self) -> str:
@@ -107,6 +108,7 @@ class AngleTable(Table[Angles]):
                 "p": _chance(row.p),
             }
             for row in sorted(self.rows, key=lambda row: -row.alignment)[:PRINTED_PAIRS]
+            if row.alignment
         ]
 
     def headline(self) -> str:

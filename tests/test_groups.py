@@ -53,6 +53,17 @@ def test_pair_transform_is_equation_6_inverts_and_keeps_energy(group):
     assert np.allclose(blocks[left.name, right.name], literal / group.order**2)
 
 
+def test_psl_2_7_has_its_known_elements_and_irreps():
+    group = groups.parse("PSL7")
+    checked = groups.Group("checked", group.table, group.names)
+    assert group.names[checked.identity] == "[1 0; 0 1]"
+    assert np.bincount(group.element_orders).tolist() == [0, 1, 21, 56, 42, 0, 0, 48]
+    kinds = sorted((irrep.dimension, irrep.commutant) for irrep in group.irreps.values())
+    assert kinds == [(1, 1), (6, 1), (6, 2), (7, 1), (8, 1)]  # the two complex 3s are one real 6
+    with pytest.raises(InputError, match="7, 11 or 13"):
+        groups.parse("PSL9")
+
+
 def test_d3_is_figure_8():
     figure = ["e r r2 s sr sr2", "r r2 e sr2 s sr", "r2 e r sr sr2 s", "s sr sr2 e r r2", "sr sr2 s r2 e r"]
     group = groups.Dihedral(3)

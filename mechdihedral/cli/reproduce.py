@@ -11,7 +11,10 @@ from mechdihedral.cli.options import Device, Json, Scheduler, Workers, output, s
 from mechdihedral.cli.sweep_options import Patience, Settings, split_settings
 from mechdihedral.options import OPTIONS
 
-NAMES_HELP = "figure4 to 6, 9 to 14, 17 to 19 and 43; table1 and 4 to 8; section5; recipes; groups. Default: all."
+NAMES_HELP = (
+    "figure4 to 6, 9 to 14, 17 to 19 and 43; table1 and 4 to 8; section5; recipes; penalty; hinges; groups. "
+    "Default: all."
+)
 
 
 def reproduce(

@@ -6,6 +6,7 @@ from mechdihedral.groups.families.dicyclic import dicyclic, quaternion
 from mechdihedral.groups.families.dihedral import Dihedral
 from mechdihedral.groups.families.permutations import PermutationGroup
 from mechdihedral.groups.families.polygon import PolygonGroup
+from mechdihedral.groups.families.projective import projective
 from mechdihedral.groups.group import MAX_ORDER, Element, Group
 from mechdihedral.groups.identification import identify
 from mechdihedral.groups.irrep import Irrep
@@ -35,6 +36,7 @@ __all__ = [
     "is_path",
     "isomorphism",
     "parse",
+    "projective",
     "quaternion",
     "read_table",
     "register_family",

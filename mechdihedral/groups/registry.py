@@ -121,7 +121,7 @@ def by_name(name: str) -> Group:
     factors = _factors(name)
     if factors is None:
         outside = [f"{family.prefix}<n>" for family in _families() if not family.built_in]
-        examples = ", ".join(["D18", "C113", "S5", "A5", "Dic6", "Q8", *outside])
+        examples = ", ".join(["D18", "C113", "S5", "A5", "Dic6", "Q8", "PSL7", *outside])
         raise InputError(
             f"Unknown group {name!r}. Name one like {examples} or C3xS3, "
             "or give a multiplication table as a file, such as a .csv."

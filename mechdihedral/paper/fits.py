@@ -22,6 +22,17 @@ QUANTITIES = {
     "relative_radius": "relative radius",
     "active_match": "active sets' match to cosets",
     "active_match_null": "active sets' match, shuffled",
+    "rank_one": "rank one",
+    "agreement": "the hinges' agreement",
+    "agreement_null": "the hinges' agreement by chance",
+    "output_alignment": "output alignment",
+    "interchange_r2": "R² of interchange",
+    "interchange_r2_null": "R² of interchange, control",
+    "interchange_r2_with_answer": "R² of interchange, with the answer term",
+    "subgroup_neurons": "neurons constant, up to sign, on a subgroup's cosets",
+    "subgroup_order": "that subgroup's order",
+    "subgroup_score": "its score",
+    "subgroup_null": "its null",
 }
 RANDOM_TABLE_CLAIMS = {"r2": "lower", "coset_score": "lower", "relative_radius": "higher", "disjointness": "lower"}
 

@@ -1,21 +1,30 @@
-"""Which graphs are learned, and how often: Figures 4, 18 and 19, and two studies of our own."""
+"""Which graphs are learned, and how often: Figures 4, 18 and 19, and what the recipe changes."""
 
 import pandas as pd
 
 from mechdihedral.paper import reported
-from mechdihedral.paper.experiment import MLP, TRANSFORMER, Experiment, Findings, Need, Scope, stacked
+from mechdihedral.paper.experiment import (
+    MLP,
+    MLP_SEEDS,
+    TRANSFORMER,
+    TRANSFORMER_SEEDS,
+    Experiment,
+    Findings,
+    Need,
+    Scope,
+    stacked,
+)
 from mechdihedral.paper.fits import substitution, two_layers
 from mechdihedral.paper.generators import concentrated
 from mechdihedral.paper.sample import COUNT, PLANAR, Comparison, Sample, column
 from mechdihedral.paper.statistics import mean_over_runs, rate_over_runs
 from mechdihedral.viz import aggregates
 
-OTHER_GROUPS = ("S4", "A5", "S5", "Dic6")
-SUBGROUP_QUANTITIES = {
-    "subgroup_neurons": "neurons constant, up to sign, on a subgroup's cosets",
-    "subgroup_order": "that subgroup's order",
-    "subgroup_score": "its score",
-    "subgroup_null": "its null",
+# The fits that are tried where the default one loses rows: each one's column, and what it is called.
+WIDER_FITS = {
+    "fits_accuracy_learned": "the learned irreps",
+    "fits_accuracy_second_order": "one irrep to second order",
+    "fits_accuracy_learned_second_order": "the learned irreps to second order",
 }
 SIGN_COSETS = 2  # a one-dimensional irrep has this many, and no graph to speak of
 
@@ -35,7 +44,8 @@ def _rates(sample: Sample, layer: int) -> pd.DataFrame:
     return pd.DataFrame(rows).astype({"rate": float, "low": float, "high": float})
 
 
-def _learned(samples: list[Sample], title: str) -> Findings:
+def learned_graphs(samples: list[Sample], title: str) -> Findings:
+    """The number of clusters in a run, and how often each irrep is among them."""
     panels = {}
     comparisons = []
     for sample in samples:
@@ -64,7 +74,8 @@ def _preferences(sample: Sample, rates: pd.DataFrame) -> list[Comparison]:
     ]
 
 
-def _quality(sample: Sample) -> list[Comparison]:
+def quality(sample: Sample) -> list[Comparison]:
+    """Whether the runs solve the task, and how well their neurons are fitted."""
     return [
         sample.solving(f"{sample.label}: runs that reach 100%"),
         sample.mean(f"{sample.label}: one-irrep R²", None, sample.layer(), "r2"),
@@ -73,25 +84,22 @@ def _quality(sample: Sample) -> list[Comparison]:
     ]
 
 
+def _wider_fits(sample: Sample) -> list[Comparison]:
+    """For the runs that lose rows under the default fit, how often each wider one keeps them all."""
+    comparisons = []
+    for name, words in WIDER_FITS.items():
+        keeps_all = column(sample.runs, name).dropna() == 1
+        comparisons.append(sample.rate(f"{sample.label}: of the others, at 100% with {words}", None, keeps_all))
+    return comparisons
+
+
 def _recipes(samples: list[Sample], title: str) -> Findings:
-    findings = _learned(samples, title)
+    findings = learned_graphs(samples, title)
     for sample in samples:
         passes = concentrated(sample.layer(0, PLANAR))
-        findings.comparisons.extend(_quality(sample))
+        findings.comparisons.extend(quality(sample))
+        findings.comparisons.extend(_wider_fits(sample))
         findings.comparisons.append(sample.rate(f"{sample.label}: concentrated", reported.CONCENTRATED, passes))
-    return findings
-
-
-def _other_groups(samples: list[Sample], title: str) -> Findings:
-    findings = _learned(samples, title)
-    for sample in samples:
-        clusters = sample.layer()
-        wide = clusters[column(clusters, "cosets") > SIGN_COSETS]
-        # A cluster for which no subgroup was found has no such neurons, and must count against the claim.
-        wide = wide.assign(subgroup_neurons=column(wide, "subgroup_neurons").fillna(0))
-        findings.comparisons.extend(_quality(sample))
-        for name, quantity in SUBGROUP_QUANTITIES.items():
-            findings.comparisons.append(sample.mean(f"{sample.label}: {quantity}", None, wide, name))
     return findings
 
 
@@ -104,17 +112,19 @@ def _plain_two_layers(scope: Scope) -> list[Need]:
 
 
 def _both_recipes(scope: Scope) -> list[Need]:
-    return [scope.need("fast", seeds=100, recipe="fast"), scope.need("paper", seeds=3, recipe="paper")]
-
-
-def _each_group(scope: Scope) -> list[Need]:
-    return [scope.mlp(name, seeds=6, label=name) for name in OTHER_GROUPS]
+    return [
+        scope.need("MLP, fast", seeds=MLP_SEEDS, recipe="fast"),
+        scope.need("MLP, paper", seeds=3, recipe="paper"),
+        scope.need("transformer, fast", seeds=TRANSFORMER_SEEDS, arch="transformer", recipe="fast"),
+        scope.need("transformer, paper", seeds=2, arch="transformer", recipe="paper"),
+    ]
 
 
 EXPERIMENTS = {
-    "figure4": Experiment("Figure 4: Cayley graphs learned on D18", Scope.both, _learned),
-    "figure18": Experiment("Figure 18: Cayley graphs learned on D19", _odd_n, _learned),
-    "figure19": Experiment("Figure 19: Cayley graphs learned by two-layer models on D18", _plain_two_layers, _learned),
-    "recipes": Experiment("The fast recipe against the paper's, MLPs on D18", _both_recipes, _recipes),
-    "groups": Experiment("Beyond dihedral groups, MLPs", _each_group, _other_groups),
+    "figure4": Experiment("Figure 4: Cayley graphs learned on D18", Scope.both, learned_graphs),
+    "figure18": Experiment("Figure 18: Cayley graphs learned on D19", _odd_n, learned_graphs),
+    "figure19": Experiment(
+        "Figure 19: Cayley graphs learned by two-layer models on D18", _plain_two_layers, learned_graphs
+    ),
+    "recipes": Experiment("The fast recipe against the paper's, on D18", _both_recipes, _recipes),
 }

@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 from scipy import optimize
+from sympy import prevprime
 
-from mechdihedral.paper.experiment import Experiment, Findings, Need, Scope, by_label
+from mechdihedral.paper.experiment import MLP, TRANSFORMER, Experiment, Findings, Need, Scope, by_label
 from mechdihedral.paper.sample import Comparison, Sample, column
 from mechdihedral.paper.statistics import QUANTILE, Estimate
 from mechdihedral.probes.core.analysis import MIN_SHARE
@@ -16,7 +17,7 @@ from mechdihedral.viz import aggregates
 THRESHOLDS = (0.0, MIN_SHARE, 0.02, 0.05)  # the least share of the logits for a cluster to count
 RESAMPLES = 1000
 LEAST_SIZES = 3  # either law has two parameters, so it fits any two sizes
-SLOW_N = 512  # a run from here on takes minutes, so it gets one seed
+SLOW_N = 500  # a run from here on takes minutes, so it gets one seed
 EXPONENTS = (-1, 2)  # from falling as 1/n to growing faster than the number of irreps
 LEAST_ERROR = 1e-9  # two laws that both fit exactly should tie, whatever the rounding
 
@@ -62,20 +63,31 @@ def fit_laws(n: Float[np.ndarray, " run"], count: Float[np.ndarray, " run"]) -> 
 
 
 def _needs(scope: Scope) -> list[Need]:
-    mlps = [scope.mlp(f"D{n}", seeds=3) for n in _powers_of_two(scope.max_n)]
-    transformers = [scope.transformer(f"D{n}", seeds=2) for n in _powers_of_two(scope.transformer_max_n)]
-    return [need if _n(need) < SLOW_N else replace(need, seeds=1) for need in mlps + transformers]
+    mlps = [scope.mlp(f"D{n}", seeds=3) for n in powers_of_two(scope.max_n)]
+    transformers = [scope.transformer(f"D{n}", seeds=2) for n in powers_of_two(scope.transformer_max_n)]
+    for n in _primes(scope.max_n):
+        mlps.append(scope.mlp(f"D{n}", seeds=3, label=f"{MLP}, prime n"))
+    for n in _primes(scope.transformer_max_n):
+        transformers.append(scope.transformer(f"D{n}", seeds=2, label=f"{TRANSFORMER}, prime n"))
+    return [need if n_of(need) < SLOW_N else replace(need, seeds=1) for need in mlps + transformers]
 
 
-def _powers_of_two(largest: int) -> list[int]:
+def powers_of_two(largest: int) -> list[int]:
+    """From 2 up to `largest`."""
     return [2**power for power in range(1, largest.bit_length())]
 
 
-def _n(runs: Need | Sample) -> int:
+def _primes(largest: int) -> list[int]:
+    """The prime just below each power of two. With no divisors, its D_n has no smaller graphs to prefer."""
+    return [int(prevprime(power)) for power in powers_of_two(largest) if power > 2]
+
+
+def n_of(runs: Need | Sample) -> int:
+    """The n of the runs' D_n."""
     return runs.setting.task.order // 2
 
 
-def _countable(sample: Sample) -> pd.DataFrame:
+def countable(sample: Sample) -> pd.DataFrame:
     """The solved runs with structure. A tiny group's may pass for chance, and that is not a count of 0."""
     return sample.runs[column(sample.runs, "structured") == 1]
 
@@ -84,10 +96,10 @@ def _counts(samples: list[Sample]) -> pd.DataFrame:
     """The number of clusters in each countable run, at each threshold."""
     rows = []
     for sample in samples:
-        for run in _countable(sample).to_dict("records"):
+        for run in countable(sample).to_dict("records"):
             for threshold in THRESHOLDS:
                 count = sum(share >= threshold for share in run["shares"])
-                rows.append((sample.label, _n(sample), run["seed"], threshold, count))
+                rows.append((sample.label, n_of(sample), run["seed"], threshold, count))
     return pd.DataFrame(rows, columns=["model", "n", "seed", "threshold", "count"])
 
 
@@ -99,7 +111,7 @@ def _bootstrap(n: Float[np.ndarray, " run"], count: Float[np.ndarray, " run"]) -
 
 
 def _law_comparisons(sample: Sample, threshold: float, fit: dict[str, float], spread: pd.DataFrame) -> list[Comparison]:
-    runs = len(_countable(sample))
+    runs = len(countable(sample))
     comparisons = []
     for name, (quantity, paper) in QUANTITIES.items():
         estimate = Estimate(fit[name], runs=runs)
@@ -124,8 +136,8 @@ def _analyse(samples: list[Sample], title: str) -> Findings:
         if threshold == MIN_SHARE:
             curves[label] = fit
     for sample in samples:
-        quantity = f"{sample.label}, D{_n(sample)}: clusters"
-        comparisons.append(sample.mean(quantity, None, _countable(sample), "clusters"))
+        quantity = f"{sample.label}, D{n_of(sample)}: clusters"
+        comparisons.append(sample.mean(quantity, None, countable(sample), "clusters"))
     return Findings(comparisons, data, aggregates.scaling(title, data, curves, MIN_SHARE))
 
 

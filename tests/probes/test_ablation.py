@@ -1,6 +1,8 @@
 """The ablation table."""
 
+import planted
 import pytest
+import torch
 
 from mechdihedral import InputError, hooks, models, probes, tasks
 from mechdihedral.models import Architecture
@@ -23,6 +25,18 @@ def test_the_tables_single_pass_equals_real_hooks(model, mode, request):
     for name, cluster in probes.clusters(model).items():
         assert scores[f"without {name}"] == scores_under(hooks.ablate(model, cluster, mode=mode, seed=2))
         assert scores[f"only {name}"] == scores_under(hooks.keep_only(model, cluster, mode=mode, seed=2))
+
+
+def test_a_sweep_says_which_wider_fit_keeps_every_answer(mlp):
+    thirds = planted.with_generator(15, 5, 0)
+    fifths = planted.with_generator(15, 3, 0)
+    model = planted.dihedral(15, thirds + 0.7 * fifths, fifths, activation="quadratic")
+    with torch.no_grad():
+        model.W_U[36:] *= -0.2  # so that only the first cluster's impurity tells the fifths apart rightly
+    run, _ = probes.columns(model)
+    assert probes.performance(model).accuracy == 1 and run["fits_accuracy"] < 1
+    assert run["fits_accuracy_learned"] == 1 and run["fits_accuracy_second_order"] < 1
+    assert "fits_accuracy_learned" not in probes.columns(mlp)[0]
 
 
 def described(table):

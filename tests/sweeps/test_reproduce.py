@@ -14,7 +14,7 @@ from mechdihedral.paper.experiment import Scope
 from mechdihedral.paper.reproduction import EXPERIMENTS, analyse
 from mechdihedral.sweeps import worker
 from mechdihedral.sweeps.jobs import Job
-from mechdihedral.sweeps.record import Record, failure
+from mechdihedral.sweeps.record import Outcome, Record, failure
 from mechdihedral.sweeps.setting import setting
 from mechdihedral.sweeps.store import Store
 
@@ -93,6 +93,23 @@ def test_a_run_without_structure_is_not_a_count_of_zero(outcomes, tmp_path, monk
     assert (slope.ours, slope.seeds, slope.inapplicable) == pytest.approx((0, 3, 1))
 
 
+def test_other_groups_graphs_are_counted_by_their_shape(tmp_path):
+    (need,) = [need for need in EXPERIMENTS["groups"].needs(Scope(seeds=3)) if need.label == "S4"]
+    standard = {"irrep": "standard", "layer": 0, "neurons": 9, "hinges": "one", "cosets": 24}
+    swaps = (["(1 2)", "(2 3)", "(3 4)"], ["(1 3)", "(3 4)", "(2 4)"])
+    clusters = [[standard | {"generators": each}] for each in swaps] + [[standard | {"hinges": "several"}]]
+    store = Store(tmp_path)
+    for seed, own in enumerate(clusters):
+        record = Record.of(need.setting, seed, Outcome(run={"status": "ok"}, clusters=own))
+        store.records[record.key] = record
+    result, _ = analyse(EXPERIMENTS["groups"], [need], store, Scope())
+    graphs = {row.quantity: row.ours for row in result.rows if "standard" in row.quantity}
+    assert graphs == {
+        "S4, standard: runs with 24 vertices, generators of order 2, 2, 2": pytest.approx(2 / 3),
+        "S4, standard: runs with several hinges": pytest.approx(1 / 3),
+    }
+
+
 def test_too_many_runs_are_refused(tmp_path):
     with pytest.raises(InputError, match="limit of 100,000"):
         md.reproduce("figure9", tmp_path, seeds=100_000)
@@ -108,8 +125,10 @@ def test_every_experiment_accounts_for_its_runs_even_if_all_fail(name, status, o
     assert len(experiment.needs(replace(scope, recipe="paper"))) == len(experiment.needs(scope))
     needs = experiment.needs(scope)
     store = Store(tmp_path)
+    # Every setting gets the same run, so it must not name elements that other groups lack.
+    outcome = replace(outcomes[0], clusters=[cluster | {"generators": []} for cluster in outcomes[0].clusters])
     for need in needs:
-        record = Record.of(need.setting, 0, outcomes[0] if status == "ok" else failure("none"))
+        record = Record.of(need.setting, 0, outcome if status == "ok" else failure("none"))
         store.records[record.key] = record
     result, _ = analyse(experiment, needs, store, scope)
     assert any(row.ours is not None for row in result.rows) == (status == "ok")

@@ -225,9 +225,27 @@ def _whole_table(
     return _table(analysis, f"Ablation: {analysis.task}", views, rows, notes)
 
 
+def _wider_fits(analysis: Analysis) -> Row:
+    """The accuracy under fits with more terms than the paper's, which tells what those leave out."""
+
+    def accuracy(irreps: Scope, order: int) -> float:
+        fits = sinusoids(analysis, irreps=irreps, order=order)
+        return _under(hooks.substitute(analysis.model, fits))["accuracy"]
+
+    return {
+        "fits_accuracy_learned": accuracy("learned", order=1),
+        "fits_accuracy_second_order": accuracy("own", order=2),
+        "fits_accuracy_learned_second_order": accuracy("learned", order=2),
+    }
+
+
 def _columns(analysis: Analysis, layer: int) -> Columns:
     scores = ablation(analysis, clusters=False).scores
-    return Columns(run={"fits_accuracy": scores[FITS]["accuracy"], "control_accuracy": scores[CONTROL]["accuracy"]})
+    run: Row = {"fits_accuracy": scores[FITS]["accuracy"], "control_accuracy": scores[CONTROL]["accuracy"]}
+    loses_rows = scores["baseline"]["accuracy"] == 1 and scores[FITS]["accuracy"] < 1
+    if loses_rows and analysis.model.n_layers == 1:
+        run |= _wider_fits(analysis)
+    return Columns(run=run)
 
 
 @register(per_layer=False, plots=[Plot(draw="mechdihedral.viz:ablation")], columns=_columns)

@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 import re
 import shutil
@@ -12,7 +13,7 @@ from pretend_gpu import PretendGPU
 from threadpoolctl import threadpool_limits
 
 import mechdihedral as md
-from mechdihedral.cli import main
+from mechdihedral.cli import ALLOCATIONS_BETWEEN_COLLECTIONS, main
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -20,6 +21,7 @@ settings.load_profile("seeded")
 # The suite runs one process a core.
 torch.set_num_threads(1)
 threadpool_limits(1)
+gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
 
 
 # Whatever touches TransformerLens itself. The rest of the suite is the same arithmetic under either version.

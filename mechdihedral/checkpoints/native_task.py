@@ -54,7 +54,7 @@ def to_file(task: Task) -> tuple[dict[str, Data], Tensors]:
 
 def _mixture_to_file(task: Mixture) -> tuple[dict[str, Data], Tensors]:
     members = []
-    tensors = {}
+    tensors: Tensors = {}
     for place, member in enumerate(task.members.values()):
         entry, own = to_file(member)
         members.append(entry)

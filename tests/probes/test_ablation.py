@@ -1,5 +1,6 @@
 """The ablation table."""
 
+import numpy as np
 import planted
 import pytest
 import torch
@@ -28,11 +29,12 @@ def test_the_tables_single_pass_equals_real_hooks(model, mode, request):
 
 
 def test_a_sweep_says_which_wider_fit_keeps_every_answer(mlp):
-    thirds = planted.with_generator(15, 5, 0)
-    fifths = planted.with_generator(15, 3, 0)
-    model = planted.dihedral(15, thirds + 0.7 * fifths, fifths, activation="quadratic")
+    thirds = planted.with_generator(15, 5, 0, count=9)
+    fifths = planted.with_generator(15, 3, 0, count=9)
+    impure = np.repeat(thirds, 9, axis=2) + 0.7 * np.tile(fifths, 9)
+    model = planted.dihedral(15, impure, fifths, activation="quadratic")
     with torch.no_grad():
-        model.W_U[36:] *= -0.2  # so that only the first cluster's impurity tells the fifths apart rightly
+        model.W_U[81:] *= -1  # so that only the first cluster's impurity tells the fifths apart rightly
     run, _ = probes.columns(model)
     assert probes.performance(model).accuracy == 1 and run["fits_accuracy"] < 1
     assert run["fits_accuracy_learned"] == 1 and run["fits_accuracy_second_order"] < 1

@@ -30,7 +30,7 @@ def printed_rows(text: str) -> Rows | None:
     if re.search(r"\]\s*,?\s*\.\.\.", block):
         raise InputError("It was printed with '...' in place of some rows; save the whole table, as numpy.save does.")
     cells.check_count(block.count("[") - 1)
-    rows = {}
+    rows: Rows = {}
     line = starts[0]
     position = 0
     for row in ROW.finditer(block):

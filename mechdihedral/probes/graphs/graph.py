@@ -270,7 +270,8 @@ class CayleyGraph(Result, Diagnosis):
         summary["step"] = None if self.step is None else self.group.names[self.step]
         summary["candidates"] = reflection_names(self.candidates)
         for name in ("reflection", "reflection_a", "reflection_b"):
-            summary[name] = None if summary[name] is None else reflection_names([summary[name]])
+            power = getattr(self, name)
+            summary[name] = None if power is None else reflection_names([power])
         return [
             {"property": name, "value": value, "null": summary.get(f"{name}_null")}
             for name, value in summary.items()

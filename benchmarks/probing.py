@@ -1,91 +1,139 @@
-"""Time and peak memory of each probe, streamed from MLPs that `fast` trains first on all cores.
+"""Time and peak memory of each probe on saved models, and the ratio to another checkout.
 
-Usage: python benchmarks/probing.py [N ...]. With the default sizes it takes about eight minutes.
+    python benchmarks/probing.py D128.safetensors D256.safetensors --against ../release
+
+Each checkout is measured in a process of its own, on one thread. A row is one probe, given the bare model, with the
+printing of its result. The row "all" gives release 0.1.0's probes one shared `Analysis`. With D128 and D256 MLPs and
+that release, it takes about three minutes.
 """
 
+import argparse
+import json
+import os
+import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 import psutil
 import torch
-from threadpoolctl import threadpool_limits
 
 import mechdihedral as md
-from mechdihedral import probes
 
-SIZES = (18, 64, 128, 256, 512)
-PROBES: dict[str, Callable[..., object]] = {
-    "gft": probes.gft,
-    "clusters": probes.clusters,
-    "sinusoids": probes.sinusoids,
-    "phases": probes.phases,
-    "cayley": probes.cayley,
-    "logit_pca": probes.logit_pca,
-    "generators": probes.generators,
-    "active_sets": probes.active_sets,
-    "subgroups": probes.subgroups,
-    "depth": probes.depth,
-    "algorithm": probes.algorithm,
-    "ablation": probes.ablation,
-    "decompose": lambda source: probes.decompose(source, 1, 2),
-}
-MAIN_PROBES = ("cayley", "decompose")
-LARGEST_FOR_ALL = 512  # the order past which only the main probes are timed
-LARGEST_FOR_A_CACHE = 64
+HERE = Path(__file__).resolve().parents[1]
+ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 MEMORY_INTERVAL = 0.01  # seconds between readings
+REPEAT_FOR = 0.2  # seconds; a quicker probe is run again, and its least time counts
+
+# Those of release 0.1.0, which "all" runs, and those that came later.
+FIRST_PROBES = (
+    *("performance", "gft", "clusters", "sinusoids", "phases", "cayley", "logit_pca", "generators"),
+    *("active_sets", "subgroups", "depth", "algorithm", "ablation", "decompose"),
+)
+LATER_PROBES = ("hinges", "geometry", "interchange", "steering", "patching", "spectrum", "heads", "compare", "columns")
+ROWS = (*FIRST_PROBES, "all", *LATER_PROBES, "survey")
+SIZES = ("kind", "layers", "width", "d_model", "activation", "heads")  # what every release knows of an architecture
+
+Measurement = tuple[float, float]  # CPU seconds, and the process's peak resident gigabytes
 
 
-def measure(work: Callable[[], object]) -> str:
-    """Seconds, and the peak resident memory of the whole process."""
+def measure(work: Callable[[], object]) -> Measurement:
+    """Run some work, while another thread watches the memory."""
     process = psutil.Process()
     done = threading.Event()
-    readings = []
+    readings = [process.memory_info().rss]
 
     def watch() -> None:
         while not done.wait(MEMORY_INTERVAL):
             readings.append(process.memory_info().rss)
 
     watcher = threading.Thread(target=watch)
-    began = time.perf_counter()
     watcher.start()
+    seconds: list[float] = []
     try:
-        work()
-        taken = time.perf_counter() - began
+        while sum(seconds) < REPEAT_FOR:
+            began = time.thread_time()
+            work()
+            seconds.append(time.thread_time() - began)
     finally:
         done.set()
         watcher.join()
-    readings.append(process.memory_info().rss)
-    return f"{taken:.2f} s, {max(readings) / 1e9:.2f} GB"
+    return min(seconds), max(readings) / 1e9
 
 
-def works_on(model: md.models.Model) -> dict[str, Callable[[], object]]:
-    """What is timed on a model of this size, by name."""
-    if model.task.order > LARGEST_FOR_ALL:
-        return {name: partial(PROBES[name], model) for name in MAIN_PROBES}
-    works: dict[str, Callable[[], object]] = {name: partial(probe, model) for name, probe in PROBES.items()}
-    shared = probes.Analysis(model)
-    works["all of them, sharing an Analysis"] = lambda: [probe(shared) for probe in PROBES.values()]
-    if model.task.order <= LARGEST_FOR_A_CACHE:
-        _, cache = model.run_with_cache(model.task.tokens)
-        works["cayley(cache)"] = partial(probes.cayley, cache)
-    return works
+def measure_here(file: Path, rows: list[str]) -> dict[str, Measurement]:
+    """The rows that apply to a model from `portable`, measured with the package that this process imported."""
+    saved = torch.load(file)
+    model = md.models.build(md.tasks.parse(saved["group"]), md.models.Architecture(**saved["sizes"]))
+    model.load_state_dict(saved["weights"])
+
+    def call(name: str, source: object) -> str:
+        arguments = {"decompose": (1, 2), "compare": (model,)}.get(name, ())
+        found = getattr(md.probes, name)(source, *arguments)
+        return "" if name == "survey" else str(found)  # a graph's geometry waits until it is printed
+
+    def call_all() -> None:
+        shared = md.probes.Analysis(model)
+        for name in FIRST_PROBES:
+            call(name, shared)
+
+    measured = {}
+    for row in rows:
+        with suppress(md.InputError):  # such as an MLP's heads
+            measured[row] = measure(call_all if row == "all" else partial(call, row, model))
+    return measured
+
+
+def measure_in(checkout: Path, file: Path, rows: list[str]) -> dict[str, Measurement]:
+    """`measure_here`, in a new process that imports the checkout's package."""
+    environment = os.environ | ONE_THREAD | {"PYTHONPATH": str(checkout.resolve())}
+    command = [sys.executable, __file__, str(file), "--here", "--rows", *rows]
+    return json.loads(subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout)
+
+
+def portable(checkpoint: Path, folder: Path) -> Path:
+    """Copy a model into a file of plain values, since an earlier release cannot open a later one's checkpoints."""
+    model = md.load(checkpoint)
+    sizes = {name: getattr(model.architecture, name) for name in SIZES}
+    file = folder / f"{checkpoint.stem}.pt"
+    torch.save({"group": model.task.group.name, "sizes": sizes, "weights": dict(model.state_dict())}, file)
+    return file
+
+
+def print_rows(file: Path, rows: list[str], against: Path | None) -> None:
+    """One model's part of the table."""
+    ours = measure_in(HERE, file, rows)
+    shared = [row for row in ours if row in (*FIRST_PROBES, "all")]
+    theirs = measure_in(against, file, shared) if against and shared else {}
+    for row, (seconds, memory) in ours.items():
+        beside = "| |"
+        if row in theirs:
+            other_seconds, other_memory = theirs[row]
+            beside = f"{other_seconds:.3f} | {other_memory:.2f} | {other_seconds / seconds:.1f}x"
+        print(f"| {file.stem} | {row} | {seconds:.3f} | {memory:.2f} | {beside} |", flush=True)
 
 
 def main() -> None:
-    """Print the table."""
-    threads = torch.get_num_threads()
-    for n in sys.argv[1:] or SIZES:
-        model = md.train(f"D{n}", progress=False)
-        print(model.run, flush=True)
-        works = works_on(model)
-        torch.set_num_threads(1)
-        with threadpool_limits(1):
-            for name, work in works.items():
-                print(f"| {model.task} | {name} | {measure(work)} |", flush=True)
-        torch.set_num_threads(threads)
+    """Print a Markdown table."""
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("files", nargs="+", type=Path, help="checkpoints of the paper's architectures")
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS, metavar="PROBE", help="default: every one")
+    parser.add_argument("--against", type=Path, help="another checkout")
+    parser.add_argument("--here", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    if arguments.here:
+        print(json.dumps(measure_here(arguments.files[0], arguments.rows)))
+        return
+
+    print("| Model | Probe | Seconds | GB | Other's seconds | Other's GB | Ratio |", "|---" * 7 + "|", sep="\n")
+    with tempfile.TemporaryDirectory() as folder:
+        for checkpoint in arguments.files:
+            print_rows(portable(checkpoint, Path(folder)), arguments.rows, arguments.against)
 
 
 if __name__ == "__main__":

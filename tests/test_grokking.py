@@ -11,10 +11,11 @@ from test_tuned import disturbed
 
 import mechdihedral as md
 from mechdihedral import InputError, models, tasks, training
+from mechdihedral.hooks import products
 from mechdihedral.models import Architecture
 from mechdihedral.tasks.scoring import row_scores
 from mechdihedral.training.autograd import Autograd
-from mechdihedral.training.tuned import Tuned, equals, products
+from mechdihedral.training.tuned import Tuned, equals
 from mechdihedral.training.tuned.packing import unpack
 
 # A small group needs most of its table, and then takes hundreds of steps in place of thousands.
@@ -57,7 +58,7 @@ def test_the_settings_are_nanda_et_als():
 def test_the_gradient_with_an_equals_token_is_autograds(length, options, least_rows, on_intel, monkeypatch):
     monkeypatch.setattr(equals, "LEAST_ROWS", least_rows)
     monkeypatch.setattr(equals, "PIECE_ROWS", 4)
-    monkeypatch.setattr(products, "_on_intel", lambda: on_intel)
+    monkeypatch.setattr(products, "on_intel", lambda: on_intel)
     task = tasks.dihedral(4, length=length)
     architecture = Architecture("transformer", equals_token=True, width=24, d_model=16, **options)
     weights = [disturbed(task, architecture, seed) for seed in (0, 1)]

@@ -33,7 +33,7 @@ def disturbed(task, architecture, seed):
 def test_the_tuned_pass_has_the_hooked_models_logits_and_gradients(
     architecture, length, examples, device, library, monkeypatch
 ):
-    monkeypatch.setattr(products, "_on_intel", lambda: library == "mixed")
+    monkeypatch.setattr(products, "on_intel", lambda: library == "mixed")
     task, device = tasks.dihedral(4, length=length), torch.device(device)
     weights = [disturbed(task, architecture, seed) for seed in (0, 1)]
     parameters = Parameters(weights, architecture, length, device)

@@ -26,8 +26,13 @@ def transform(group: Group, values: Float[np.ndarray, "element *batch"]) -> dict
         >>> md.groups.fourier.transform(group, group.irreps["sign"].character)["sign"]
         array([[1.]])
     """
+    irreps = group.irreps.values()
+    entries = np.hstack([irrep.matrices.mT.reshape(group.order, -1) for irrep in irreps])
+    sums = np.tensordot(values, entries / group.order, axes=(0, 0))
+    blocks = np.split(sums, np.cumsum([irrep.dimension**2 for irrep in irreps])[:-1], axis=-1)
     return {
-        name: np.einsum("g...,gji->...ij", values, irrep.matrices) / group.order for name, irrep in group.irreps.items()
+        irrep.name: rearrange(block, "... (i j) -> ... i j", i=irrep.dimension)
+        for irrep, block in zip(irreps, blocks, strict=True)
     }
 
 
@@ -41,11 +46,12 @@ def inverse(group: Group, blocks: dict[str, Float[np.ndarray, "*batch _ _"]]) ->
     Returns:
         f(g) for each element.
     """
-    total = np.zeros(())
-    for name, block in blocks.items():
-        irrep = group.irreps[name]
-        total = total + irrep.weight * np.einsum("gij,...ji->g...", irrep.matrices, block)
-    return total
+    if not blocks:
+        return np.zeros(group.order)
+    irreps = [group.irreps[name] for name in blocks]
+    entries = np.hstack([irrep.weight * irrep.matrices.mT.reshape(group.order, -1) for irrep in irreps])
+    coefficients = np.concatenate([rearrange(block, "... i j -> ... (i j)") for block in blocks.values()], axis=-1)
+    return np.tensordot(entries, coefficients, axes=(1, -1))
 
 
 def transform_pairs(

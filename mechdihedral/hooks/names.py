@@ -1,6 +1,7 @@
 """The hook names that every architecture shares."""
 
 TOKENS = "hook_tokens"
+EMBED = "hook_embed"
 SCALE = "ln_final.hook_scale"
 LOGITS = "unembed.hook_out"
 

@@ -1,7 +1,8 @@
 """Activations over the whole table, from a cache or streamed from a model."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
 from typing import Protocol, runtime_checkable
 
 import torch
@@ -10,15 +11,19 @@ from torch import Tensor, nn
 
 from mechdihedral.errors import InputError, NotFinite, Stale
 from mechdihedral.hooks import names
+from mechdihedral.hooks.shortcut import Features, Shortcut
 from mechdihedral.hooks.state import State, exclusive
 from mechdihedral.hooks.task_model import TaskModel
 from mechdihedral.hooks.views import View
 from mechdihedral.notes import Note
 
 CHUNK_ROWS = 4096
+SMALL_LOGITS = 2**19  # 2 MB, which stays in the processor's cache
 RERUN = "run `logits, cache = model.run_with_cache(task.tokens)`, or pass the model itself"
 SAME_FLOAT32 = 1e-4  # of a hook's largest value: what other batch sizes or devices can change by rounding
 SAME_HALF = 3e-2  # likewise for a cache held in 16 bits
+
+Rows = slice | Tensor  # of `task.tokens`
 
 
 @runtime_checkable
@@ -185,11 +190,7 @@ class Reader:
             values = self._stream(hooks, rows, position)
         else:
             values = [_at(name, self._cached(name), position)[self._places[rows]] for name in hooks]
-        values = [value.detach().float() for value in values]
-        for name, value in zip(hooks, values, strict=True):
-            if not value.sum().isfinite():
-                raise NotFinite(f"{name} holds NaN or infinite values: the run diverged. Train at a lower rate.")
-        return values
+        return [_finite(name, value.detach().float()) for name, value in zip(hooks, values, strict=True)]
 
     def _require_same_hooks(self) -> None:
         if self.model.active_hooks() != self.state.hooks:
@@ -198,7 +199,31 @@ class Reader:
                 "make a new one, or pass the model itself."
             )
 
+    def shortcut(self, *hooks: str) -> Shortcut | None:
+        """The model's shortcut, if it shows these hooks. A cache has none, and nor has a model under any hook.
+
+        Raises:
+            Stale: If the model is read, and its hooks have changed.
+        """
+        if self._cache is not None or self.state.hooks:
+            return None
+        with exclusive(self.model):
+            self._require_same_hooks()
+            found = self._shortcut
+        return found if found is not None and all(map(found.shows, hooks)) else None
+
+    @cached_property
+    def _shortcut(self) -> Shortcut | None:
+        with self._full_precision():
+            return self.model.shortcut()
+
+    def _full_precision(self) -> torch.autocast:
+        return torch.autocast(next(self.model.parameters()).device.type, enabled=False)
+
     def _stream(self, hooks: list[str], rows: slice | Tensor, position: int | None) -> list[Tensor]:
+        if shortcut := self.shortcut(*hooks):
+            with self._full_precision():
+                return [_at(hook, shortcut.forward(hook)(self.task.tokens[rows])[:, None], position) for hook in hooks]
         with exclusive(self.model):
             self._require_same_hooks()
             pieces = [
@@ -227,11 +252,37 @@ class Reader:
 
     def chunks(self, hooks: list[str], position: int | None = -1) -> Iterator[tuple[slice, list[Tensor]]]:
         """`read` over the whole table, a few values of the first factor at a time. Yields the rows and the values."""
-        block = self.task.size // self.task.order
-        step = max(CHUNK_ROWS // block, 1) * block
-        for start in range(0, self.task.size, step):
-            rows = slice(start, min(start + step, self.task.size))
+        for rows in self.pieces():
             yield rows, self.read(hooks, rows, position)
+
+    def pieces(self, *, small: bool = False) -> list[slice]:
+        """The rows of each of `chunks`; or, for work that goes over the logits many times, `small` ones."""
+        block = self.task.size // self.task.order
+        rows = min(CHUNK_ROWS, SMALL_LOGITS // self.task.order) if small else CHUNK_ROWS
+        step = max(rows // block, 1) * block
+        return [slice(start, min(start + step, self.task.size)) for start in range(0, self.task.size, step)]
+
+    def of_features(self, wanted: Mapping[str, Features], position: int = -1) -> Callable[[Rows], list[Tensor]]:
+        """`read` for only some features of each hook, as a function of the rows. A shortcut computes no others."""
+        hooks = list(wanted)
+        shortcut = self.shortcut(*hooks)
+        forwards = {hook: shortcut.forward(hook, wanted[hook]) for hook in hooks} if shortcut else {}
+
+        def read_all(rows: Rows) -> list[Tensor]:
+            values = self.read(hooks, rows, position)
+            return [value[:, features] for value, features in zip(values, wanted.values(), strict=True)]
+
+        def compute(rows: Rows) -> list[Tensor]:
+            tokens = self.task.tokens[rows]
+            return [_finite(hook, _at(hook, forward(tokens)[:, None], position)) for hook, forward in forwards.items()]
+
+        return compute if shortcut else read_all
+
+
+def _finite(hook: str, value: Float[Tensor, "row ..."]) -> Float[Tensor, "row ..."]:
+    if not value.sum().isfinite():
+        raise NotFinite(f"{hook} holds NaN or infinite values: the run diverged. Train at a lower rate.")
+    return value
 
 
 def _at(hook: str, value: Float[Tensor, "row ..."], position: int | None) -> Float[Tensor, "row ..."]:

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from mechdihedral.errors import InputError
 from mechdihedral.hooks import names
 from mechdihedral.hooks.readout import Readout
+from mechdihedral.hooks.shortcut import Shortcut
 from mechdihedral.hooks.state import Hooks, State, digest, exclusive, hooks_on, lifted
 from mechdihedral.notes import Note, unsolved
 from mechdihedral.runs import Run
@@ -56,6 +57,10 @@ class TaskModel(Hooked):
     def readout(self, layer: int) -> Readout | None:
         """A layer's outgoing weights, or None where they are unknown."""
         raise NotImplementedError
+
+    def shortcut(self) -> Shortcut | None:
+        """A quicker way to the values that the model has without hooks, where its structure allows one."""
+        return None
 
     def missing_readout(self, layer: int) -> str:
         """Why `readout` is None, and what to do about it. It follows "needs the readout; "."""

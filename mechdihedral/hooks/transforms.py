@@ -10,6 +10,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from mechdihedral.groups import Group
+from mechdihedral.hooks.products import LARGE, product
 from mechdihedral.tasks import Task
 
 FEATURES_AT_ONCE = 64  # when coefficients are changed in place, which bounds the copies
@@ -86,7 +87,11 @@ class BlockSums:
         """One chunk's part of the coefficients. The factors are transformed one at a time, the last first."""
         order = self.task.order
         by_last = rearrange(values, "(earlier last) feature -> earlier last feature", last=order)
-        done = rearrange(basis, "irrep function element -> (irrep function) element") @ by_last
+        functions = rearrange(basis, "irrep function element -> (irrep function) element")
+        if len(functions) * by_last[0].numel() < LARGE:
+            done = functions @ by_last
+        else:
+            done = torch.stack([product(functions, block) for block in by_last])
         done = rearrange(done, "earlier (irrep function) feature -> irrep earlier (function feature)", irrep=len(basis))
         for _ in range(self.task.length - 2):
             by_next = rearrange(done, "irrep (earlier next) rest -> irrep earlier next rest", next=order)

@@ -23,6 +23,12 @@ class FactorEmbedding(nn.Module):
         factors = torch.arange(len(self.W_E), device=tokens.device)
         return rearrange(self.W_E[factors, tokens], "row factor model -> row 1 (factor model)")
 
+    def table(self) -> Float[Tensor, "factor token input"]:
+        """Each embedding with zeros in the other factors' places, so that side by side becomes a sum."""
+        return rearrange(
+            torch.block_diag(*self.W_E), "(factor token) input -> factor token input", factor=len(self.W_E)
+        )
+
 
 @register("mlp")
 class MLP(Design):

@@ -8,8 +8,10 @@ from torch import Tensor, nn
 
 from mechdihedral.errors import InputError
 from mechdihedral.hooks import HookedTaskModel, Readout
-from mechdihedral.models.architecture import Architecture
+from mechdihedral.hooks.shortcut import Affine, Shortcut
+from mechdihedral.models.architecture import ACTIVATIONS, Architecture
 from mechdihedral.models.layers import Dense, Unembed, hook_point
+from mechdihedral.models.mlp import FactorEmbedding
 from mechdihedral.models.model import Model
 from mechdihedral.tasks import Task
 
@@ -69,6 +71,33 @@ class Stack(Model, HookedTaskModel):
         if layer == self.n_layers - 1:
             return Readout(self.W_U.detach(), to_logits=True)
         return Readout(self.blocks[layer + 1].mlp.W_in.detach(), to_logits=False)
+
+    @torch.no_grad()
+    def shortcut(self) -> Shortcut | None:
+        """For the paper's MLP, with finite weights in float32, and with no part replaced."""
+        if not self._is_plain_mlp():
+            return None
+        first, *later = (block.mlp for block in self.blocks)
+        embedding = self.embed.table()
+        first_layer = embedding @ first.W_in
+        first_layer[0] += first.b_in
+        maps = [Affine(layer.W_in.detach(), layer.b_in.detach()) for layer in later]
+        maps.append(Affine(self.W_U.detach(), self.b_U.detach()))
+        return Shortcut(embedding=embedding, first_layer=first_layer, maps=tuple(maps), activation=first.act_fn)
+
+    def _is_plain_mlp(self) -> bool:
+        activation = ACTIVATIONS[self.architecture.activation]
+        layers = [block.mlp for block in self.blocks]
+        parts = [(self, Stack), (self.embed, FactorEmbedding), (self.unembed, Unembed)]
+        parts += [(layer, Dense) for layer in layers]
+        # Pruning and weight norm compute a weight in a hook of torch's own, and leave it no parameter.
+        weights = self.stored()
+        return (
+            all(type(part) is kind and "forward" not in vars(part) for part, kind in parts)
+            and all(layer.act_fn is activation for layer in layers)
+            and weights.keys() == self.architecture.design.layout(self.task).keys()
+            and all(each.dtype == torch.float32 and each.sum().isfinite() for each in weights.values())
+        )
 
     @property
     def W_E(self) -> Float[Tensor, "*factor token model"]:

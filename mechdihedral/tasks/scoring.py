@@ -1,5 +1,6 @@
 """Accuracy, loss and margin. Every such figure in the package comes from here."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -12,11 +13,13 @@ from mechdihedral.tasks.task import Task
 MEASURES = ("accuracy", "loss", "margin")
 CHUNK_ROWS = 4096  # inputs that a model is given at once
 SAMPLED_ROWS = 8192  # the whole table up to D45
+LOG2_E = 1 / math.log(2)
 
 Scores = dict[str, float]
 Forward = Callable[[Tensor], Tensor]  # tokens [row, factor] to logits [row, position, class]
 
 
+@torch.no_grad()
 def row_scores(logits: Float[Tensor, "*rows answer"], labels: Int[Tensor, "*rows"]) -> Float[Tensor, "3 *rows"]:
     """Each row's `MEASURES`, in that order.
 
@@ -28,9 +31,9 @@ def row_scores(logits: Float[Tensor, "*rows answer"], labels: Int[Tensor, "*rows
     wrong = logits.scatter(-1, answers, -torch.inf)
     best_wrong = wrong.amax(-1)
     margin = right - best_wrong
-    # The likeliest wrong answer's log chance among the wrong ones. This is quicker than logsumexp.
-    log_share = wrong.log_softmax(-1).amax(-1)
-    loss = torch.nn.functional.softplus(-margin - log_share)
+    # The wrong answers' chances, over the likeliest one's. In place and in base 2, this is quicker than logsumexp.
+    odds = wrong.sub_(best_wrong.unsqueeze(-1)).mul_(LOG2_E).exp2_().sum(-1)
+    loss = torch.nn.functional.softplus(odds.log() - margin)
     return torch.stack([(margin > 0).to(margin.dtype), loss, margin])
 
 

@@ -1,23 +1,17 @@
 """What the model scores with its neurons replaced by fits, and with some removed or kept alone."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Unpack, get_args
 
-import torch
-from jaxtyping import Float
-from torch import Tensor
-
-from mechdihedral import hooks
 from mechdihedral.errors import require_choice
-from mechdihedral.hooks import Neurons, Reader, TaskModel, names
-from mechdihedral.hooks.interventions import Mode, resampled_rows
+from mechdihedral.hooks import Neurons, names
+from mechdihedral.hooks.interventions import Mode
 from mechdihedral.hooks.selection import layer_of
 from mechdihedral.notes import Note, percent
 from mechdihedral.probes.behaviour.choice import Choice, choose, each_cluster, position_notes
-from mechdihedral.probes.behaviour.performance import baseline, readable, score, tally_for
+from mechdihedral.probes.behaviour.edited_scores import Removal, removed, substituted
+from mechdihedral.probes.behaviour.performance import baseline, readable
 from mechdihedral.probes.core.analysis import Analysis, Layer, Options, Source
 from mechdihedral.probes.registry import Columns, Plot, register
 from mechdihedral.probes.spectral.sinusoids import SCOPES, Scope, Sinusoids, sinusoids
@@ -25,7 +19,6 @@ from mechdihedral.results import Row, Table
 from mechdihedral.tasks.scoring import Scores
 
 Kind = Literal["baseline", "fits", "control", "without", "only"]
-Removal = tuple[Literal["without", "only"], Choice]
 
 FITS = "fits"
 CONTROL = "wrong frequencies"
@@ -93,97 +86,44 @@ class AblationTable(Table[Intervention]):
         return MEANINGS
 
 
-def _under(intervention: AbstractContextManager[TaskModel]) -> Scores:
-    with intervention as model:
-        return score(Reader(model))
-
-
-def _by_hooks(view: Layer, removals: list[Removal], mode: Mode, seed: int) -> list[Scores]:
-    scores = []
-    for kind, choice in removals:
-        edit = hooks.ablate if kind == "without" else hooks.keep_only
-        block = edit(view.reader.model, choice.neurons, layer=view.index, mode=mode, seed=seed, position=view.position)
-        scores.append(_under(block))
-    return scores
-
-
-def _removable(view: Layer, mode: Mode, seed: int) -> Iterator[tuple[slice, Tensor, Tensor]]:
-    """The table in pieces: the rows, the activations less what removal leaves of them, and the logits."""
-    hook = names.post(view.index)
-    others = resampled_rows(view.task, seed) if mode == "resample" else None
-    for rows, (post, logits) in view.reader.chunks([hook, names.LOGITS]):
-        if mode == "mean":
-            post = post - post.new_tensor(view.post.mean)
-        elif others is not None:
-            (resampled,) = view.reader.read([hook], others[rows])
-            post = post - resampled
-        yield rows, post, logits
-
-
-def _by_linearity(view: Layer, removals: list[Removal], mode: Mode, seed: int) -> list[Scores]:
-    """The same as `_by_hooks` in a single pass, for neurons that reach the logits linearly."""
-    readout = view.require_logits("ablation")
-    tallies = {removal: tally_for(view.reader) for removal in removals}
-    choices = dict.fromkeys(choice for _, choice in removals)
-    for rows, removable, logits in _removable(view, mode, seed):
-        weights = readout.weights.to(removable)
-        silent = logits - removable @ weights
-        for choice in choices:
-            contribution = _contribution(removable, weights, choice)
-            if ("without", choice) in tallies:
-                tallies["without", choice].add(rows, logits - contribution)
-            if ("only", choice) in tallies:
-                tallies["only", choice].add(rows, contribution.add_(silent))
-    return [tally.means() for tally in tallies.values()]
-
-
-def _contribution(
-    post: Float[Tensor, "row neuron"], weights: Float[Tensor, "neuron answer"], choice: Choice
-) -> Float[Tensor, "row answer"]:
-    members = torch.from_numpy(choice.neurons).to(post.device)
-    return post.index_select(1, members) @ weights[members]
-
-
-def _removal_rows(view: Layer, removals: list[Removal], mode: Mode, seed: int) -> list[Intervention]:
+def _removal_rows(
+    analysis: Analysis, view: Layer, removals: list[Removal], mode: Mode, seed: int
+) -> list[Intervention]:
     if not removals:
         return []
-    is_linear = view.writes_logits and view.readout is not None and view.readout.scale is None
-    measure = _by_linearity if is_linear else _by_hooks
     return [
         Intervention(name=f"{kind} {choice.label}", kind=kind, layer=view.index, cluster=choice.cluster, scores=scores)
-        for (kind, choice), scores in zip(removals, measure(view, removals, mode, seed), strict=True)
+        for (kind, choice), scores in zip(removals, removed(analysis, view, removals, mode, seed), strict=True)
     ]
 
 
-def _substitution_rows(model: TaskModel, fits: list[Sinusoids], choice: Choice | None = None) -> list[Intervention]:
+def _substitution_rows(analysis: Analysis, fits: list[Sinusoids], choice: Choice | None = None) -> list[Intervention]:
     """The fits and their control, for the chosen neurons or else all."""
     layer = fits[0].layer if len(fits) == 1 else None
     neurons = None if choice is None else choice.neurons
     cluster = None if choice is None else choice.cluster
     whose = "" if choice is None else f" for {choice.label}"
-    fitted = _under(hooks.substitute(model, fits, neurons))
-    mistuned = _under(hooks.substitute(model, [each.mistuned() for each in fits], neurons))
+    fitted = substituted(analysis, fits, neurons)
+    mistuned = substituted(analysis, [each.mistuned() for each in fits], neurons)
     return [
         Intervention(name=FITS + whose, kind="fits", layer=layer, cluster=cluster, scores=fitted),
         Intervention(name=CONTROL + whose, kind="control", layer=layer, cluster=cluster, scores=mistuned),
     ]
 
 
-def _layer_rows(view: Layer, fits: Sinusoids, removals: list[Removal], mode: Mode, seed: int) -> list[Intervention]:
+def _layer_rows(analysis: Analysis, fits: Sinusoids, removal_rows: list[Intervention]) -> list[Intervention]:
     """One layer's rows, in a table of several layers."""
-    fitted = _under(hooks.substitute(view.reader.model, fits))
-    rows = [Intervention(name=FITS, kind="fits", layer=view.index, scores=fitted)]
-    rows += _removal_rows(view, removals, mode, seed)
-    return [replace(row, name=f"layer {view.index}: {row.name}") for row in rows]
+    fitted = Intervention(name=FITS, kind="fits", layer=fits.layer, scores=substituted(analysis, [fits]))
+    return [replace(row, name=f"layer {fits.layer}: {row.name}") for row in (fitted, *removal_rows)]
 
 
 def _every_removal(view: Layer) -> list[Removal]:
     if names.post(view.index) not in view.reader.model.hook_dict:
         return []
     choices = each_cluster(view)
-    removed: list[Removal] = [("without", choice) for choice in choices]
+    without: list[Removal] = [("without", choice) for choice in choices]
     kept: list[Removal] = [("only", choice) for choice in choices]
-    return removed + kept
+    return without + kept
 
 
 def _fit_notes(fits: list[Sinusoids]) -> list[Note]:
@@ -212,13 +152,11 @@ def _whole_table(
     layers = range(analysis.model.n_layers) if layer is None else [layer]
     views = [analysis.layer(each) for each in layers]
     fits = [sinusoids(analysis, layer=view.index, irreps=irreps) for view in views]
-    rows = _substitution_rows(analysis.model, fits)
+    rows = _substitution_rows(analysis, fits)
     for view, layer_fits in zip(views, fits, strict=True):
         removals = _every_removal(view) if clusters else []
-        if len(views) > 1:
-            rows += _layer_rows(view, layer_fits, removals, mode, seed)
-        else:
-            rows += _removal_rows(view, removals, mode, seed)
+        removal_rows = _removal_rows(analysis, view, removals, mode, seed)
+        rows += _layer_rows(analysis, layer_fits, removal_rows) if len(views) > 1 else removal_rows
     notes = _fit_notes(fits)
     if clusters:
         notes.append(_removal_note(mode, seed))
@@ -304,7 +242,7 @@ def ablation(
     notes = []
     if substitute is not None:
         fits = [sinusoids(analysis, layer=view.index, irreps=irreps)]
-        rows += _substitution_rows(analysis.model, fits, choose(view, substitute))
+        rows += _substitution_rows(analysis, fits, choose(view, substitute))
         notes += _fit_notes(fits)
     removals: list[Removal] = []
     if remove is not None:
@@ -312,6 +250,6 @@ def ablation(
     if keep is not None:
         removals.append(("only", choose(view, keep)))
     if removals:
-        rows += _removal_rows(view, removals, mode, seed)
+        rows += _removal_rows(analysis, view, removals, mode, seed)
         notes.append(_removal_note(mode, seed))
     return _table(analysis, view.title("Ablation"), [view], rows, notes)

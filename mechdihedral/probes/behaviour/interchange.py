@@ -12,13 +12,7 @@ from mechdihedral.hooks.interventions import resampled_rows
 from mechdihedral.notes import spread
 from mechdihedral.probes import needs
 from mechdihedral.probes.behaviour.choice import editable, position_notes
-from mechdihedral.probes.behaviour.redirection import (
-    coverage,
-    patched_logits,
-    share_answering,
-    tested_rows,
-    unedited_logits,
-)
+from mechdihedral.probes.behaviour.redirection import Patches, coverage, share_answering, tested_rows
 from mechdihedral.probes.behaviour.terms import ClusterTerms, cluster_terms, gaps
 from mechdihedral.probes.core.analysis import Analysis, Layer, Options, Source
 from mechdihedral.probes.registry import Columns, Plot, register
@@ -36,7 +30,7 @@ MEANINGS = {
     "hit_null": "the same when it is predicted from the wrong input",
 }
 
-Logits = Float[np.ndarray, "row answer"]
+Logits = Float[Tensor, "row answer"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,51 +89,55 @@ class _Inputs:
     """Some rows of the table, as the terms see them."""
 
     def __init__(self, view: Layer, rows: Int[Tensor, " row"]) -> None:
-        self.tokens = view.task.tokens[rows]
-        pairs = self.tokens.numpy()
-        self.gaps = gaps(view.group, pairs)
+        pairs = view.task.tokens[rows].numpy()
+        self.gaps = gaps(view.group, pairs).astype(np.intp)
         self.answers = view.group.table[pairs[:, 0], pairs[:, 1]]
+
+    def term(self, fit: ClusterTerms) -> Logits:
+        """What a cluster's hinge and character terms add to the logits."""
+        return torch.from_numpy(fit.kernel.astype(np.float32).take(self.gaps))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class _Trial:
-    """What every cluster's interchange shares: the inputs, their sources, the control's, and the unedited logits."""
+    """What every cluster's interchange shares: the inputs, their sources, the control's, and the logits."""
 
     inputs: _Inputs
     sources: _Inputs
     unrelated: _Inputs
-    logits: Logits
+    patches: Patches
 
 
 def _r2(real: Logits, predicted: Logits) -> float:
     """A cluster that changes nothing has nothing explained."""
-    total = np.square(real).sum()
-    return float(1 - np.square(real - predicted).sum() / total) if total else 0.0
+    total = real.square().sum()
+    return float(1 - (real - predicted).square_().sum() / total) if total else 0.0
 
 
 def _hits(before: Logits, predicted_change: Logits, after: Logits) -> tuple[int, float | None]:
     """The number of inputs whose predicted answer clearly changes, and how often the model gives that answer."""
-    best = torch.from_numpy(before + predicted_change).topk(2)
-    answers = best.indices[:, 0].numpy()
-    leads = (best.values[:, 0] - best.values[:, 1]).numpy()
-    moved = (answers != before.argmax(axis=1)) & (leads >= CLEAR_LEAD)
-    if not moved.any():
+    predicted = before + predicted_change
+    changed = np.flatnonzero(predicted.numpy().argmax(axis=1) != before.numpy().argmax(axis=1))
+    best = predicted[changed].topk(2)
+    is_clear = best.values[:, 0] - best.values[:, 1] >= CLEAR_LEAD
+    if not is_clear.any():
         return 0, None
-    return int(moved.sum()), share_answering(torch.from_numpy(after[moved]), torch.from_numpy(answers[moved]))
+    return int(is_clear.sum()), share_answering(after[changed][is_clear], best.indices[is_clear, 0])
 
 
 def _interchange(view: Layer, fit: ClusterTerms, trial: _Trial) -> ClusterInterchange:
-    neurons = view.members[fit.irrep.name]
-    after = patched_logits(view, neurons, trial.inputs.tokens, trial.sources.tokens).numpy()
-    change = after - trial.logits
-    change -= change.mean(axis=1, keepdims=True)
+    before = trial.patches.unedited
+    after = trial.patches.logits(view.members[fit.irrep.name])
+    change = after - before
+    change -= change.mean(dim=1, keepdim=True)
 
-    own_term = fit.kernel[trial.inputs.gaps]
-    predicted = fit.kernel[trial.sources.gaps] - own_term
-    control = fit.kernel[trial.unrelated.gaps] - own_term
-    answer_change = fit.answer_logits(trial.sources.answers) - fit.answer_logits(trial.inputs.answers)
-    moved, hit_rate = _hits(trial.logits, predicted, after)
-    _, hit_null = _hits(trial.logits, control, after)
+    own_term = trial.inputs.term(fit)
+    predicted = trial.sources.term(fit) - own_term
+    control = trial.unrelated.term(fit) - own_term
+    answer_term = fit.answer_logits(np.arange(view.group.order)).astype(np.float32)
+    answer_change = torch.from_numpy(answer_term[trial.sources.answers] - answer_term[trial.inputs.answers])
+    moved, hit_rate = _hits(before, predicted, after)
+    _, hit_null = _hits(before, control, after)
     return ClusterInterchange(
         r2=_r2(change, predicted),
         null=_r2(change, control),
@@ -173,7 +171,7 @@ def interchange(source: Source, *, layer: int = 0, seed: int = 0, **options: Unp
     """Give each cluster its activations from other inputs, and test the change that Algorithm 1 predicts.
 
     The prediction is that the cluster's term moves from the input's g to the source's, and that nothing else
-    changes. The model is really run under `hooks.patch`, and nothing is fitted to the change.
+    changes. The real change is that of `hooks.patch`, and nothing is fitted to it.
 
     Args:
         source: A cache of the whole table, a model, or an `Analysis`.
@@ -204,7 +202,7 @@ def interchange(source: Source, *, layer: int = 0, seed: int = 0, **options: Unp
         inputs=_Inputs(view, rows),
         sources=_Inputs(view, others[rows]),
         unrelated=_Inputs(view, others[others[rows]]),
-        logits=unedited_logits(view, rows).numpy(),
+        patches=Patches(view, task.tokens[others[rows]]),
     )
     by_name = {name: _interchange(view, fit, trial) for name, fit in cluster_terms(analysis, view).items()}
     scope = (coverage(task), *position_notes(view)) if by_name else ()

@@ -5,13 +5,12 @@ from functools import cached_property
 
 import numpy as np
 import torch
-from einops import rearrange, repeat
 from jaxtyping import Float
 
 from mechdihedral.groups import Group
-from mechdihedral.hooks import Reader, names
+from mechdihedral.hooks import Reader
+from mechdihedral.probes.behaviour.performance import logit_pieces
 from mechdihedral.probes.core.analysis import Analysis
-from mechdihedral.probes.core.moments import first_factors
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -58,24 +57,23 @@ class LogitMeans:
 def _measure(reader: Reader) -> LogitMeans:
     group = reader.task.group
     order = group.order
+    device = next(reader.model.parameters()).device
+    table = torch.tensor(group.table, device=device)
     square = 0.0
-    by_a = np.zeros((order, order))
-    by_b = np.zeros((order, order))
-    by_answer = np.zeros((order, order))
-    by_b_and_quotient = np.zeros((order, order))  # [b, x] holds the class c = a·x
+    # Each entry adds up only |G| numbers, so float32 is enough.
+    sums = torch.zeros(4, order, order, device=device)
+    of_a, of_b, of_answer, of_b_and_quotient = sums  # in the last, [b, x] holds the class c = a·x
 
-    for rows, (logits,) in reader.chunks([names.LOGITS]):
-        centred = logits - logits.mean(dim=1, keepdim=True)
-        grid = rearrange(centred, "(a b) c -> a b c", b=order)
-        a_values = first_factors(reader.task, rows)
-        a_times = torch.tensor(group.table[a_values]).to(grid.device)
-        square += float(centred.square().sum())
-        by_a[a_values] = grid.sum(dim=1).cpu().numpy()
-        by_b += grid.sum(dim=0).cpu().numpy()
-        by_answer += grid.new_zeros(order, order).index_add_(0, a_times.flatten(), centred).cpu().numpy()
-        classes = repeat(a_times, "a x -> a b x", b=order)
-        by_b_and_quotient += grid.gather(2, classes).sum(dim=0).cpu().numpy()
+    for rows, logits in logit_pieces(reader):
+        centred = (logits - logits.mean(dim=1, keepdim=True)).to(device)
+        square += float(torch.linalg.vector_norm(centred, dim=1).square().sum())
+        for a, block in enumerate(centred.split(order), start=rows.start // order):
+            of_a[a] = block.sum(dim=0)
+            of_b += block
+            of_answer.index_add_(0, table[a], block)
+            of_b_and_quotient += block.gather(1, table[a].expand(order, -1))
 
+    by_a, by_b, by_answer, by_b_and_quotient = sums.cpu().double().numpy()
     inputs = order**2
     by_gap = by_b_and_quotient[np.arange(order), group.table].sum(axis=1)  # c = a·g·b, so x = g·b
     bias = by_b.sum(axis=0) / inputs

@@ -1,13 +1,20 @@
 """Accuracy, loss and margin over the table."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
+from jaxtyping import Float
+from torch import Tensor
+
 from mechdihedral.hooks import Reader, names
+from mechdihedral.hooks.shortcut import EVERY, Forward
 from mechdihedral.notes import percent
 from mechdihedral.probes.core.analysis import Analysis, Source
 from mechdihedral.probes.registry import Columns, register
 from mechdihedral.results import Result, Row
 from mechdihedral.tasks.scoring import Scores, Tally
+
+SCORES = "scores"  # the key under which an analysis keeps its `baseline`
 
 
 def tally_for(reader: Reader) -> Tally:
@@ -15,10 +22,20 @@ def tally_for(reader: Reader) -> Tally:
     return Tally(reader.task, reader.model.train_mask)
 
 
-def score(reader: Reader) -> Scores:
-    """The scores of the logits that a reader gives."""
+def logit_pieces(reader: Reader) -> Iterator[tuple[slice, Float[Tensor, "row answer"]]]:
+    """The rows of the table and their logits, in pieces that are quick to go over several times."""
+    read = reader.of_features({names.LOGITS: EVERY})
+    for rows in reader.pieces(small=True):
+        yield rows, read(rows)[0]
+
+
+def score(reader: Reader, forward: Forward | None = None) -> Scores:
+    """The scores of the logits that a reader gives, or of those that `forward` gives for its task's tokens."""
     tally = tally_for(reader)
-    for rows, (logits,) in reader.chunks([names.LOGITS]):
+    pieces = logit_pieces(reader)
+    if forward is not None:
+        pieces = ((rows, forward(reader.task.tokens[rows])) for rows in reader.pieces(small=True))
+    for rows, logits in pieces:
         tally.add(rows, logits)
     return tally.means()
 
@@ -75,7 +92,7 @@ class Performance(Result):
 
 def baseline(analysis: Analysis) -> Scores:
     """The scores of the model as it was analysed, measured once."""
-    return dict(analysis.shared("scores", lambda: score(analysis.reader)))
+    return dict(analysis.shared(SCORES, lambda: score(analysis.reader)))
 
 
 def _columns(analysis: Analysis, layer: int) -> Columns:

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from mechdihedral.hooks import Neurons, names
 from mechdihedral.hooks.patching import patch
+from mechdihedral.hooks.products import product
 from mechdihedral.notes import Note, percent
 from mechdihedral.probes.behaviour.choice import Choice, choose, each_cluster, position_notes
 from mechdihedral.probes.core.analysis import Analysis, Layer
@@ -40,13 +41,38 @@ def coverage(task: Task) -> Note:
     return Note(f"Measured on a fixed sample of {MOST_INPUTS} of the {task.size} inputs.")
 
 
-def patched_logits(
-    view: Layer, neurons: Int[np.ndarray, " _"], inputs: Int[Tensor, "row factor"], sources: Int[Tensor, "row factor"]
-) -> Float[Tensor, "row answer"]:
-    """The model's logits on some inputs, when some neurons have their activations from the sources."""
-    model = view.reader.model
-    with patch(model, neurons, sources, layer=view.index, position=view.position), torch.no_grad():
-        return model.answer(inputs)[:, -1].float().cpu()
+class Patches:
+    """The logits of `tested_rows` when any of a layer's neurons have their activations from other inputs.
+
+    Args:
+        view: The layer.
+        sources: The other input for each of those rows.
+
+    Attributes:
+        unedited: The logits as the model was analysed.
+    """
+
+    def __init__(self, view: Layer, sources: Int[Tensor, "row factor"]) -> None:
+        self._view = view
+        self._sources = sources
+        self._rows = tested_rows(view.task)
+        post = names.post(view.index)
+        activations, logits = view.shared("tested rows", lambda: view.reader.read([post, names.LOGITS], self._rows))
+        self.unedited = logits.cpu()
+        self._change = None
+        if view.is_linear and not view.state.hooks:  # one pass then serves every set of neurons
+            (borrowed,) = view.reader.read([post], view.task.rows(sources))
+            self._change = borrowed - activations
+
+    def logits(self, neurons: Int[np.ndarray, " _"]) -> Float[Tensor, "row answer"]:
+        """What the model gives under `hooks.patch` of these neurons."""
+        view = self._view
+        if self._change is not None:
+            weights = view.require_logits("patching").weights.to(self._change)
+            return self.unedited + product(self._change[:, neurons], weights[neurons]).cpu()
+        model = view.reader.model
+        with patch(model, neurons, self._sources, layer=view.index, position=view.position), torch.no_grad():
+            return model.answer(view.task.tokens[self._rows])[:, -1].float().cpu()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -127,10 +153,11 @@ def redirect(
     task = view.task
     rows = tested_rows(task)
     asked_for = task.labels[task.rows(sources)]
-    null = share_answering(unedited_logits(view, rows), asked_for)
+    patches = Patches(view, sources)
+    null = share_answering(patches.unedited, asked_for)
     outcomes = {}
     for choice in _choices(view, neurons):
-        logits = patched_logits(view, choice.neurons, task.tokens[rows], sources)
+        logits = patches.logits(choice.neurons)
         outcomes[choice.label] = Outcome(
             neurons=len(choice.neurons),
             follows=share_answering(logits, asked_for),
@@ -148,9 +175,3 @@ def redirection_columns(probe: Callable[..., Redirection], analysis: Analysis, l
         return Columns()
     (outcome,) = probe(analysis, clusters, layer=layer).values()
     return Columns(run={f"{probe.__name__}_follows": outcome.follows, f"{probe.__name__}_follows_null": outcome.null})
-
-
-def unedited_logits(view: Layer, rows: Int[Tensor, " row"]) -> Float[Tensor, "row answer"]:
-    """The logits of some rows of the table, as the model was analysed."""
-    (logits,) = view.reader.read([names.LOGITS], rows)
-    return logits.cpu()

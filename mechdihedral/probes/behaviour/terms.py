@@ -50,7 +50,8 @@ class ClusterTerms:
 def gaps(group: Group, inputs: Int[np.ndarray, "row 2"]) -> Int[np.ndarray, "row element"]:
     """g = a⁻¹·c·b⁻¹, for each input (a, b) and each class c."""
     inverse_a, inverse_b = group.inverse[inputs].T
-    return group.table[group.table[inverse_a], inverse_b[:, None]]
+    times_b = np.ascontiguousarray(group.table.T)  # so that each input reads from one row
+    return times_b.take(inverse_b[:, None] * group.order + group.table[inverse_a])
 
 
 def _coefficient(target: Kernel, shape: Kernel) -> float:

@@ -10,6 +10,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from mechdihedral.groups import Group, Irrep
+from mechdihedral.hooks.products import summed_rows
 from mechdihedral.hooks.transforms import with_constant
 from mechdihedral.tasks import seeded
 
@@ -42,6 +43,11 @@ class Expansion:
     mean: Float[np.ndarray, " neuron"]
     terms: tuple[Term, ...]
 
+    @property
+    def is_first_order(self) -> bool:
+        """Whether `table` is all of it."""
+        return all(term.joint is None for term in self.terms)
+
     @cached_property
     def parts(self) -> Float[np.ndarray, "factor element neuron"]:
         """The first-order fit in each factor."""
@@ -52,17 +58,14 @@ class Expansion:
         return parts
 
     @cached_property
-    def _table(self) -> Float[Tensor, "_ neuron"]:
+    def table(self) -> Float[Tensor, "factor element neuron"]:
         """A row for each factor and element, so that an input's first-order fit is the sum of its rows."""
-        with_mean = self.parts + self.mean / self.length
-        rows = rearrange(with_mean, "factor element neuron -> (factor element) neuron")
-        return torch.tensor(rows, dtype=torch.float32)
+        return torch.tensor(self.parts + self.mean / self.length, dtype=torch.float32)
 
     def evaluate(self, tokens: Int[Tensor, "row position"]) -> Float[Tensor, "row neuron"]:
         """The sum on some inputs. Tokens after the factors, such as "=", are ignored."""
         factors = tokens[:, : self.length]
-        starts = torch.arange(self.length, device=tokens.device) * self.group.order
-        values = torch.nn.functional.embedding_bag(factors + starts, self._table.to(tokens.device), mode="sum")
+        values = summed_rows(self.table.to(tokens.device), factors)
         for term in self.terms:
             if term.joint is None:
                 continue

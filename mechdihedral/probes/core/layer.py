@@ -95,6 +95,11 @@ class Layer:
         """Whether the neurons' part of the logits is known."""
         return self.logits_obstacle is None
 
+    @property
+    def is_linear(self) -> bool:
+        """Whether a change to the activations changes the logits by its product with the readout's weights."""
+        return self.writes_logits and self.readout is not None and self.readout.scale is None
+
     def require_logits(self, what: str) -> Readout:
         """The readout to the logits, for the probe called `what`.
 

@@ -1,5 +1,6 @@
 """The means and covariances that one pass over the table collects."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,8 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from mechdihedral.hooks import Reader
+from mechdihedral.hooks.products import gram
+from mechdihedral.hooks.shortcut import Features, Shortcut, Table
 from mechdihedral.hooks.transforms import as_grid, first_factors, varying
 from mechdihedral.tasks import Task
 
@@ -70,6 +73,7 @@ class _Sums:
         width = first.shape[1]
         self.task = task
         self.shift = first.mean(0)
+        self.all_vary = len(varying(first - self.shift)) == width
         self.by_factor = FactorSums(task, width, first.device)
         self.by_answer = first.new_zeros((task.order, width), dtype=torch.float64)
         self.products = first.new_zeros((width, width), dtype=torch.float64)
@@ -79,31 +83,90 @@ class _Sums:
         self.by_factor.add(rows, values)
         answers = self.task.labels[rows].to(values.device)
         self.by_answer += values.new_zeros(self.by_answer.shape).index_add_(0, answers, values)
-        neurons = varying(values)
-        moving = values.index_select(1, neurons)
-        self.products[neurons[:, None], neurons] += moving.T @ moving
+        if self.all_vary:
+            self.products += gram(values)
+        else:
+            neurons = varying(values)
+            self.products[neurons[:, None], neurons] += gram(values.index_select(1, neurons))
 
     def finish(self) -> Moments:
         task = self.task
         offset, parts = self.by_factor.finish()
-        rows_per_element = task.size / task.order
-        rows_per_answer = np.maximum(np.bincount(task.labels.numpy(), minlength=task.order), 1)[:, None]
-        answer_means = self.by_answer.cpu().numpy() / rows_per_answer - offset
         return Moments(
             mean=self.shift.cpu().numpy() + offset,
             parts=parts,
-            answer_part=answer_means * np.sqrt(rows_per_answer / rows_per_element),
+            answer_part=_answer_part(task, self.by_answer.cpu().numpy(), offset),
             covariance=self.products.cpu().numpy() / task.size - np.outer(offset, offset),
         )
 
 
+def _answer_part(
+    task: Task, sums: Float[np.ndarray, "element neuron"], mean: Float[np.ndarray, " neuron"] | float
+) -> Float[np.ndarray, "element neuron"]:
+    """`Moments.answer_part`, from the sums over each answer's rows."""
+    rows_per_element = task.size / task.order
+    rows_per_answer = np.bincount(task.labels.numpy(), minlength=task.order)[:, None]
+    return (sums - rows_per_answer * mean) / np.sqrt(np.maximum(rows_per_answer, 1) * rows_per_element)
+
+
+def _of_table(task: Task, table: Table) -> Moments:
+    """The moments of a sum of one row for each factor. The factors are independent, so it takes no pass."""
+    rows = table.cpu().double().numpy()
+    parts = rows - rows.mean(axis=1, keepdims=True)
+    by_answer = np.zeros(parts.shape[1:])
+    if not task.is_group:  # in a group, each answer has every element equally often as each factor
+        for part, elements in zip(parts, task.tokens.T.numpy(), strict=True):
+            counts = np.bincount(task.labels.numpy() * task.order + elements, minlength=task.order**2)
+            by_answer += counts.reshape(task.order, task.order) @ part
+    return Moments(
+        mean=rows.mean(axis=1).sum(axis=0),
+        parts=parts,
+        answer_part=_answer_part(task, by_answer, 0.0),
+        covariance=sum(part.T @ part for part in parts) / task.order,
+    )
+
+
+def _with_constants(moments: Moments, features: Features, first_row: Float[np.ndarray, " feature"]) -> Moments:
+    """The moments of all the features, from those of the ones that vary."""
+    width = len(first_row)
+    places = np.arange(width)[features]
+    whole = Moments(
+        mean=first_row.astype(np.float64),
+        parts=np.zeros((*moments.parts.shape[:2], width)),
+        answer_part=np.zeros((len(moments.answer_part), width)),
+        covariance=np.zeros((width, width)),
+    )
+    whole.mean[places] = moments.mean
+    whole.parts[:, :, places] = moments.parts
+    whole.answer_part[:, places] = moments.answer_part
+    whole.covariance[np.ix_(places, places)] = moments.covariance
+    return whole
+
+
+def _by_shortcut(reader: Reader, shortcut: Shortcut, hook: str, position: int) -> Moments:
+    (first_row,) = reader.read([hook], slice(0, 1), position)
+    features = shortcut.varying(hook)
+    if hook in shortcut.tables:
+        moments = _of_table(reader.task, shortcut.tables[hook][..., features])
+    else:
+        read = reader.of_features({hook: features}, position)
+        (moments,) = _streamed(reader.task, ((rows, read(rows)) for rows in reader.pieces()))
+    return _with_constants(moments, features, first_row[0].cpu().numpy())
+
+
 def measure(reader: Reader, hooks: list[str], position: int = -1) -> list[Moments]:
     """Each hook's moments, from one pass over the table. A value with several feature axes is flattened."""
+    if shortcut := reader.shortcut(*hooks):
+        return [_by_shortcut(reader, shortcut, hook, position) for hook in hooks]
+    return _streamed(reader.task, reader.chunks(hooks, position))
+
+
+def _streamed(task: Task, chunks: Iterable[tuple[slice, list[Tensor]]]) -> list[Moments]:
     sums: list[_Sums] = []
-    for rows, chunk in reader.chunks(hooks, position):
+    for rows, chunk in chunks:
         flat = [values.flatten(1) for values in chunk]
         if not sums:
-            sums = [_Sums(reader.task, values) for values in flat]
+            sums = [_Sums(task, values) for values in flat]
         for each, values in zip(sums, flat, strict=True):
             each.add(rows, values)
     return [each.finish() for each in sums]

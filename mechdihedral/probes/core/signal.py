@@ -8,6 +8,7 @@ import torch
 from jaxtyping import Bool, Float, Int
 
 from mechdihedral.hooks import Reader
+from mechdihedral.hooks.products import product
 from mechdihedral.hooks.transforms import BlockSums
 from mechdihedral.probes.core.expansion import Expansion, Term
 from mechdihedral.probes.core.moments import Moments, fraction
@@ -110,7 +111,7 @@ class Signal:
         owner = torch.from_numpy(self.group.owner[1:] - 1)
         best = np.zeros((SHUFFLES, len(self.variance)))
         for shuffle in range(SHUFFLES):
-            coefficients = torch.stack([basis @ part[random.permutation(len(part))] for part in parts])
+            coefficients = torch.stack([product(basis, part[random.permutation(len(part))]) for part in parts])
             shares = joint.index_add(0, owner, coefficients.square().sum(0))
             best[shuffle, varying] = shares.amax(0).clamp(max=1).numpy()
         return best

@@ -11,6 +11,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 from scipy.stats import rankdata
 
+from mechdihedral.probes.graphs.points import means, squared_lengths
 from mechdihedral.tasks import sample
 
 MAX_STRIPES = 40  # of each factor: all of them up to g = 20
@@ -34,7 +35,7 @@ def stripes(vertices: Vertices, most: int = MAX_STRIPES) -> Stripes:
 
 def flatten(points: Float[np.ndarray, "*batch point component"]) -> Complex[np.ndarray, "*batch point"]:
     """Each set of points, centred, in its best-fitting plane. The plane's principal axes are 1 and i."""
-    centred = points - points.mean(axis=-2, keepdims=True)
+    centred = points - means(points)[..., None, :]
     axes = np.linalg.eigh(centred.mT @ centred).eigenvectors[..., -2:]
     return centred @ axes @ np.array([1, 1j])
 
@@ -65,12 +66,13 @@ def _crossings(loops: Complex[np.ndarray, "loop step"]) -> Int[np.ndarray, " loo
     """Two segments cross if each has the other's ends on opposite sides."""
     length = loops.shape[1]
     directions = np.roll(loops, -1, axis=1) - loops
-    offsets = loops[:, None, :] - loops[:, :, None]  # of point j from the start of segment i
-    sides = (directions.conj()[:, :, None] * offsets).imag
+    normals = np.stack([-directions.imag, directions.real], axis=2)
+    heights = normals @ np.stack([loops.real, loops.imag], axis=1)
+    sides = heights - np.diagonal(heights, axis1=1, axis2=2)[:, :, None]  # of point j from segment i
     straddles = sides * np.roll(sides, -1, axis=2) < 0
     share_no_end = np.triu(np.ones((length, length), dtype=bool), 2)
     share_no_end[0, -1] = False
-    return (straddles & straddles.mT & share_no_end).sum(axis=(1, 2))
+    return np.count_nonzero(straddles & straddles.mT & share_no_end, axis=(1, 2))
 
 
 def traces(vertices: Vertices, modulus: int, step: int) -> Traces:
@@ -89,32 +91,36 @@ class _Borne:
     def __init__(self, vertices: Vertices) -> None:
         count = len(vertices)
         held = sample(count, MAX_STRIPES)
-        numbers = np.arange(count * count).reshape(count, count)
+        is_seen = np.zeros((count, count), dtype=bool)
+        is_seen[held] = is_seen[:, held] = True
+        self._seen = int(is_seen.sum())
+        numbers = is_seen.cumsum().reshape(count, count) - 1
         self.lines = stripes(vertices)
         self._numbers = np.stack([numbers[:, held].T, numbers[held]])  # of the points of `lines`
-        self._spread = np.sqrt(self.lines.var(axis=(1, 2)).mean(axis=0).max())
-        self._edges = [np.empty((0, 2), dtype=int)]
+        points = rearrange(self.lines, "factor stripe coset component -> factor (stripe coset) component")
+        variances = means(np.square(points - means(points)[:, None]))
+        self._spread = np.sqrt(variances.mean(axis=0).max())
+        self._edges = [np.empty((2, 0), dtype=int)]
 
     def ends(self, steps: Steps) -> Float[np.ndarray, "2 stripe edge component"]:
         """Where some edges start and end, in each stripe."""
         factor, pairs = steps
-        return rearrange(self.lines[factor][:, pairs], "stripe edge end component -> end stripe edge component")
+        return np.stack([self.lines[factor].take(cosets, axis=1) for cosets in pairs.T])
 
     def judge(self, steps: Steps, misses: Float[np.ndarray, "stripe edge component"]) -> None:
         """Keep the edges whose end misses its predicted place by little."""
         factor, pairs = steps
         start, end = self.ends(steps)
-        length = min(np.linalg.norm(end - start, axis=2).mean(), self._spread)
-        is_close: Bool[np.ndarray, "stripe edge"] = np.linalg.norm(misses, axis=2) < EDGE_TOLERANCE * length
-        self._edges.append(self._numbers[factor][:, pairs][is_close])
+        length = min(np.sqrt(squared_lengths(end - start)).mean(), self._spread)
+        is_close: Bool[np.ndarray, "stripe edge"] = squared_lengths(misses) < (EDGE_TOLERANCE * length) ** 2
+        self._edges.append(np.stack([self._numbers[factor].take(cosets, axis=1)[is_close] for cosets in pairs.T]))
 
     def reach(self) -> float:
         """The fraction of the vertices that a typical vertex reaches along the kept edges."""
-        seen = np.unique(self._numbers)
-        starts, ends = np.searchsorted(seen, np.vstack(self._edges)).T
-        graph = coo_array((np.ones(len(starts)), (starts, ends)), shape=(len(seen), len(seen)))
+        starts, ends = np.hstack(self._edges)
+        graph = coo_array((np.ones(len(starts)), (starts, ends)), shape=(self._seen, self._seen))
         _, labels = connected_components(graph, directed=False)
-        return float(np.sum(np.bincount(labels) ** 2) / len(seen) ** 2)
+        return float(np.sum(np.bincount(labels) ** 2) / self._seen**2)
 
 
 def polygon_closure(vertices: Vertices, generators: Iterable[Steps], modulus: int) -> float:
@@ -129,8 +135,8 @@ def polygon_closure(vertices: Vertices, generators: Iterable[Steps], modulus: in
         for half in np.unique(halves):
             steps = (factor, pairs[halves == half])
             points = borne.ends(steps)
-            start, end = points - points.mean(axis=(1, 2), keepdims=True)
-            width = start.shape[-1]
+            width = points.shape[-1]
+            start, end = points - means(points.reshape(2, -1, width))[:, None, None]
             motion, _ = orthogonal_procrustes(start.reshape(-1, width), end.reshape(-1, width), check_finite=False)
             borne.judge(steps, start @ motion - end)
     return borne.reach()

@@ -6,18 +6,17 @@ from typing import Literal, Unpack
 
 import numpy as np
 import torch
-from einops import rearrange, reduce
+from einops import reduce
 from jaxtyping import Float, Int
 
 from mechdihedral.groups import Dihedral
-from mechdihedral.hooks import names
 from mechdihedral.notes import Note, counted
 from mechdihedral.probes import needs
 from mechdihedral.probes.core.analysis import Analysis, Layer, Options, Source
 from mechdihedral.probes.graphs.diagnosis import STATUSES, Diagnosis, Status, Thresholds, diagnoses
 from mechdihedral.probes.graphs.display import reflection_names
 from mechdihedral.probes.graphs.hinges import cluster_hinges
-from mechdihedral.probes.graphs.pca import Request, embed, principal_axes
+from mechdihedral.probes.graphs.pca import Request, coordinates_of, embed, principal_axes
 from mechdihedral.probes.graphs.phases import cluster_phases
 from mechdihedral.probes.graphs.voting import Verdict, by_matching, by_pairing
 from mechdihedral.probes.registry import Columns, register
@@ -116,22 +115,24 @@ class Generators(ByCluster[Reflections]):
         } | {str(status): text for status, text in STATUSES.items()}
 
 
-def _read_answers(view: Layer) -> tuple[Int[np.ndarray, " answer"], Float[np.ndarray, "answer a neuron"]]:
-    """Some answers c, and the centred activations on (a, a⁻¹c) for every a."""
+def _read_answers(view: Layer) -> tuple[Int[np.ndarray, " answer"], dict[str, Float[np.ndarray, "answer a _"]]]:
+    """Some answers c, and each cluster's logit coordinates on (a, a⁻¹c) for every a."""
     group = view.group
     powers = sample(group.order // 2, ANSWERS)
     answers = np.concatenate([powers, group.order // 2 + powers])
     second_factors = group.table[group.inverse][:, answers].T
-    rows = np.arange(group.order) * group.order + second_factors
-    (values,) = view.reader.read([names.post(view.index)], torch.from_numpy(rows.ravel()), view.position)
-    centred = values.cpu().numpy() - view.post.mean.astype(np.float32)
-    return answers, rearrange(centred, "(answer a) neuron -> answer a neuron", answer=len(answers))
+    rows = torch.from_numpy(np.arange(group.order) * group.order + second_factors).flatten()
+    wanted = {
+        request: principal_axes(view, request, "logit contribution")
+        for request in (Request.of(name, neurons) for name, neurons in view.members.items())
+    }
+    found = coordinates_of(view, wanted, "logit contribution", rows)
+    return answers, {request.irrep: each.reshape(len(answers), group.order, -1) for request, each in found.items()}
 
 
 def _matching(view: Layer, request: Request, modulus: int, step: int) -> Verdict:
-    answers, activations = view.shared("activations by answer", lambda: _read_answers(view))
-    axes = principal_axes(view, request, "logit contribution")
-    coordinates = activations[:, :, list(request.neurons)] @ axes.projection
+    answers, by_cluster = view.shared("logits by answer", lambda: _read_answers(view))
+    coordinates = by_cluster[request.irrep].astype(np.float64)
     pattern = "answer (half repeat turn) component -> answer (half turn) component"
     by_coset = reduce(coordinates, pattern, "mean", half=2, turn=modulus)
     return by_matching(by_coset, view.group.classes(request.irrep)[answers], step)

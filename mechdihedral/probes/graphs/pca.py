@@ -9,12 +9,15 @@ import numpy as np
 import torch
 from einops import rearrange
 from jaxtyping import Float, Int
+from torch import Tensor
 
 from mechdihedral.errors import InputError
 from mechdihedral.hooks import State, names
+from mechdihedral.hooks.products import product
 from mechdihedral.notes import spread
 from mechdihedral.probes import needs
 from mechdihedral.probes.core.analysis import Analysis, Layer, Options, Source
+from mechdihedral.probes.graphs.points import means
 from mechdihedral.probes.registry import Plot, register
 from mechdihedral.results import ByCluster, Row
 from mechdihedral.tasks import Task
@@ -73,18 +76,21 @@ class Embedding:
 
     def by_coset(self) -> Float[np.ndarray, "a_coset b_coset member component"]:
         """The points of each joint class of a and b, in a product of two."""
-        grid = rearrange(self.coordinates, "(a b) component -> a b component", a=self.task.order)
         if self.cosets == self.task.order:
-            return grid[:, :, None]
-        sorted_by_a = grid[np.argsort(self.classes, kind="stable")]
-        sorted_by_both = sorted_by_a[:, np.argsort(self.classes_b, kind="stable")]
-        pattern = "(a_coset a) (b_coset b) component -> a_coset b_coset (a b) component"
-        return rearrange(sorted_by_both, pattern, a_coset=self.cosets, b_coset=self.cosets)
+            return rearrange(self.coordinates, "(a b) component -> a b 1 component", a=self.task.order)
+        firsts = np.argsort(self.classes, kind="stable").reshape(self.cosets, -1)
+        seconds = np.argsort(self.classes_b, kind="stable").reshape(self.cosets, -1)
+        rows = firsts[:, None, :, None] * self.task.order + seconds[:, None, :]
+        return self.coordinates.take(rearrange(rows, "a_coset b_coset a b -> a_coset b_coset (a b)"), axis=0)
 
     def vertices(self) -> Float[np.ndarray, "a_coset b_coset component"]:
         """The mean point of each joint class."""
+        return self._vertices
+
+    @cached_property
+    def _vertices(self) -> Float[np.ndarray, "a_coset b_coset component"]:
         points = self.by_coset()
-        return points.mean(axis=2) if points.shape[2] > 1 else points[:, :, 0]
+        return means(points).astype(points.dtype) if points.shape[2] > 1 else points[:, :, 0]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -148,31 +154,36 @@ def _summed(view: Layer, request: Request, axes: Axes) -> Float[np.ndarray, "row
     parts = view.pre.parts[:, :, list(request.neurons)] @ axes.projection
     total, *later_parts = parts.astype(np.float32)
     for part in later_parts:
-        total = rearrange(total[:, None] + part, "earlier next component -> (earlier next) component")
+        total = total.repeat(len(part), axis=0) + np.tile(part, (len(total), 1))
     return total
 
 
-def _streamed(
-    view: Layer, wanted: dict[Request, Axes], space: Space
+def coordinates_of(
+    view: Layer, wanted: dict[Request, Axes], space: Space, rows: Int[Tensor, " row"]
 ) -> dict[Request, Float[np.ndarray, "row component"]]:
-    """The coordinates for every request, from one pass over the table."""
+    """The coordinates for every request, from one pass over some rows of the table."""
     is_before = space == "preactivations"
     hook = names.pre(view.index) if is_before else names.post(view.index)
     mean = view.pre.mean if is_before else view.post.mean
+    neurons = np.unique(np.concatenate([request.neurons for request in wanted]))
     widths = [request.components for request in wanted]
     blocks = []
     for request, axes in wanted.items():
-        block = np.zeros((len(mean), request.components), dtype=np.float32)
-        block[list(request.neurons)] = axes.projection
+        block = np.zeros((len(neurons), request.components), dtype=np.float32)
+        block[np.searchsorted(neurons, request.neurons)] = axes.projection
         blocks.append(block)
     projection = torch.from_numpy(np.hstack(blocks))
 
-    coordinates = {request: np.empty((view.task.size, request.components), dtype=np.float32) for request in wanted}
-    for rows, (values,) in view.reader.chunks([hook], view.position):
-        centred = values - values.new_tensor(mean)
-        projected = (centred @ projection.to(values.device)).cpu()
-        for request, piece in zip(wanted, projected.split(widths, dim=1), strict=True):
-            coordinates[request][rows] = piece.numpy()
+    coordinates = {request: np.empty((len(rows), request.components), dtype=np.float32) for request in wanted}
+    read = view.reader.of_features({hook: neurons}, view.position)
+    for piece in view.reader.pieces():
+        if piece.start >= len(rows):
+            break
+        (values,) = read(rows[piece])
+        centred = values - values.new_tensor(mean[neurons])
+        projected = product(centred, projection.to(values.device)).cpu()
+        for request, own in zip(wanted, projected.split(widths, dim=1), strict=True):
+            coordinates[request][piece] = own.numpy()
     return coordinates
 
 
@@ -180,10 +191,12 @@ def embed(view: Layer, requests: Sequence[Request], space: Space = "preactivatio
     """An embedding for each request. The layer keeps them, and those that it lacks take at most one pass."""
     known: dict[Request, Embedding] = view.shared(("embeddings", space), dict)
     wanted = {request: principal_axes(view, request, space) for request in requests if request not in known}
-    if not wanted or (space == "preactivations" and view.signal.additive):
+    # Nearly a sum is not enough: what is left over sets a coset's radius.
+    is_sum = space == "preactivations" and view.index == 0 and view.reader.shortcut() is not None
+    if not wanted or is_sum:
         coordinates = {request: _summed(view, request, axes) for request, axes in wanted.items()}
     else:
-        coordinates = _streamed(view, wanted, space)
+        coordinates = coordinates_of(view, wanted, space, torch.arange(view.task.size))
     for request, axes in wanted.items():
         known[request] = Embedding(
             task=view.task,

@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
+import torch
 from jaxtyping import Bool, Float
 from scipy.spatial.distance import pdist, squareform
 
+from mechdihedral.probes.graphs.points import means, squared_lengths
 from mechdihedral.tasks import sample
 
 MAX_POINTS = 1600  # distances are exact up to D20, and from a seeded sample of this many points beyond
@@ -29,7 +31,7 @@ def _equidistant(
     system[:, :-1, :-1] = 2 * points @ points.mT + np.eye(slots) * diagonal[:, None]
     system[:, -1, :-1] = active
     system[:, :-1, -1] = active
-    targets = np.column_stack([np.square(points).sum(axis=2), np.ones(count)])
+    targets = np.column_stack([squared_lengths(points), np.ones(count)])
     return np.linalg.solve(system, targets[..., None])[:, :-1, 0] * active
 
 
@@ -42,13 +44,13 @@ def _unit_balls(points: Cosets) -> tuple[Float[np.ndarray, "coset component"], F
     weights = np.zeros((count, slots))
     weights[:, 0] = 1
     is_settled = np.ones(count, dtype=bool)  # its centre is equidistant from its chosen points
-    norms = np.square(points).sum(axis=2)
+    norms = squared_lengths(points)
 
     for _ in range(ROUNDS_A_SLOT * slots):
         centres = np.einsum("cs,csk->ck", weights, chosen)
         overlaps = (points @ centres[..., None])[..., 0]
-        squared_distances = norms - 2 * overlaps + np.square(centres).sum(axis=1, keepdims=True)
-        to_chosen = np.square(chosen - centres[:, None]).sum(axis=2)
+        squared_distances = norms - 2 * overlaps + squared_lengths(centres)[:, None]
+        to_chosen = squared_lengths(chosen - centres[:, None])
         lower_bounds = (weights * to_chosen).sum(axis=1)  # on the squared radius
         going = np.flatnonzero(squared_distances.max(axis=1) > lower_bounds + BALL_TOLERANCE)
         if not len(going):
@@ -77,7 +79,7 @@ def enclosing_balls(points: Cosets) -> tuple[Float[np.ndarray, "coset component"
     cosets at once: take in the farthest point, and move the weights toward the centre that is equidistant from
     the chosen points, dropping any point whose weight reaches zero on the way.
     """
-    origins = points.mean(axis=1, dtype=np.float64)
+    origins = means(points)
     centred = points - origins[:, None]
     sizes = np.abs(centred).max(axis=(1, 2)) + np.finfo(float).tiny
     centres, radii = _unit_balls(centred / sizes[:, None, None])
@@ -97,7 +99,8 @@ class Separation:
 def _coset_score(points: Cosets) -> float:
     few = points[:, sample(points.shape[1], MAX_POINTS // len(points))].astype(np.float64)
     cosets, members, components = few.shape
-    sum_within = np.linalg.norm(few[:, :, None] - few[:, None], axis=3).sum()
+    centred = torch.from_numpy(few - means(few)[:, None])  # or cdist's products lose the short distances
+    sum_within = torch.cdist(centred, centred).sum().item()
     sum_across = 2 * pdist(few.reshape(-1, components)).sum() - sum_within
     mean_within = sum_within / (cosets * members * (members - 1))
     mean_across = sum_across / (cosets * members * (cosets - 1) * members)
@@ -110,7 +113,7 @@ def separation(points: Cosets) -> Separation:
     count = len(chosen)
     centres, radii = enclosing_balls(chosen)
     are_apart = squareform(pdist(centres)) > radii[:, None] + radii
-    spread = np.sqrt(np.square(chosen).sum(axis=2).mean())
+    spread = np.sqrt(squared_lengths(chosen).mean())
     return Separation(
         coset_score=_coset_score(chosen),
         disjointness=float(are_apart.sum() / (count * (count - 1))),

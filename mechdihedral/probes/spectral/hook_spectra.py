@@ -1,21 +1,22 @@
-"""The spectra of some hooks, by position and by head, from one pass over the table."""
+"""The spectra of some hooks, by position and by head, from at most one pass over the table."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from einops import einsum
+from einops import rearrange
 from jaxtyping import Float, Int
 from torch import Tensor
 
 from mechdihedral.errors import InputError, NotFinite
 from mechdihedral.hooks import names
+from mechdihedral.hooks.products import product
 from mechdihedral.hooks.targets import HookTarget, find_target
 from mechdihedral.notes import Note
 from mechdihedral.probes import needs
 from mechdihedral.probes.core.analysis import Analysis
-from mechdihedral.probes.core.energies import Energies, EnergySums
+from mechdihedral.probes.core.energies import Energies, EnergySums, of_elements
 from mechdihedral.probes.spectral.irrep_shares import Spectrum, spectrum_of
 
 
@@ -94,6 +95,20 @@ def hook_spectra(analysis: Analysis, requests: Sequence[Request]) -> list[Spectr
         replace(request, weights=classes[None]) if _is_logits(analysis, request.target.name) else request
         for request in requests
     ]
+    shortcut = analysis.reader.shortcut()
+    tables = {} if shortcut is None else shortcut.tables
+    energies = {
+        request: of_elements(analysis.group, tables[request.target.name].cpu().double().numpy())
+        for request in requests
+        if request.target.name in tables
+    }
+    streamed = [request for request in requests if request not in energies]
+    if streamed:
+        energies |= zip(streamed, _stream(analysis, streamed), strict=True)
+    return [_with_parts(analysis, request, energies[request]) for request in requests]
+
+
+def _stream(analysis: Analysis, requests: Sequence[Request]) -> list[Energies]:
     sums: list[EnergySums] = []
     for rows, chunk in analysis.reader.chunks([request.target.name for request in requests], position=None):
         features = [_features(request, values) for request, values in zip(requests, chunk, strict=True)]
@@ -101,15 +116,18 @@ def hook_spectra(analysis: Analysis, requests: Sequence[Request]) -> list[Spectr
             sums = [EnergySums(analysis.task, values[0]) for values in features]
         for each, values in zip(sums, features, strict=True):
             each.add(rows, values)
-    return [_with_parts(analysis, request, each.finish()) for request, each in zip(requests, sums, strict=True)]
+    return [each.finish() for each in sums]
 
 
 def _features(request: Request, values: Float[Tensor, "row ..."]) -> Float[Tensor, "row _"]:
-    arranged = request.target.arrange(values)[:, request.measured]
-    if request.weights is not None:
-        weights = request.weights.to(arranged)
-        arranged = einsum(arranged, weights, "row position head old, head old new -> row position head new")
-    return arranged.flatten(1)
+    arranged = request.target.arrange(values)
+    if len(request.measured) < request.target.positions:
+        arranged = arranged[:, request.measured]
+    if request.weights is None:
+        return arranged.flatten(1)
+    by_head = rearrange(arranged, "row position head old -> head (row position) old")
+    written = [product(*pair) for pair in zip(by_head, request.weights.to(arranged), strict=True)]
+    return torch.cat(written, dim=1).view(len(values), -1)
 
 
 def _with_parts(analysis: Analysis, request: Request, energies: Energies) -> Spectrum:

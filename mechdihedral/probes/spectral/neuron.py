@@ -95,8 +95,8 @@ def neurons(source: Source, indices: Neurons, *, layer: int | None = None, **opt
     analysis = Analysis.of(source, **options)
     view = analysis.layer(layer_of(indices) if layer is None else layer)
     chosen = _choose(view, indices)
-    chunks = analysis.reader.chunks([names.pre(view.index)], view.position)
-    columns = np.concatenate([values[:, chosen].cpu().numpy() for _, (values,) in chunks])
+    read = view.reader.of_features({names.pre(view.index): np.array(chosen, dtype=int)}, view.position)
+    columns = np.concatenate([read(rows)[0].cpu().numpy() for rows in view.reader.pieces()])
     grids = rearrange(columns, "(a b) neuron -> neuron a b", a=view.group.order)
     fitted = sinusoids(analysis, layer=view.index, irreps="own").expansion.parts
     waves = phasors(view)

@@ -137,16 +137,14 @@ def _candidates(
 
 
 def _grow(
-    group: Group, allowed: Bool[np.ndarray, " element"], strength: Float[np.ndarray, " element"], span: Span
+    group: Group, allowed: Bool[np.ndarray, " element"], waiting: Int[np.ndarray, " _"], span: Span
 ) -> Generators:
-    """Generators of a subgroup inside `allowed` that cannot be extended, taking the strongest elements first."""
+    """Generators of a subgroup inside `allowed` that cannot be extended, trying its elements in `waiting`'s order."""
     generators: Generators = ()
-    waiting = np.flatnonzero(allowed)
-    waiting = waiting[np.argsort(-strength[waiting].round(DECIMALS), kind="stable")]
     while True:
         members = span(generators)
-        is_new = ~np.isin(waiting, members)
-        products = group.table[np.ix_(members, waiting)]
+        products = group.table[members[:, None], waiting]
+        is_new = (products != group.identity).all(axis=0)  # a member's inverse is a member
         waiting = waiting[is_new & allowed[products].all(axis=0)]
         if len(waiting) == 0:
             return generators
@@ -167,9 +165,14 @@ def _search(
     allowed = _candidates(group, correlations, invariant)
     nulls = _best_score(group, shuffled)
     found = []
-    for neuron, correlation in enumerate(correlations.T):
+    grown: dict[bytes, Generators] = {}  # a cluster's neurons often rank the elements alike
+    for neuron, correlation in enumerate(np.ascontiguousarray(correlations.T)):
         strength = np.abs(correlation)
-        generators = _grow(group, allowed[:, neuron], strength, span)
+        waiting = np.flatnonzero(allowed[:, neuron])
+        waiting = waiting[np.argsort(-strength[waiting].round(DECIMALS), kind="stable")]
+        if waiting.tobytes() not in grown:
+            grown[waiting.tobytes()] = _grow(group, allowed[:, neuron], waiting, span)
+        generators = grown[waiting.tobytes()]
         members = span(generators)
         signs = np.where(correlation[members] < 0, -1, 1)
         subgroup = _Found(

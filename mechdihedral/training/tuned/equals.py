@@ -15,12 +15,12 @@ from einops import einsum, rearrange
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from mechdihedral.hooks.products import multiply
 from mechdihedral.models import Architecture, Weights
 from mechdihedral.training.tuned.losses import cross_entropy_gradient
 from mechdihedral.training.tuned.mixing import Mixing
 from mechdihedral.training.tuned.operations import relu_gradient
 from mechdihedral.training.tuned.parameters import Parameters
-from mechdihedral.training.tuned.products import multiply
 from mechdihedral.training.tuned.program import Program
 
 LEAST_ROWS = 512  # in a smaller batch, the tables cost more than they save

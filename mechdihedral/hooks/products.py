@@ -1,0 +1,67 @@
+"""The matrix products that training and a pass over a large table spend their time in."""
+
+from functools import cache
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor, nn
+
+LARGE = 2**23  # multiplications; below it, oneDNN's set-up costs more than it saves
+
+
+def multiply(left: Float[Tensor, "row inner"], right: Float[Tensor, "inner column"]) -> Float[Tensor, "row column"]:
+    """A large float32 product, as a new tensor."""
+    if not _suits_onednn(left.device):
+        return left @ right
+    if not left.is_contiguous() and right.numel() < left.numel():  # oneDNN copies a transposed left factor
+        return _onednn(right.T, left.T).T
+    return _onednn(left, right)
+
+
+def _suits_onednn(device: torch.device) -> bool:
+    """MKL uses AVX-512 on Intel processors alone. On the others, oneDNN is twice as quick."""
+    has_avx512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return device.type == "cpu" and has_avx512 and not on_intel()
+
+
+def _onednn(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
+    """Through the kernel that torch.compile uses, since `matmul` reaches oneDNN only at a reduced precision."""
+    return torch.ops.mkldnn._linear_pointwise(left, right.T, bias, "none", [], "")
+
+
+@cache
+def on_intel() -> bool:
+    """Whether the processor is one of Intel's."""
+    capabilities: dict = getattr(torch.cpu, "get_capabilities", dict)()  # older releases of torch do not say
+    return "Intel" in capabilities.get("cpu_name", "")
+
+
+def product(
+    rows: Float[Tensor, "row input"],
+    weights: Float[Tensor, "input output"],
+    bias: Float[Tensor, " output"] | None = None,
+) -> Float[Tensor, "row output"]:
+    """`rows @ weights + bias` in float32, of any size, without gradients."""
+    if len(rows) * weights.numel() >= LARGE and _suits_onednn(rows.device):
+        return _onednn(rows.contiguous(), weights, bias)
+    return nn.functional.linear(rows, weights.T, bias)
+
+
+def gram(rows: Float[Tensor, "row feature"]) -> Float[Tensor, "feature feature"]:
+    """`rows.T @ rows`. NumPy sees that it is symmetric, and computes half."""
+    if rows.device.type != "cpu":
+        return rows.T @ rows
+    values = rows.numpy()
+    return torch.from_numpy(values.T @ values)
+
+
+def summed_rows(
+    table: Float[Tensor, "factor token feature"], tokens: Int[Tensor, "row position"]
+) -> Float[Tensor, "row feature"]:
+    """For each input, the sum of its factors' rows of a table. Tokens after the factors, such as "=", are ignored."""
+    factors, vocabulary, features = table.shape
+    if not features:  # which embedding_bag refuses
+        return table.new_zeros(len(tokens), 0)
+    starts = torch.arange(factors, device=tokens.device) * vocabulary
+    places = (tokens[:, :factors] + starts).to(table.device)
+    return nn.functional.embedding_bag(places, table.flatten(0, 1), mode="sum")

@@ -1,0 +1,94 @@
+"""The model's scores with some neurons removed or substituted: by hooks, or more quickly where that is the same."""
+
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Literal
+
+import numpy as np
+from jaxtyping import Int
+
+from mechdihedral import hooks
+from mechdihedral.hooks import Reader, TaskModel, names
+from mechdihedral.hooks.interventions import Mode, resampled_rows
+from mechdihedral.hooks.products import product
+from mechdihedral.hooks.shortcut import EVERY
+from mechdihedral.probes.behaviour.choice import Choice
+from mechdihedral.probes.behaviour.performance import SCORES, score, tally_for
+from mechdihedral.probes.core.analysis import Analysis, Layer
+from mechdihedral.probes.spectral.sinusoids import Sinusoids
+from mechdihedral.tasks.scoring import Scores
+
+Removal = tuple[Literal["without", "only"], Choice]
+
+
+def _under(intervention: AbstractContextManager[TaskModel]) -> Scores:
+    with intervention as model:
+        return score(Reader(model))
+
+
+def substituted(analysis: Analysis, fits: list[Sinusoids], neurons: Int[np.ndarray, " _"] | None = None) -> Scores:
+    """The scores under `hooks.substitute`. To a shortcut, first-order fits of layer 0 are just another table."""
+    shortcut = analysis.reader.shortcut()
+    expansion = fits[0].expansion
+    if shortcut is None or [each.layer for each in fits] != [0] or not expansion.is_first_order:
+        return _under(hooks.substitute(analysis.model, fits, neurons))
+    chosen = EVERY if neurons is None else neurons
+    table = shortcut.first_layer.clone()
+    table[..., chosen] = expansion.table[..., chosen].to(table)
+    return score(analysis.reader, replace(shortcut, first_layer=table).forward(names.LOGITS))
+
+
+def removed(analysis: Analysis, view: Layer, removals: list[Removal], mode: Mode, seed: int) -> list[Scores]:
+    """The scores under `hooks.ablate` or `hooks.keep_only`, for each removal. The sets kept alone must not overlap."""
+    if view.is_linear:
+        return _by_linearity(analysis, view, removals, mode, seed)
+    scores = []
+    for kind, choice in removals:
+        edit = hooks.ablate if kind == "without" else hooks.keep_only
+        block = edit(analysis.model, choice.neurons, layer=view.index, mode=mode, seed=seed, position=view.position)
+        scores.append(_under(block))
+    return scores
+
+
+def _never_kept(view: Layer, kept: list[Choice]) -> Choice:
+    """The neurons that every "only" removes, less those that are always zero."""
+    is_left = (view.post.mean != 0) | (view.post.variance > 0)
+    for choice in kept:
+        is_left[choice.neurons] = False
+    return Choice(label="the rest", cluster=None, neurons=np.flatnonzero(is_left))
+
+
+def _by_linearity(analysis: Analysis, view: Layer, removals: list[Removal], mode: Mode, seed: int) -> list[Scores]:
+    """Every removal in one pass: the logits are what is left with the whole layer removed, plus each set's part."""
+    reader = view.reader
+    kept = [choice for kind, choice in removals if kind == "only"]
+    rest = _never_kept(view, kept)
+    choices = [*dict.fromkeys(choice for _, choice in removals), rest]
+    neurons = np.concatenate([choice.neurons for choice in choices])
+    sizes = [len(choice.neurons) for choice in choices]
+    weights = view.require_logits("ablation").weights[neurons].float().split(sizes)
+    read = reader.of_features({names.post(view.index): neurons, names.LOGITS: EVERY})
+    read_activations = reader.of_features({names.post(view.index): neurons})
+    others = resampled_rows(view.task, seed) if mode == "resample" else None
+
+    unedited = tally_for(reader)
+    tallies = {removal: tally_for(reader) for removal in removals}
+    for rows in reader.pieces(small=True):
+        removable, logits = read(rows)
+        unedited.add(rows, logits)
+        if mode == "mean":
+            removable = removable - removable.new_tensor(view.post.mean[neurons])
+        elif others is not None:
+            removable = removable - read_activations(others[rows])[0]
+        parts = {}
+        for choice, own, own_weights in zip(choices, removable.split(sizes, dim=1), weights, strict=True):
+            parts[choice] = product(own, own_weights.to(own.device))
+            if ("without", choice) in tallies:
+                tallies["without", choice].add(rows, logits - parts[choice])
+        silent = logits - parts[rest]
+        for choice in kept:
+            silent -= parts[choice]
+        for choice in kept:
+            tallies["only", choice].add(rows, parts[choice].add_(silent))
+    analysis.shared(SCORES, unedited.means)  # which spares the baseline a pass of its own
+    return [tally.means() for tally in tallies.values()]

@@ -1,4 +1,4 @@
-"""Writing files so that a failure leaves the old contents whole."""
+"""Finding the files that a user names, and writing files so that a failure leaves the old contents whole."""
 
 import os
 import shutil
@@ -14,6 +14,20 @@ from mechdihedral.errors import InputError
 PathLike = str | os.PathLike[str]
 
 ANY_WRITE_BIT = stat.S_IWUSR | stat.S_IWGRP | stat.S_IWOTH
+
+
+def existing(path: PathLike) -> Path:
+    """The path of a file to be read, with `~` expanded.
+
+    Raises:
+        InputError: If it is a folder, or there is nothing there.
+    """
+    file = Path(path).expanduser()
+    if file.is_dir():
+        raise InputError(f"{file} is a folder; give a file in it.")
+    if not file.is_file():
+        raise InputError(f"There is no file {file}.")
+    return file
 
 
 def check_writable(path: PathLike, *, overwrite: bool = True) -> Path:

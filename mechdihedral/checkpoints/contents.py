@@ -14,7 +14,7 @@ import torch
 from mechdihedral.checkpoints import unpickling
 from mechdihedral.checkpoints.unpickling import Data
 from mechdihedral.errors import InputError
-from mechdihedral.files import PathLike
+from mechdihedral.files import PathLike, existing
 
 HEADER = "mechdihedral"  # the key of this project's JSON header in a safetensors file's metadata
 SUFFIXES = (".pt", ".pth", ".ckpt", ".bin", ".tar", ".safetensors", ".npz", ".pkl")  # mark a folder's weights
@@ -47,11 +47,7 @@ def open_file(path: PathLike) -> Contents:
     Raises:
         InputError: It is missing, damaged or something else.
     """
-    file = Path(path).expanduser()
-    if file.is_dir():
-        raise InputError(f"{file} is a folder; give a checkpoint.")
-    if not file.is_file():
-        raise InputError(f"There is no file {file}.")
+    file = existing(path)
     with file.open("rb") as opened:
         start = opened.read(len(LFS_POINTER))
     if start == LFS_POINTER:

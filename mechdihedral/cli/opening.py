@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import mechdihedral as md
+from mechdihedral import files
 from mechdihedral.cli.options import GROUP_HELP, Device
 from mechdihedral.errors import InputError
 
@@ -18,7 +19,10 @@ if TYPE_CHECKING:
     from mechdihedral.probes import Analysis, Options
     from mechdihedral.tasks import Task
 
-File = Annotated[Path, Argument(metavar="FILE", help="A checkpoint: this project's, or someone else's.")]
+FILE_HELP = "A checkpoint: this project's, or someone else's."
+
+# The callback refuses a missing file before PyTorch is imported.
+File = Annotated[Path, Argument(metavar="FILE", help=FILE_HELP, callback=files.existing)]
 
 
 @dataclass(frozen=True, kw_only=True)

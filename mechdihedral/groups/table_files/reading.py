@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from mechdihedral.errors import InputError
-from mechdihedral.files import PathLike
+from mechdihedral.files import PathLike, existing
 from mechdihedral.groups.group import Group
 from mechdihedral.groups.table_files import cells, lists, text, workbooks
 from mechdihedral.groups.tables import from_table
@@ -29,9 +29,7 @@ def read_table(path: PathLike) -> Group:
     Raises:
         InputError: The file holds no table, more than one, or one that is no group's.
     """
-    file = Path(path).expanduser()
-    if not file.is_file():
-        raise InputError(f"There is no file {file}.")
+    file = existing(path)
     if file.stat().st_size > MAX_BYTES:
         raise InputError(f"{file} is too large: the limit for a table file is {MAX_BYTES // 10**6} MB.")
     try:

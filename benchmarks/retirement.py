@@ -6,9 +6,9 @@ import time
 import torch
 
 from mechdihedral import tasks, training
+from mechdihedral.training.assembly import assemble
 from mechdihedral.training.origins import Origin
 from mechdihedral.training.recipes import paper
-from mechdihedral.training.rounds import assemble
 from mechdihedral.training.tuned import Tuned
 
 

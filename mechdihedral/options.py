@@ -23,6 +23,8 @@ if TYPE_CHECKING:
     from mechdihedral.training.optimizers import OptimizerName
     from mechdihedral.training.recipe import BackendChoice, Goal, Precision, Schedule
 
+CHECKPOINT_SECONDS = 30.0  # the most work that a kill loses; a checkpoint takes a fraction of a second
+
 
 def _boolean(text: str) -> bool:
     if text.lower() not in ("true", "false"):

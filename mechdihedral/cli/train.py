@@ -10,6 +10,7 @@ import mechdihedral as md
 from mechdihedral import files
 from mechdihedral.cli.flags import read_flags, with_flags
 from mechdihedral.cli.options import GROUP_HELP, Device, Json, output, show
+from mechdihedral.options import CHECKPOINT_SECONDS
 
 
 @with_flags
@@ -23,10 +24,13 @@ def train(
     operation: Annotated[str, Option(help="a*b; a/b or a-b for a·b⁻¹; a\\b for a⁻¹·b.")] = "a*b",
     device: Device = "cpu",
     force: Annotated[bool, Option("--force", help="Replace the checkpoint if it exists.")] = False,
+    checkpoint_every: Annotated[
+        float, Option(metavar="SECONDS", help="How often an unfinished run is saved beside its output; inf is never.")
+    ] = CHECKPOINT_SECONDS,
     as_json: Json = False,
     **flags: str | bool | None,
 ) -> None:
-    """Train a model and save it."""
+    """Train a model and save it. After Ctrl-C or a kill, the same command resumes."""
     options = read_flags(flags)
     options["recipe"] = recipe
     task = md.tasks.parse(group, length=length, operation=operation)
@@ -34,8 +38,15 @@ def train(
         print(note, file=sys.stderr)
     path = out or Path(f"{task.stem}-{arch}-{seed}.safetensors")
     files.check_writable(path, overwrite=force)
-    model = md.train(task, arch, seed=seed, device=device, **options)
+    checkpoints = md.training.CheckpointDir(path.parent, every=checkpoint_every, label=path.name, keep=True)
+    try:
+        model = md.train(task, arch, seed=seed, device=device, checkpoint_dir=checkpoints, **options)
+    except KeyboardInterrupt:
+        for folder in checkpoints.saved:
+            print(f"Interrupted. The same command resumes from {folder}", file=sys.stderr)
+        raise
     md.save(model, path, overwrite=force)
+    checkpoints.clear()
     show({"run": model.run}, as_json)
     if not as_json:
         print(f"Saved {path}")

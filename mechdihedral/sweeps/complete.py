@@ -14,7 +14,7 @@ from mechdihedral.progress import bar
 from mechdihedral.sweeps.cluster import connect
 from mechdihedral.sweeps.defaults import StoredSettings, earlier_default_note
 from mechdihedral.sweeps.grid import PlannedRun
-from mechdihedral.sweeps.jobs import Job, do_job, pack, plan_jobs, seeds_by_setting
+from mechdihedral.sweeps.jobs import Job, clear_checkpoints, do_job, pack, plan_jobs, seeds_by_setting
 from mechdihedral.sweeps.record import Outcome, failure
 from mechdihedral.sweeps.result import at_most
 from mechdihedral.sweeps.scheduling import run_jobs
@@ -55,7 +55,7 @@ def complete(
     check_size(len(wanted))
     new = [run for key, run in wanted.items() if not store.is_finished(key)]
     for_weights = [run for key, run in wanted.items() if keep_weights and store.lacks_weights(key)]
-    jobs = plan_jobs([*new, *for_weights], keep_weights)
+    jobs = plan_jobs([*new, *for_weights], keep_weights, store.folder.absolute())
     if scheduler is None:
         for device in {job.setting.device for job in jobs}:
             find_device(device)
@@ -137,6 +137,8 @@ def _collect(
             job = jobs[place]
             for seed, outcome in zip(job.seeds, _outcomes(job, answer), strict=True):
                 store.add(job.setting, seed, outcome)
+            if all(store.is_finished(job.setting.run_key(seed)) for seed in job.seeds):
+                clear_checkpoints(job)
             done += len(job.seeds)
             work.set_description_str(f"{done} of {total} runs", refresh=False)
             work.update(job.seconds)

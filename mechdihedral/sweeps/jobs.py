@@ -1,9 +1,12 @@
 """The units of work that go to workers: some seeds of one setting."""
 
+import shutil
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
+from pathlib import Path
 
 import torch
 from distributed.protocol import pickle
@@ -15,6 +18,8 @@ from mechdihedral.sweeps.record import Outcome, failure
 from mechdihedral.sweeps.setting import Setting
 from mechdihedral.training.cost import cohort_size, estimated_seconds
 
+UNFINISHED = "unfinished"  # in a sweep folder
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Job:
@@ -24,11 +29,20 @@ class Job:
         setting: What they share.
         seeds: The seeds.
         keep_weights: Whether to send their checkpoints back.
+        folder: The sweep's, as the calling process sees it.
     """
 
     setting: Setting
     seeds: tuple[int, ...]
     keep_weights: bool = False
+    folder: Path | None = None
+
+    @property
+    def checkpoint_dir(self) -> Path | None:
+        """Where the job is saved as it goes."""
+        if self.folder is None:
+            return None
+        return self.folder / UNFINISHED / self.setting.run_key(self.seeds[0])
 
     @property
     def seconds(self) -> float:
@@ -45,21 +59,24 @@ class Parcel:
         setting: The job's setting, pickled as dask pickles anything that it sends.
         seeds: The job's.
         keep_weights: The job's.
+        folder: The job's, as text, which a worker on another system can unpickle.
     """
 
     plugins: tuple[str, ...]
     setting: bytes
     seeds: tuple[int, ...]
     keep_weights: bool
+    folder: str | None = None
 
 
-def plan_jobs(runs: Iterable[PlannedRun], keep_weights: bool) -> list[Job]:
+def plan_jobs(runs: Iterable[PlannedRun], keep_weights: bool, folder: Path | None = None) -> list[Job]:
     """The runs as jobs, the longest first, so that no long one is left to finish alone."""
     jobs = []
     for setting, seeds in seeds_by_setting(runs).items():
         size = _seeds_at_once(setting)
         for start in range(0, len(seeds), size):
-            jobs.append(Job(setting=setting, seeds=tuple(seeds[start : start + size]), keep_weights=keep_weights))
+            together = tuple(seeds[start : start + size])
+            jobs.append(Job(setting=setting, seeds=together, keep_weights=keep_weights, folder=folder))
     return sorted(jobs, key=lambda job: -job.seconds)
 
 
@@ -77,7 +94,8 @@ def pack(jobs: Iterable[Job]) -> Iterator[Parcel]:
     for setting, own in groupby(jobs, key=lambda job: job.setting):
         pickled = pickle.dumps(setting)
         for job in own:
-            yield Parcel(plugins=paths, setting=pickled, seeds=job.seeds, keep_weights=job.keep_weights)
+            folder = None if job.folder is None else str(job.folder)
+            yield Parcel(plugins=paths, setting=pickled, seeds=job.seeds, keep_weights=job.keep_weights, folder=folder)
 
 
 def do_job(parcel: Parcel) -> list[Outcome]:
@@ -87,11 +105,21 @@ def do_job(parcel: Parcel) -> list[Outcome]:
     for path in parcel.plugins:
         plugins.load(path)
     provenance()  # read the source now, and not after a long run during which it may be edited
-    job = Job(setting=pickle.loads(parcel.setting), seeds=parcel.seeds, keep_weights=parcel.keep_weights)
+    # A worker on another machine may not share the sweep's folder, and then saves nothing as it goes.
+    folder = Path(parcel.folder) if parcel.folder and Path(parcel.folder, "runs").is_dir() else None
+    job = Job(setting=pickle.loads(parcel.setting), seeds=parcel.seeds, keep_weights=parcel.keep_weights, folder=folder)
     try:
         return worker.execute(job)
     except Exception as error:
         return [failure(f"{type(error).__name__}: {error}")] * len(job.seeds)
+
+
+def clear_checkpoints(job: Job) -> None:
+    """Delete what a job saved as it went, once its runs are stored."""
+    if job.checkpoint_dir is not None and job.checkpoint_dir.is_dir():
+        shutil.rmtree(job.checkpoint_dir, ignore_errors=True)
+        with suppress(OSError):  # other jobs are still unfinished
+            job.checkpoint_dir.parent.rmdir()
 
 
 def _seeds_at_once(setting: Setting) -> int:

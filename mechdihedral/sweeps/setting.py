@@ -1,18 +1,17 @@
 """One point of a sweep's grid."""
 
-import inspect
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path, PurePath
 
 from mechdihedral import tasks, training
-from mechdihedral.errors import InputError
 from mechdihedral.models import Architecture
 from mechdihedral.options import OPTIONS
 from mechdihedral.results import Row, plain
 from mechdihedral.sweeps.config import key_of
 from mechdihedral.tasks import Mixture, Task, TaskLike
-from mechdihedral.training import Callback, Recipe
+from mechdihedral.training import Recipe
+from mechdihedral.training.callbacks import require_own_name
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -92,18 +91,7 @@ def setting(group: TaskLike, options: Row | None = None, device: str = "cpu") ->
     if "callback" in given:  # a worker's working folder may be another
         given["callback"] = OPTIONS["callback"].relative_to(given["callback"], Path.cwd())
     architecture, planned = training.plan(task, arch, recipe, **given)
-    _require_own_name(planned.callback)
+    require_own_name(planned.callback, "A sweep")
     if isinstance(recipe, Recipe):  # a whole recipe leaves nothing to a default
         given = {name: value for name, value in vars(planned).items() if name != "name"}
     return Setting(task=task, architecture=architecture, recipe=planned, device=device, given=given)
-
-
-def _require_own_name(callback: Callback | str | None) -> None:
-    """A key knows a callback by its name, which lambdas, closures and partials share with others of their kind."""
-    if callback is None or isinstance(callback, str):
-        return
-    if not inspect.isfunction(callback) or not callback.__qualname__.isidentifier():
-        raise InputError(
-            "A sweep tells callbacks apart by name, so give a function defined at the top of a file, "
-            'or "file.py:function".'
-        )

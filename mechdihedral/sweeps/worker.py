@@ -1,4 +1,4 @@
-"""What a worker does: train some seeds, probe them, and send back plain data. It writes no file."""
+"""What a worker does: train some seeds, probe them, and send back plain data. It writes only checkpoints."""
 
 import hashlib
 import time
@@ -6,6 +6,7 @@ from threading import Lock
 
 from mechdihedral import checkpoints, models, probes, training
 from mechdihedral.models import Model
+from mechdihedral.options import CHECKPOINT_SECONDS
 from mechdihedral.results import plain
 from mechdihedral.runs import Run
 from mechdihedral.sweeps.jobs import Job
@@ -18,6 +19,9 @@ _ONE_AT_A_TIME = Lock()  # training borrows process-wide settings, under which a
 def execute(job: Job) -> list[Outcome]:
     """Train and probe a job's seeds, and give an outcome for each."""
     setting = job.setting
+    checkpoints = None
+    if job.checkpoint_dir is not None:  # kept until the calling process has stored the runs
+        checkpoints = training.CheckpointDir(job.checkpoint_dir, every=CHECKPOINT_SECONDS, keep=True)
     with _ONE_AT_A_TIME:
         trained = training.train_many(
             setting.task,
@@ -26,6 +30,7 @@ def execute(job: Job) -> list[Outcome]:
             recipe=setting.recipe,
             device=setting.device,
             progress=False,
+            checkpoint_dir=checkpoints,
         )
         return [_describe(model, job.keep_weights) for model in trained]
 

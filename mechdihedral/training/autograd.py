@@ -10,10 +10,12 @@ from torch import Tensor
 
 from mechdihedral.hooks import TaskModel
 from mechdihedral.models import Weights, weights_of
+from mechdihedral.models.weights import fill
 from mechdihedral.tasks import seeded
 from mechdihedral.training.examples import Examples
 from mechdihedral.training.optimizers import OPTIMIZERS, Groups, add_penalty
 from mechdihedral.training.recipe import Recipe
+from mechdihedral.training.states import State
 
 
 class Autograd:
@@ -104,6 +106,15 @@ class Autograd:
     def retire(self, below: float) -> None:
         """A plain module keeps its shape, so `plan` never asks for this."""
         raise NotImplementedError
+
+    def state(self) -> State:
+        """The weights and the optimiser's state."""
+        return {"weights": self.weights(0), "optimizer": list(self._optimizer.state_dict()["state"].items())}
+
+    def restore(self, state: State) -> None:
+        """The inverse of `state`."""
+        fill(self._model, state["weights"])
+        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": dict(state["optimizer"])})
 
 
 @contextmanager

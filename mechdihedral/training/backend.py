@@ -8,6 +8,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from mechdihedral.models import Weights
+from mechdihedral.training.states import State
 
 
 class Backend(Protocol):
@@ -27,3 +28,9 @@ class Backend(Protocol):
 
     def retire(self, below: float) -> None:
         """Drop the units whose strength has fallen below a share of the strongest's."""
+
+    def state(self) -> State:
+        """The weights and the optimiser's state, which may change at the next step."""
+
+    def restore(self, state: State) -> None:
+        """Take the `state` of a back end with the same seeds and settings, so as to take the same steps as it would."""

@@ -98,6 +98,25 @@ def _import(address: str) -> object:
     return getattr(module, name)
 
 
+def require_own_name(callback: Callback | str | None, keeper: str) -> None:
+    """Refuse a lambda, closure or partial, which shares its name with others of its kind.
+
+    Args:
+        callback: As a recipe holds it.
+        keeper: What knows a callback by its name, such as "A sweep".
+
+    Raises:
+        InputError: If the name could be another callback's.
+    """
+    if callback is None or isinstance(callback, str):
+        return
+    if not inspect.isfunction(callback) or not callback.__qualname__.isidentifier():
+        raise InputError(
+            f"{keeper} tells callbacks apart by name, so give a function defined at the top of a file, "
+            'or "file.py:function".'
+        )
+
+
 def address_of(callback: Callback | str) -> str:
     """A callback's name, for the record of a run."""
     if isinstance(callback, str):

@@ -19,6 +19,7 @@ from mechdihedral.training import history, machine
 from mechdihedral.training.backend import Backend
 from mechdihedral.training.examples import Examples
 from mechdihedral.training.recipe import Recipe
+from mechdihedral.training.states import State
 from mechdihedral.training.streams import RowStream
 
 ROWS_DRAWN_AT_ONCE = 100_000  # over steps and seeds; large batches or many seeds would otherwise take gigabytes
@@ -35,6 +36,27 @@ class Member:
     snapshots: dict[int, dict[str, np.ndarray]] = field(default_factory=dict)
     seconds: float = 0.0
     solved_at: int | None = None
+    stop: Stop | None = None  # None while it trains
+
+    def state(self) -> State:
+        """All that changes as it trains."""
+        return {
+            "stream": self.stream.state(),
+            "history": self.history,
+            "snapshots": list(self.snapshots.items()),
+            "seconds": self.seconds,
+            "solved_at": self.solved_at,
+            "stop": self.stop,
+        }
+
+    def restore(self, state: State) -> None:
+        """The inverse of `state`."""
+        self.stream.restore(state["stream"])
+        self.history = state["history"]
+        self.snapshots = dict(state["snapshots"])
+        self.seconds = state["seconds"]
+        self.solved_at = state["solved_at"]
+        self.stop = state["stop"]
 
 
 class Cohort:
@@ -50,7 +72,8 @@ class Cohort:
         curriculum: Each row's weight in the first batches of an attempt, if the recipe has a curriculum.
 
     Attributes:
-        members: The seeds that are still training.
+        everyone: All the seeds.
+        members: Those that are still training.
         step: The steps taken, over all rounds and attempts.
         stopped: Why the run was stopped within a round, if it was.
     """
@@ -71,6 +94,7 @@ class Cohort:
             Member(seed=seed, train_mask=mask, stream=RowStream(seed, mask, recipe.batch_size))
             for seed, mask in train_masks.items()
         ]
+        self.everyone = tuple(self.members)
         self.step = 0
         self.stopped: Stop | None = None
         self._examples = examples
@@ -79,6 +103,8 @@ class Cohort:
         self._work = work
         self._curriculum = curriculum
         self._attempts = 0
+        self._round_start: int | None = None  # of the round that is under way
+        self._clock = time.perf_counter()  # up to when the members' seconds are counted
         self.start_afresh()
 
     def start_afresh(self) -> None:
@@ -97,48 +123,68 @@ class Cohort:
         with machine.plain_torch(self._device):
             self.backend.keep(members)
 
-    def run_round(self, advance: Callable[[int], object], should_stop: Callable[[], Stop | None] | None = None) -> None:
-        """Take a round's steps, or fewer if every seed diverges or the run is stopped.
+    def run_round(
+        self,
+        advance: Callable[[int], object],
+        should_stop: Callable[[], Stop | None] | None = None,
+        at_rest: Callable[[], object] | None = None,
+    ) -> None:
+        """Take a round's steps, or what is left of them; fewer if every seed diverges or the run is stopped.
 
         Args:
             advance: Told of the steps as they are taken, summed over the seeds.
             should_stop: Asked after each point of the history, under the caller's own settings of torch.
+            at_rest: Called now and then, when `state` is one that the round can go on from.
         """
         recipe = self.recipe
-        end = self.step + recipe.steps
-        records = history.recorded_steps(recipe, self.step)
-        retirements = range(self.step + history.stride(recipe), end, history.stride(recipe))
-        snapshots = sorted(step for step in self._snapshot_steps if self.step <= step < end)
+        is_resumed = self._round_start is not None
+        start = self.step if self._round_start is None else self._round_start
+        self._round_start = start
+        end = start + recipe.steps
+        records = history.recorded_steps(recipe, start)
+        retirements = range(start + history.stride(recipe), end, history.stride(recipe))
+        snapshots = sorted(step for step in self._snapshot_steps if start <= step < end)
+        first = self.step + 1 if is_resumed else start
+        pauses = (step for step, _ in groupby(heapq.merge(records, retirements, snapshots, [end])) if step >= first)
         stepping = partial(machine.stepping, self._device, recipe.matmul_precision, self._work * len(self.members))
         with ExitStack() as settings:
             settings.enter_context(stepping())
-            began = time.perf_counter()
+            self._clock = time.perf_counter()
             train_masks = np.stack([member.train_mask for member in self.members])
             watch = history.Watch(self._examples, train_masks, self.backend)
-            for pause, _ in groupby(heapq.merge(records, retirements, snapshots, [end])):
+            for pause in pauses:
                 self._learn_until(pause, advance)
                 if recipe.retire_below and recipe.steps and (pause in retirements or pause == end):
                     self.backend.retire(recipe.retire_below)
                 if pause in self._snapshot_steps:
                     self._snapshot()
-                if pause not in records:
-                    continue
-                scores = watch.scores()
-                for index, each in enumerate(scores):
-                    self.record(index, each)
-                if not any(math.isfinite(each["train_loss"]) for each in scores):
+                if pause in records and not self._record_all(watch.scores()):
                     break
-                if should_stop is not None:
+                if pause in records and should_stop is not None:
                     settings.close()
                     self.stopped = should_stop()
                     settings.enter_context(stepping())
                 if self.stopped:
                     break
+                if at_rest is not None and start < pause < end:
+                    self._count_time()
+                    at_rest()
             if isinstance(recipe.snapshots, int) and recipe.snapshots:  # a count always includes the last weights
                 self._snapshot()
-        seconds_each = (time.perf_counter() - began) / len(self.members)
+        self._count_time()
+        self._round_start = None
+
+    def _record_all(self, scores: list[Scores]) -> bool:
+        """Add a point to each history, and say whether any seed's loss is still finite."""
+        for index, each in enumerate(scores):
+            self.record(index, each)
+        return any(math.isfinite(each["train_loss"]) for each in scores)
+
+    def _count_time(self) -> None:
+        now = time.perf_counter()
         for member in self.members:
-            member.seconds += seconds_each
+            member.seconds += (now - self._clock) / len(self.members)
+        self._clock = now
 
     def _learn_until(self, step: int, advance: Callable[[int], object]) -> None:
         rows_a_step = self.recipe.batch_size * len(self.members)
@@ -165,3 +211,27 @@ class Cohort:
             member.history.pop()
         clock = {"step": self.step, "epoch": self.step / member.stream.steps_per_epoch}
         member.history.append(clock | {name: scores[name] for name in history.COLUMNS})
+
+    def state(self) -> State:
+        """All that the cohort's further steps and records depend on."""
+        return {
+            "step": self.step,
+            "round_start": self._round_start,
+            "attempts": self._attempts,
+            "snapshot_steps": sorted(self._snapshot_steps),
+            "everyone": [member.state() for member in self.everyone],
+            "training": [member.seed for member in self.members],
+            "backend": self.backend.state(),
+        }
+
+    def restore(self, state: State) -> None:
+        """Take the `state` of a cohort that was made in the same way."""
+        self.members = [member for member in self.everyone if member.seed in state["training"]]
+        self._attempts = state["attempts"] - 1
+        self.start_afresh()
+        self.backend.restore(state["backend"])
+        for member, saved in zip(self.everyone, state["everyone"], strict=True):
+            member.restore(saved)
+        self.step = state["step"]
+        self._round_start = state["round_start"]
+        self._snapshot_steps = set(state["snapshot_steps"])

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 
 from mechdihedral.groups import Dihedral
+from mechdihedral.runs import Stop
 from mechdihedral.tasks import sample
 from mechdihedral.tasks.scoring import SAMPLED_ROWS, Scores, row_scores
 from mechdihedral.training.recipe import Recipe
@@ -87,9 +88,13 @@ def evenness(model: "TaskModel") -> float:
     return float(margins.mean() / margins.std(correction=0))
 
 
-def is_finished(verdict: Verdict, rounds_done: int, recipe: Recipe) -> bool:
-    """Whether a seed stops after a round: it met its goal, diverged, or used up its rounds."""
-    return bool(verdict.met) or verdict.diverged or rounds_done >= recipe.rounds
+def stop_after(verdict: Verdict, rounds_done: int, recipe: Recipe) -> Stop | None:
+    """Why a seed stops after a whole round, or None if it goes on."""
+    if verdict.diverged:
+        return "diverged"
+    if verdict.met and recipe.goal != "test":  # that goal stops a round itself, once the run has settled
+        return "goal"
+    return "budget" if rounds_done >= recipe.rounds else None
 
 
 def starts_afresh(rounds_done: int, recipe: Recipe) -> bool:

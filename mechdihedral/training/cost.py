@@ -37,8 +37,7 @@ def rows_at_once(task: Task, architecture: Architecture) -> int:
 
 def cohort_size(task: Task, architecture: Architecture, recipe: Recipe, device: torch.device) -> int:
     """How many seeds train side by side. Autograd gains nothing from company, and a stop is for one seed alone."""
-    may_stop = recipe.callback is not None or recipe.goal == "test"
-    if backend_of(architecture, recipe) == "autograd" or may_stop:
+    if backend_of(architecture, recipe) == "autograd" or recipe.may_stop:
         return 1
     return max(int(COHORT_WORK[device.type] / step_work(task, architecture, recipe)), 1)
 

@@ -1,11 +1,15 @@
 """Where a run's weights come from: a seed's own draw, or a model that the user gives."""
 
 import copy
+import hashlib
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
 from jaxtyping import Bool
+from torch import Tensor
 
 from mechdihedral import models
 from mechdihedral.errors import InputError
@@ -42,6 +46,11 @@ class Origin:
     def notes(self, train_mask: Bool[np.ndarray, " row"]) -> tuple[Note, ...]:
         """What a model trained on these rows must say about where it came from."""
         return ()
+
+    @cached_property
+    def digest(self) -> str:
+        """Differs between any two origins that could give different runs."""
+        return _digest(f"{self} {self.architecture!r} {self.device.type}", [self.task.tokens, self.task.labels])
 
     def __str__(self) -> str:
         return f"{self.task} {self.architecture}"
@@ -80,8 +89,23 @@ class GivenModel(Origin):
             notes.append(NOT_HELD_OUT)
         return tuple(dict.fromkeys(notes))
 
+    @cached_property
+    def digest(self) -> str:
+        """Of the task, and of the model's kinds of module, its weights and which of them are frozen."""
+        trainable = [parameter.requires_grad for parameter in self.model.parameters()]
+        kinds = [type(module).__qualname__ for module in self.model.modules()]
+        tensors = [self.task.tokens, self.task.labels, *self.model.stored().values()]
+        return _digest(f"{kinds} {self.architecture!r} {self.device.type} {trainable}", tensors)
+
     def __str__(self) -> str:
         return super().__str__() if isinstance(self.model, Model) else f"{self.task} attached module"
+
+
+def _digest(text: str, tensors: Iterable[Tensor]) -> str:
+    digest = hashlib.sha256(text.encode())
+    for tensor in tensors:
+        digest.update(tensor.detach().cpu().flatten().view(torch.uint8).numpy().data)
+    return digest.hexdigest()
 
 
 def architecture_of(model: TaskModel, task: Task) -> Architecture:

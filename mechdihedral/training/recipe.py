@@ -120,6 +120,11 @@ class Recipe:
             checked["record_every"] = whole_number("record_every", self.record_every, 1)
         return checked
 
+    @property
+    def may_stop(self) -> bool:
+        """Whether a run can end within a round."""
+        return self.callback is not None or self.goal == "test"
+
     def rate_at(self, step: int) -> float:
         """The learning rate at a step, counted from 0 across the rounds."""
         rate = self.learning_rate * self._schedule_at(step)

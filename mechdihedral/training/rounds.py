@@ -2,174 +2,154 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
+from typing import NamedTuple
 
 from mechdihedral.hooks import TaskModel
-from mechdihedral.runs import Run, Stop
+from mechdihedral.models import weights_of
+from mechdihedral.runs import Run
 from mechdihedral.tasks.scoring import Scores, table_scores
-from mechdihedral.training import convergence, cost, history, machine
-from mechdihedral.training.autograd import Autograd
-from mechdihedral.training.backend import Backend
-from mechdihedral.training.callbacks import Progress, asks_to_stop, find_callback
-from mechdihedral.training.cohort import Cohort
+from mechdihedral.training import convergence, machine
+from mechdihedral.training.assembly import assemble
+from mechdihedral.training.cohort import Member
 from mechdihedral.training.convergence import Verdict
-from mechdihedral.training.grokked import has_settled
 from mechdihedral.training.origins import Origin
-from mechdihedral.training.planning import backend_of, is_full_batch
+from mechdihedral.training.planning import backend_of
 from mechdihedral.training.recipe import Recipe
-from mechdihedral.training.recipes.curriculum import short_products
-from mechdihedral.training.tuned import Tuned
+from mechdihedral.training.resuming import Checkpoint
+from mechdihedral.training.states import State
+from mechdihedral.training.stopping import reason_to_stop
 
 
-def assemble(origin: Origin, recipe: Recipe, seeds: list[int]) -> Cohort:
-    """A cohort of these seeds at step 0. There are at most `cost.cohort_size` of them."""
-    task = origin.task
-    if recipe.train_mask is None:
-        train_masks = {seed: task.split(seed, recipe.train_fraction) for seed in seeds}
-    else:
-        train_masks = dict.fromkeys(seeds, recipe.train_mask.mask)
-    return Cohort(
-        task,
-        recipe,
-        train_masks,
-        start=partial(_start_backend, origin, recipe),
-        device=origin.device,
-        work=cost.step_work(task, origin.architecture, recipe),
-        curriculum=short_products(task) if recipe.curriculum else None,
-    )
+class Round(NamedTuple):
+    """One seed at the end of a round.
 
-
-def _start_backend(origin: Origin, recipe: Recipe, seeds: list[int], attempt: int) -> Backend:
-    task = origin.task
-    architecture = origin.architecture
-    weights = [origin.first_weights(seed, attempt) for seed in seeds]
-    rows_at_once = cost.rows_at_once(task, architecture)
-    if backend_of(architecture, recipe) == "tuned":
-        work = cost.step_work(task, architecture, recipe)
-        return Tuned(
-            task,
-            architecture,
-            weights,
-            recipe,
-            device=origin.device,
-            work=work,
-            rows_at_once=rows_at_once,
-            full_batch=is_full_batch(task, recipe),
-        )
-    (seed,) = seeds
-    model = origin.build(weights[0])
-    return Autograd(task, model, recipe, seed=seed, is_inner=architecture.design.is_inner, rows_at_once=rows_at_once)
-
-
-def run_rounds(origin: Origin, recipe: Recipe, seeds: list[int], advance: Callable[[int], object]) -> list[TaskModel]:
-    """Train some seeds side by side, until each has met its goal, used up its budget or been stopped.
-
-    Returns:
-        In the order of `seeds`, each one's best round, or the model at which its callback stopped it.
+    Attributes:
+        model: With that round's weights.
+        scores: Its `table_scores`.
+        verdict: How it did.
+        history: The run's, up to then.
+        snapshot_steps: Those of the run's snapshots up to then.
     """
-    with machine.plain_torch(origin.device):
-        cohort = assemble(origin, recipe, seeds)
-    members = list(cohort.members)
-    may_stop = recipe.callback is not None or recipe.goal == "test"
-    should_stop = partial(_reason_to_stop, origin, cohort) if may_stop else None
-    best: dict[int, tuple[TaskModel, Verdict]] = {}
-    for rounds_done in range(recipe.rounds):
-        if convergence.starts_afresh(rounds_done, recipe):
-            cohort.start_afresh()
-        cohort.run_round(advance, should_stop)
+
+    model: TaskModel
+    scores: Scores
+    verdict: Verdict
+    history: list[dict[str, float]]
+    snapshot_steps: list[int]
+
+
+class Rounds:
+    """Trains some seeds side by side, until each has met its goal, used up its budget or been stopped.
+
+    Args:
+        origin: Gives the task and the first weights.
+        recipe: The settings.
+        seeds: At most `cost.cohort_size` of them.
+        checkpoint: Where the run is saved as it goes. If it holds a state, the run goes on from there.
+
+    Attributes:
+        cohort: The seeds, and the step that they have reached.
+    """
+
+    def __init__(self, origin: Origin, recipe: Recipe, seeds: list[int], checkpoint: Checkpoint | None = None) -> None:
+        self._origin = origin
+        self._recipe = recipe
+        self._checkpoint = checkpoint
+        self._rounds_done = 0
+        self._best: dict[int, Round] = {}  # by seed
+        saved = None if checkpoint is None else checkpoint.read()
         with machine.plain_torch(origin.device):
-            judged = [_judge(origin, cohort, index) for index in range(len(cohort.members))]
-        if should_stop is not None and not cohort.stopped and not judged[0][1].diverged:
+            self.cohort = assemble(origin, recipe, seeds)
+            if saved is not None:
+                self._restore(saved)
+
+    @property
+    def is_over(self) -> bool:
+        """Whether every seed has stopped."""
+        return all(member.stop is not None for member in self.cohort.everyone)
+
+    def run(self, advance: Callable[[int], object]) -> list[TaskModel]:
+        """Take the steps that are left, telling `advance` of them.
+
+        Returns:
+            In the order of the seeds, each one's best round, or the model at which it was stopped.
+        """
+        while not self.is_over:
+            self._run_round(advance)
+        return [self._result(member) for member in self.cohort.everyone]
+
+    def _run_round(self, advance: Callable[[int], object]) -> None:
+        cohort = self.cohort
+        should_stop = partial(reason_to_stop, self._origin, cohort) if self._recipe.may_stop else None
+        at_rest = None if self._checkpoint is None else partial(self._checkpoint.save_if_due, self.state)
+        cohort.run_round(advance, should_stop, at_rest)
+        self._rounds_done += 1
+        with machine.plain_torch(self._origin.device):
+            judged = [self._judge(index) for index in range(len(cohort.members))]
+        if should_stop is not None and not cohort.stopped and not judged[0].verdict.diverged:
             cohort.stopped = should_stop()
 
-        unfinished = []
-        for index, (model, verdict) in enumerate(judged):
-            seed = cohort.members[index].seed
-            if cohort.stopped or seed not in best or convergence.replaces(verdict, best[seed][1]):
-                best[seed] = (model, verdict)
-            if not convergence.is_finished(verdict, rounds_done + 1, recipe):
-                unfinished.append(index)
-        if cohort.stopped or not unfinished:
-            break
+        for member, latest in zip(cohort.members, judged, strict=True):
+            best = self._best.get(member.seed)
+            if cohort.stopped or best is None or convergence.replaces(latest.verdict, best.verdict):
+                self._best[member.seed] = latest
+            member.stop = cohort.stopped or convergence.stop_after(latest.verdict, self._rounds_done, self._recipe)
+        unfinished = [index for index, member in enumerate(cohort.members) if member.stop is None]
+        if not unfinished:
+            return
         cohort.keep(unfinished)
+        if convergence.starts_afresh(self._rounds_done, self._recipe):
+            cohort.start_afresh()
 
-    trained = []
-    for member in members:
-        model, _ = best[member.seed]
-        assert model.run is not None
-        stop = cohort.stopped or _natural_end(model.run)
-        model.run = replace(model.run, seconds=member.seconds, stop=stop, solved_at=member.solved_at)
-        notes = model.run.ending
-        model.run = replace(model.run, notes=notes)
-        model.notes = (*origin.notes(member.train_mask), *notes)
-        trained.append(model)
-    return trained
-
-
-def _judge(origin: Origin, cohort: Cohort, index: int) -> tuple[TaskModel, Verdict]:
-    """A member's hooked model, scored on the whole table, and the verdict on its round."""
-    member = cohort.members[index]
-    recipe = cohort.recipe
-    model = origin.build(cohort.backend.weights(index))
-    began = time.perf_counter()
-    scores = table_scores(model.answer, origin.task, member.train_mask)
-    run = Run(
-        title=f"{origin}, seed {member.seed}, {recipe.name} recipe",
-        seed=member.seed,
-        recipe=recipe.to_dict(),
-        backend=backend_of(origin.architecture, recipe),
-        train_mask=member.train_mask,
-        history=list(member.history),
-        train_accuracy=scores["train_accuracy"],
-        test_accuracy=scores["test_accuracy"],
-        seconds=member.seconds,
-        snapshots=dict(member.snapshots),
-    )
-    model.run = run
-    verdict = convergence.judge(model, scores, recipe)
-    if not verdict.diverged:
-        cohort.record(index, scores)
-    model.run = replace(run, converged=verdict.met, diverged=verdict.diverged, history=list(member.history))
-    member.seconds += time.perf_counter() - began
-    return model, verdict
-
-
-def _natural_end(run: Run) -> Stop:
-    """Why a run ended that nothing stopped within a round."""
-    if run.diverged:
-        return "diverged"
-    return "goal" if run.converged and run.recipe["goal"] != "test" else "budget"
-
-
-def _reason_to_stop(origin: Origin, cohort: Cohort) -> Stop | None:
-    """Why the cohort's one member ends at the latest point of its history, if it does."""
-    recipe = cohort.recipe
-    (member,) = cohort.members
-
-    def whole_table() -> Scores:
-        with machine.plain_torch(origin.device):
-            return table_scores(origin.build(cohort.backend.weights(0)).answer, origin.task)
-
-    is_settled = recipe.goal == "test" and has_settled(member, recipe.settle, whole_table)
-    if recipe.callback is not None and _call_back(origin, cohort):
-        return "callback"
-    return "goal" if is_settled else None
-
-
-def _call_back(origin: Origin, cohort: Cohort) -> bool:
-    """Show the callback the latest point of the cohort's one member, and say whether it asks to stop."""
-    assert cohort.recipe.callback is not None
-    (member,) = cohort.members
-    point = member.history[-1]
-    weights = cohort.backend.weights(0)
-
-    def build() -> TaskModel:
-        model = origin.build(weights)
+    def _judge(self, index: int) -> Round:
+        """Build a member's hooked model, and score it on the whole table."""
+        member = self.cohort.members[index]
+        model = self._origin.build(self.cohort.backend.weights(index))
         model.train_mask = member.train_mask
-        return model
+        began = time.perf_counter()
+        scores = table_scores(model.answer, self._origin.task, member.train_mask)
+        verdict = convergence.judge(model, scores, self._recipe)
+        if not verdict.diverged:
+            self.cohort.record(index, scores)
+        member.seconds += time.perf_counter() - began
+        return Round(model, scores, verdict, history=list(member.history), snapshot_steps=list(member.snapshots))
 
-    scores = {name: point[name] for name in history.COLUMNS}
-    progress = Progress(seed=member.seed, step=cohort.step, epoch=point["epoch"], _build=build, **scores)
-    callback = find_callback(cohort.recipe.callback)
-    return asks_to_stop(callback(progress))
+    def _result(self, member: Member) -> TaskModel:
+        best = self._best[member.seed]
+        run = Run(
+            title=f"{self._origin}, seed {member.seed}, {self._recipe.name} recipe",
+            seed=member.seed,
+            recipe=self._recipe.to_dict(),
+            backend=backend_of(self._origin.architecture, self._recipe),
+            train_mask=member.train_mask,
+            history=best.history,
+            train_accuracy=best.scores["train_accuracy"],
+            test_accuracy=best.scores["test_accuracy"],
+            seconds=member.seconds,
+            converged=best.verdict.met,
+            diverged=best.verdict.diverged,
+            snapshots={step: member.snapshots[step] for step in best.snapshot_steps},
+            stop=member.stop,
+            solved_at=member.solved_at,
+        )
+        best.model.run = replace(run, notes=run.ending)
+        best.model.notes = (*self._origin.notes(member.train_mask), *run.ending)
+        return best.model
+
+    def state(self) -> State:
+        """All that the rest of the run depends on."""
+        best = [
+            kept._asdict() | {"seed": seed, "model": weights_of(kept.model), "verdict": asdict(kept.verdict)}
+            for seed, kept in self._best.items()
+        ]
+        return {"cohort": self.cohort.state(), "rounds_done": self._rounds_done, "best": best}
+
+    def _restore(self, state: State) -> None:
+        self.cohort.restore(state["cohort"])
+        self._rounds_done = state["rounds_done"]
+        for kept in state["best"]:
+            seed = kept.pop("seed")
+            verdict = Verdict(**kept["verdict"] | {"merit": tuple(kept["verdict"]["merit"])})
+            self._best[seed] = Round(**kept | {"model": self._origin.build(kept["model"]), "verdict": verdict})

@@ -6,6 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from mechdihedral.tasks import seeded
+from mechdihedral.training.states import State
 
 
 class RowStream:
@@ -42,6 +43,16 @@ class RowStream:
         self._leading_steps -= leading
         drawn = self._random.choice(self._rows, (leading, self._batch_size), p=self._leading_chances)
         return np.concatenate([drawn, self._shuffled(steps - leading)])
+
+    def state(self) -> State:
+        """Where the stream has got to."""
+        return {"random": self._random.bit_generator.state, "ready": self._ready, "leading_steps": self._leading_steps}
+
+    def restore(self, state: State) -> None:
+        """Go on from the `state` of a stream that was made and led in the same way."""
+        self._random.bit_generator.state = state["random"]
+        self._ready = state["ready"]
+        self._leading_steps = state["leading_steps"]
 
     def _shuffled(self, steps: int) -> Int[np.ndarray, "step example"]:
         if self._batch_size == len(self._rows):  # a full batch is the same in any order

@@ -1,5 +1,6 @@
 """`train` and `train_many`: from a task and some options to trained, hooked models."""
 
+import sys
 from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
@@ -10,6 +11,7 @@ import torch
 from mechdihedral import models, tasks
 from mechdihedral.checks import whole_number
 from mechdihedral.errors import InputError
+from mechdihedral.files import PathLike
 from mechdihedral.hooks import TaskModel
 from mechdihedral.models import Architecture, Model, TrainedModel
 from mechdihedral.options import ArchitectureOptions, TrainOptions
@@ -20,11 +22,13 @@ from mechdihedral.training.origins import GivenModel, Origin, architecture_of
 from mechdihedral.training.planning import plan
 from mechdihedral.training.recipe import Recipe
 from mechdihedral.training.recipes import RecipeName
-from mechdihedral.training.rounds import run_rounds
+from mechdihedral.training.resuming import CheckpointDir, Checkpoints
+from mechdihedral.training.rounds import Rounds
 
 MAX_SEEDS = 10_000  # their models are all held in memory; a sweep stores each as it comes
 
 Device = str | torch.device | None
+CheckpointPlace = PathLike | CheckpointDir | None
 
 
 @overload
@@ -36,6 +40,7 @@ def train(
     recipe: RecipeName | Recipe = ...,
     device: Device = ...,
     progress: bool = ...,
+    checkpoint_dir: CheckpointPlace = ...,
     **options: Unpack[TrainOptions],
 ) -> TrainedModel: ...
 
@@ -49,6 +54,7 @@ def train(
     recipe: RecipeName | Recipe = ...,
     device: Device = ...,
     progress: bool = ...,
+    checkpoint_dir: CheckpointPlace = ...,
     **options: Unpack[TrainOptions],
 ) -> TaskModel: ...
 
@@ -61,6 +67,7 @@ def train(
     recipe: RecipeName | Recipe = "fast",
     device: Device = None,
     progress: bool = True,
+    checkpoint_dir: CheckpointPlace = None,
     **options: Unpack[TrainOptions],
 ) -> TaskModel:
     """Train one hooked model.
@@ -70,9 +77,11 @@ def train(
         arch: "mlp", "transformer", "rnn", a registered name or an `Architecture`. Or a model from `train`, `load`
             or `hooks.attach`: a copy of it is then trained, on the model's own split if it has one.
         seed: Decides the initial weights, the split and the batches.
-        recipe: "fast", "paper" or a `Recipe`.
+        recipe: "fast", "paper", "grokking" or a `Recipe`.
         device: "cpu", "cuda" or "cuda:N". The default is the CPU, or where a given model is.
         progress: Whether to show a bar.
+        checkpoint_dir: A folder, or a `CheckpointDir`. The run is saved there every half minute, and after an
+            interruption the same call goes on from there, to the same result. The checkpoint goes when it returns.
         **options: Fields of `Architecture` (layers, activation, normalization, ...) or of `Recipe` (optimizer,
             batch_size, train_mask, snapshots, callback, ...), or `epochs`. None keeps a default. `epochs` or
             `steps` means one round. docs/training.md lists them all.
@@ -91,7 +100,7 @@ def train(
     """
     if "seeds" in options:
         raise InputError("train takes one seed=; for several, call train_many.")
-    (model,) = _train(task, arch, [seed], recipe, device, progress, options)
+    (model,) = _train(task, arch, [seed], recipe, device, progress, checkpoint_dir, options)
     run = model.run
     if run is not None and run.diverged:
         rate = run.recipe["learning_rate"]
@@ -107,6 +116,7 @@ def train_many(
     recipe: RecipeName | Recipe = "fast",
     device: Device = None,
     progress: bool = True,
+    checkpoint_dir: CheckpointPlace = None,
     **options: Unpack[TrainOptions],
 ) -> list[TrainedModel]:
     """Train several seeds. The tuned back end trains them side by side.
@@ -118,6 +128,7 @@ def train_many(
         recipe: As for `train`.
         device: As for `train`.
         progress: Whether to show a bar.
+        checkpoint_dir: As for `train`. Seeds that have finished are kept there too, until all have.
         **options: As for `train`.
 
     Returns:
@@ -131,7 +142,7 @@ def train_many(
         >>> [model.run.seed for model in md.train_many("C7", seeds=[3, 1], width=32, steps=5)]
         [3, 1]
     """
-    return cast(list[TrainedModel], _train(task, arch, seeds, recipe, device, progress, options))
+    return cast(list[TrainedModel], _train(task, arch, seeds, recipe, device, progress, checkpoint_dir, options))
 
 
 def _train(
@@ -141,11 +152,13 @@ def _train(
     recipe: RecipeName | Recipe,
     device: Device,
     progress: bool,
+    checkpoint_dir: CheckpointPlace,
     options: TrainOptions,
 ) -> list[TaskModel]:
     checked_seeds = _checked_seeds(seeds)
     origin, planned = _prepare(tasks.resolve(task), arch, recipe, device, options)
     size = cohort_size(origin.task, origin.architecture, planned, origin.device)
+    checkpoints = Checkpoints(checkpoint_dir)
     trained = []
     with bar(len(checked_seeds) * planned.steps, str(origin), shown=progress) as steps:
 
@@ -155,7 +168,19 @@ def _train(
             steps.update(count)
 
         for start in range(0, len(checked_seeds), size):
-            trained += run_rounds(origin, planned, checked_seeds[start : start + size], advance)
+            together = checked_seeds[start : start + size]
+            checkpoint = checkpoints.of(origin, planned, together)
+            rounds = Rounds(origin, planned, together, checkpoint)
+            was_over = rounds.is_over
+            if checkpoint is not None and rounds.cohort.step and progress:
+                done = rounds.cohort.step * len(together)
+                steps.initial += done  # so that the time left is judged by the new steps alone
+                advance(done)
+                steps.write(f"Resuming at step {rounds.cohort.step}, from {checkpoint.folder}", file=sys.stderr)
+            trained += rounds.run(advance)
+            if checkpoint is not None and not was_over and len(trained) < len(checked_seeds):
+                checkpoint.save(rounds.state)
+    checkpoints.finish()
     return trained
 
 

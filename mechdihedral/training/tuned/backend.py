@@ -13,6 +13,7 @@ from mechdihedral.models import Architecture, Weights
 from mechdihedral.training.examples import Examples, ending_in
 from mechdihedral.training.optimizers import OPTIMIZERS
 from mechdihedral.training.recipe import Recipe
+from mechdihedral.training.states import State
 from mechdihedral.training.tuned import equals
 from mechdihedral.training.tuned.batches import Batch, batches
 from mechdihedral.training.tuned.parameters import Parameters
@@ -161,6 +162,16 @@ class Tuned:
         """Drop the collapsed units."""
         if self.parameters.retire(below):
             self._forget_passes()
+
+    def state(self) -> State:
+        """The weights and the optimiser's state."""
+        return self.parameters.state()
+
+    @torch.inference_mode()
+    def restore(self, state: State) -> None:
+        """The inverse of `state`."""
+        self.parameters.restore(state)
+        self._forget_passes()
 
     def _forget_passes(self) -> None:
         """They work on buffers that have been replaced."""

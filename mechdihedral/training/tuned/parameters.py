@@ -10,6 +10,7 @@ from torch import Tensor
 from mechdihedral.models import Architecture, Weights
 from mechdihedral.training.optimizers import OPTIMIZERS, Flat
 from mechdihedral.training.recipe import Recipe
+from mechdihedral.training.states import State
 from mechdihedral.training.tuned.packing import pack, unpack
 from mechdihedral.training.tuned.units import units_of
 
@@ -17,7 +18,7 @@ INNER = ("W_QKV", "W_O", "W_out")  # the packed matrices that learn at the recip
 CACHE_LINE = 16  # floats; each weight starts on one
 REGISTER = 8  # floats in a vector register; a layer shrinks by whole ones
 
-State = dict[str, Float[Tensor, "3 ..."]]  # each weight's value and two moments, for every seed
+Stacks = dict[str, Float[Tensor, "3 ..."]]  # each weight's value and two moments, for every seed
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Parameters:
         # Where each unit that is still stored sits in the full-size model.
         self._places = [torch.arange(each.shape[-1], device=device).expand_as(each) for each in self.strengths()]
 
-    def _store(self, state: State) -> None:
+    def _store(self, state: Stacks) -> None:
         sizes = {name: _round_up(tensor[0].numel(), CACHE_LINE) for name, tensor in state.items()}
         buffer = self._one.new_zeros(4, sum(sizes.values()))  # values, the two moments, gradients
         outer_size = sum(size for name, size in sizes.items() if not name.endswith(INNER))
@@ -64,7 +65,7 @@ class Parameters:
         self._whole = self._flat(buffer)
         self._outer = self._flat(buffer[:, :outer_size])
         self._inner = self._flat(buffer[:, outer_size:])
-        self._state: State = {}
+        self._state: Stacks = {}
         self.slots: dict[str, Slot] = {}
         stretches = buffer.split(list(sizes.values()), dim=1)
         for (name, tensor), stretch in zip(state.items(), stretches, strict=True):
@@ -127,6 +128,16 @@ class Parameters:
         """Drop the other seeds. This makes new buffers."""
         self._places = [places[members] for places in self._places]
         self._store({name: tensor[:, members] for name, tensor in self._state.items()})
+
+    def state(self) -> State:
+        """Views of the values and moments, with the places of the units that are left."""
+        return {"stacks": self._state, "places": self._places, "steps": self._steps}
+
+    def restore(self, state: State) -> None:
+        """The inverse of `state`. This makes new buffers."""
+        self._steps.copy_(state["steps"])
+        self._places = [places.to(self._steps.device) for places in state["places"]]
+        self._store(state["stacks"])
 
     def weights(self, member: int) -> Weights:
         """One seed's weights at full size, with zeros for its retired units."""

@@ -1,0 +1,53 @@
+"""From a task, a recipe and some seeds to a cohort and its back end."""
+
+from functools import partial
+
+from mechdihedral.training import cost
+from mechdihedral.training.autograd import Autograd
+from mechdihedral.training.backend import Backend
+from mechdihedral.training.cohort import Cohort
+from mechdihedral.training.origins import Origin
+from mechdihedral.training.planning import backend_of, is_full_batch
+from mechdihedral.training.recipe import Recipe
+from mechdihedral.training.recipes.curriculum import short_products
+from mechdihedral.training.tuned import Tuned
+
+
+def assemble(origin: Origin, recipe: Recipe, seeds: list[int]) -> Cohort:
+    """A cohort of these seeds at step 0. There are at most `cost.cohort_size` of them."""
+    task = origin.task
+    if recipe.train_mask is None:
+        train_masks = {seed: task.split(seed, recipe.train_fraction) for seed in seeds}
+    else:
+        train_masks = dict.fromkeys(seeds, recipe.train_mask.mask)
+    return Cohort(
+        task,
+        recipe,
+        train_masks,
+        start=partial(_start_backend, origin, recipe),
+        device=origin.device,
+        work=cost.step_work(task, origin.architecture, recipe),
+        curriculum=short_products(task) if recipe.curriculum else None,
+    )
+
+
+def _start_backend(origin: Origin, recipe: Recipe, seeds: list[int], attempt: int) -> Backend:
+    task = origin.task
+    architecture = origin.architecture
+    weights = [origin.first_weights(seed, attempt) for seed in seeds]
+    rows_at_once = cost.rows_at_once(task, architecture)
+    if backend_of(architecture, recipe) == "tuned":
+        work = cost.step_work(task, architecture, recipe)
+        return Tuned(
+            task,
+            architecture,
+            weights,
+            recipe,
+            device=origin.device,
+            work=work,
+            rows_at_once=rows_at_once,
+            full_batch=is_full_batch(task, recipe),
+        )
+    (seed,) = seeds
+    model = origin.build(weights[0])
+    return Autograd(task, model, recipe, seed=seed, is_inner=architecture.design.is_inner, rows_at_once=rows_at_once)

@@ -1,0 +1,158 @@
+"""Checkpoints of unfinished runs, from which the same call goes on."""
+
+import hashlib
+import json
+import math
+import os
+import shutil
+import time
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from mechdihedral import __version__, files
+from mechdihedral.checks import real_number
+from mechdihedral.errors import InputError
+from mechdihedral.options import CHECKPOINT_SECONDS
+from mechdihedral.training import states
+from mechdihedral.training.callbacks import require_own_name
+from mechdihedral.training.origins import Origin
+from mechdihedral.training.recipe import Recipe
+from mechdihedral.training.states import State
+
+DIGEST_LENGTH = 16
+LABEL_LENGTH = 50  # characters; at four bytes each, a folder's name is still within the usual 255
+
+
+class Checkpoint:
+    """The latest state of one cohort's run.
+
+    Args:
+        folder: The run's own. It is made at the first save.
+        every: The seconds between saves.
+    """
+
+    def __init__(self, folder: Path, every: float) -> None:
+        self.folder = folder
+        self.path = folder / "state.safetensors"
+        self._every = every
+        self._saved_at = time.monotonic()
+
+    def read(self) -> State | None:
+        """The state, or None if none was saved.
+
+        Raises:
+            InputError: If the file is damaged.
+        """
+        if not self.path.exists():
+            return None
+        try:
+            return states.read(self.path)
+        except ValueError as error:
+            raise InputError(f"{self.path} is damaged ({error}). Delete it to train from the start.") from error
+
+    def save(self, state: Callable[[], State]) -> None:
+        """Replace the file in one step. A failure, such as a full disk, costs the checkpoint and not the run."""
+        if self._every == math.inf:
+            return
+        try:
+            files.write(self.path, states.to_bytes(state()))
+        except (InputError, OSError) as error:
+            warnings.warn(f"Training goes on, but its checkpoint could not be written: {error}", stacklevel=2)
+        self._saved_at = time.monotonic()
+
+    def save_if_due(self, state: Callable[[], State]) -> None:
+        """Save, if it is `every` seconds since the last time."""
+        if time.monotonic() - self._saved_at >= self._every:
+            self.save(state)
+
+
+@dataclass
+class CheckpointDir:
+    """Where and how often `train` saves an unfinished run. For the defaults, give `train` just the folder.
+
+    Each run has a folder of its own inside, named by a digest of all that decides the run. So any number of runs can
+    share one `CheckpointDir`, and none reads or replaces another's checkpoint.
+
+    Attributes:
+        folder: It may hold other things too.
+        every: The seconds between checkpoints. `math.inf` saves none.
+        label: Begins the name of a run's folder. Runs with different labels are kept apart too.
+        keep: Whether checkpoints stay when `train` returns, so that you can save the model first and then `clear`.
+
+    Raises:
+        InputError: If `folder` is not a path, or `every` is negative.
+
+    Example:
+        >>> import os, tempfile
+        >>> import mechdihedral as md
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     often = md.training.CheckpointDir(folder, every=5)
+        ...     model = md.train("C7", width=32, steps=20, checkpoint_dir=often)
+        ...     os.listdir(folder)
+        []
+    """
+
+    folder: files.PathLike
+    every: float = CHECKPOINT_SECONDS
+    label: str = "run"
+    keep: bool = False
+    _opened: list[Checkpoint] = field(default_factory=list, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.folder, str | os.PathLike):
+            raise InputError(f"checkpoint_dir must be a folder's path, not {self.folder!r}.")
+        if self.every != math.inf:
+            real_number("The time between checkpoints", self.every, 0)
+
+    @property
+    def saved(self) -> list[Path]:
+        """The folders of the checkpoints that exist, among the runs that this object was used for."""
+        return [checkpoint.folder for checkpoint in self._opened if checkpoint.path.exists()]
+
+    def clear(self) -> None:
+        """Delete the checkpoints of the runs that this object was used for, and nothing else."""
+        _delete(self._opened)
+        self._opened.clear()
+
+    def _open(self, origin: Origin, recipe: Recipe, seeds: list[int]) -> Checkpoint:
+        require_own_name(recipe.callback, "A checkpoint")
+        description = json.dumps([__version__, self.label, origin.digest, recipe.to_dict(), seeds], sort_keys=True)
+        digest = hashlib.sha256(description.encode()).hexdigest()[:DIGEST_LENGTH]
+        folder = Path(self.folder).expanduser().absolute() / f"{self.label[:LABEL_LENGTH]}.{digest}.partial"
+        self._opened.append(Checkpoint(folder, self.every))
+        return self._opened[-1]
+
+
+class Checkpoints:
+    """Those of one call of `train` or `train_many`, whose `checkpoint_dir` is given.
+
+    Raises:
+        InputError: If that is a path at which nothing can be written.
+    """
+
+    def __init__(self, given: files.PathLike | CheckpointDir | None) -> None:
+        self._own: list[Checkpoint] = []
+        if given is None or isinstance(given, CheckpointDir):
+            self._directory = given
+        else:
+            self._directory = CheckpointDir(given)
+            files.check_writable(Path(given) / "any.partial")
+
+    def of(self, origin: Origin, recipe: Recipe, seeds: list[int]) -> Checkpoint | None:
+        """The checkpoint of one cohort, whether or not anything is saved there yet."""
+        if self._directory is None:
+            return None
+        self._own.append(self._directory._open(origin, recipe, seeds))
+        return self._own[-1]
+
+    def finish(self) -> None:
+        """The call has its models, so its checkpoints go, unless they are to be kept."""
+        if self._directory is not None and not self._directory.keep:
+            _delete(self._own)
+
+
+def _delete(checkpoints: list[Checkpoint]) -> None:
+    for checkpoint in checkpoints:
+        shutil.rmtree(checkpoint.folder, ignore_errors=True)  # with any half-written file that a kill left

@@ -1,0 +1,66 @@
+"""What can end a run within a round: its callback, or the goal "test"."""
+
+from collections.abc import Callable
+
+from mechdihedral.hooks import TaskModel
+from mechdihedral.runs import Stop
+from mechdihedral.tasks.scoring import Scores, table_scores
+from mechdihedral.training import history, machine
+from mechdihedral.training.callbacks import Progress, asks_to_stop, find_callback
+from mechdihedral.training.cohort import Cohort, Member
+from mechdihedral.training.origins import Origin
+
+
+def reason_to_stop(origin: Origin, cohort: Cohort) -> Stop | None:
+    """Why the cohort's one member ends at the latest point of its history, if it does."""
+    recipe = cohort.recipe
+    (member,) = cohort.members
+
+    def whole_table() -> Scores:
+        with machine.plain_torch(origin.device):
+            return table_scores(origin.build(cohort.backend.weights(0)).answer, origin.task)
+
+    is_settled = recipe.goal == "test" and _has_settled(member, recipe.settle, whole_table)
+    if recipe.callback is not None and _call_back(origin, cohort):
+        return "callback"
+    return "goal" if is_settled else None
+
+
+def _call_back(origin: Origin, cohort: Cohort) -> bool:
+    """Show the callback the latest point of the cohort's one member, and say whether it asks to stop."""
+    assert cohort.recipe.callback is not None
+    (member,) = cohort.members
+    point = member.history[-1]
+    weights = cohort.backend.weights(0)
+
+    def build() -> TaskModel:
+        model = origin.build(weights)
+        model.train_mask = member.train_mask
+        return model
+
+    scores = {name: point[name] for name in history.COLUMNS}
+    progress = Progress(seed=member.seed, step=cohort.step, epoch=point["epoch"], _build=build, **scores)
+    callback = find_callback(cohort.recipe.callback)
+    return asks_to_stop(callback(progress))
+
+
+def _has_settled(member: Member, settle: int, whole_table: Callable[[], Scores]) -> bool:
+    """Look at the latest point of a member's history, and set its `solved_at` when the table is first solved.
+
+    Args:
+        member: The run.
+        settle: The steps to go on for after that.
+        whole_table: Scores the present weights. It is dear, so it is called only when the answer depends on it.
+
+    Returns:
+        Whether those steps have passed, and the table is solved now too.
+    """
+    point = member.history[-1]
+    step = int(point["step"])
+    is_waiting = member.solved_at is not None and step < member.solved_at + settle
+    sample_is_solved = point["train_accuracy"] == 1 and point["test_accuracy"] == 1
+    if is_waiting or not sample_is_solved or whole_table()["accuracy"] < 1:
+        return False
+    if member.solved_at is None:
+        member.solved_at = step
+    return step >= member.solved_at + settle

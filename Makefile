@@ -6,7 +6,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 SUPPORTED := (3, 11) <= v < (3, 15) and v != (3, 14, 1)
 REFUSAL := Python %d.%d.%d is not supported; use 3.11 to 3.14 (not 3.14.1), as in: make demo PYTHON=python3.13
 
-.PHONY: demo test lint test-tl4 wheel bench
+.PHONY: demo test lint docs pictures notebooks test-tl4 wheel bench
 
 demo: .venv/.base
 	$(BIN)/mechdihedral demo
@@ -19,6 +19,14 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The manual, in site/. A broken link or a page that the navigation lacks is an error.
+docs: .venv/.dev
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/mkdocs build --strict
+
+# These two rewrite files that are committed: the manual's pictures, and the notebooks' outputs.
+pictures notebooks: .venv/.dev
+	$(BIN)/python tools/$@.py
 
 # An environment that borrows .venv's packages, so that only the differences are installed.
 define overlay

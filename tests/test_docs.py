@@ -2,14 +2,19 @@
 
 import re
 import shlex
+from dataclasses import fields
 from pathlib import Path
 
 import nbformat
 import pytest
 from nbclient import NotebookClient
 
+import mechdihedral as md
+from mechdihedral.cli import COMMANDS
+from mechdihedral.cli.opening import Opening
+
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def blocks(page):
@@ -31,10 +36,20 @@ def test_examples(page, cli, tmp_path, monkeypatch):
             assert (program, status) == ("mechdihedral", 0), errors
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_indexes_name_every_probe_and_command():
+    probes_page = (ROOT / "docs" / "probes.md").read_text(encoding="utf-8")
+    own = [probe for probe in md.probes.registered().values() if probe.function.__module__.startswith("mechdihedral")]
+    names = {probe.name.replace("-", "_") for probe in own} - {"neurons"}  # which goes with `neuron`
+    assert [name for name in names if f"`{name}`" not in probes_page] == []
+    cli_page = (ROOT / "docs" / "cli.md").read_text(encoding="utf-8")
+    assert [command.__name__ for command in COMMANDS if f"| `{command.__name__}" not in cli_page] == []
+    assert [each.name for each in fields(Opening) if f"`--{each.name.replace('_', '-')}" not in cli_page] == []
 
 
 @pytest.mark.parametrize("name", ["group", "architecture", "probe"])

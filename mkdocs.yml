@@ -1,0 +1,83 @@
+site_name: mechdihedral
+use_directory_urls: false  # so that site/index.html also opens from the disk
+hooks: [tools/manual.py]
+extra_css: [assets/manual.css]
+extra: {generator: false}
+
+theme:
+  name: material
+  font: false  # the site asks nothing of any other host
+  palette: {primary: white, accent: blue}
+  icon: {logo: material/hexagon-outline}
+  features: [navigation.sections, navigation.footer, content.code.copy, toc.follow]
+
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - admonition
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: {permalink: true, toc_depth: 2}
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            extensions: [tools/docstrings.py]
+            docstring_style: google
+            docstring_section_style: list
+            docstring_options: {returns_named_value: false, returns_multiple_items: false, warn_missing_types: false}
+            filters: ["!^_"]
+            members_order: source
+            line_length: 80
+            separate_signature: true
+            show_signature_annotations: true
+            show_overloads: false
+            show_root_heading: true
+            show_source: false
+
+nav:
+  - Start:
+      - Home: index.md
+      - Concepts: concepts.md
+      - Task guides: guides.md
+  - Read a model:
+      - All the probes: probes.md
+      - Neurons and clusters: neurons.md
+      - Hinges and graphs: graphs.md
+      - Irreps anywhere: irreps.md
+      - Interventions: interventions.md
+  - Get a model:
+      - Training: training.md
+      - Your own group: groups.md
+      - Your own model: own-models.md
+      - Other people's checkpoints: checkpoints.md
+  - Many models:
+      - Sweeps and reproduction: sweeps.md
+      - The paper's results: results.md
+  - Look up:
+      - Command line: cli.md
+      - Glossary: glossary.md
+      - Conventions: conventions.md
+      - Checkpoint format: formats.md
+      - Sweep folders: sweep-folders.md
+      - Convergence: convergence.md
+      - Performance: performance.md
+      - API reference:
+          - Overview: api/index.md
+          - probes: api/probes.md
+          - hooks: api/hooks.md
+          - viz: api/viz.md
+          - training and models: api/training.md
+          - tasks and groups: api/tasks.md
+          - checkpoints: api/checkpoints.md
+          - sweeps and paper: api/sweeps.md
+  - Contribute:
+      - Adding to it: contributing.md
+      - Architecture: architecture.md

@@ -1,0 +1,87 @@
+"""Draws the pictures of docs/concepts.md, and the sweep in docs/sweeps.md. Run it as `make pictures`."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import mechdihedral as md
+from mechdihedral import files, probes, viz
+from mechdihedral.viz.canvas import BLUE, GREY, LABEL_SIZE, SMALL_SIZE, VERMILLION, literal
+
+FOLDER = Path(__file__).parent.parent / "docs" / "figures"
+DPI = 130  # sharp at the width of the site's text, and small in the repository
+
+
+def symmetries() -> viz.Figure:
+    """Each element of D3, as what it does to a triangle with numbered corners."""
+    group = md.groups.Dihedral(3)
+    angles = 2 * np.pi * np.arange(3) / 3
+    corners = np.stack([np.cos(angles), np.sin(angles)])
+    drawn, panels = viz.canvas("The six elements of D3: three rotations and three reflections", (), (8, 1.9), 1, 6)
+    for element, (panel, matrix) in enumerate(zip(panels, group.irreps["2D_1"].matrices, strict=True)):
+        up, left = matrix @ corners  # turned, so that the first corner is on top
+        colour = BLUE if element < group.n else VERMILLION
+        panel.fill(-left, up, facecolor=(colour, 0.15), edgecolor=colour)
+        for number, (x, y) in enumerate(zip(-left, up, strict=True), start=1):
+            panel.text(1.25 * x, 1.25 * y, number, ha="center", va="center", fontsize=SMALL_SIZE)
+        panel.text(0, 0, literal(group.names[element]), ha="center", va="center", fontsize=LABEL_SIZE)
+        panel.set(xlim=(-1.4, 1.4), ylim=(-0.9, 1.5), aspect="equal")
+        panel.set_axis_off()
+    return drawn
+
+
+def irreps() -> viz.Figure:
+    """Where three irreps of D18 put the rotations, and the path that repeating r takes."""
+    group = md.groups.Dihedral(18)
+    captions = {"2D_1": "r moves one place", "2D_5": "r moves five places", "2D_6": "only three places are left"}
+    drawn, panels = viz.canvas("The 18 rotations of D18, as three irreps see them", (), (8, 3.2), 1, len(captions))
+    for panel, (name, caption) in zip(panels, captions.items(), strict=True):
+        up, right = group.irreps[name].matrices[: group.n, :, 0].T
+        panel.plot([*right, right[0]], [*up, up[0]], color=GREY, linewidth=0.5)
+        panel.plot(right, up, "o", color=BLUE, markersize=5)
+        cosets = group.classes(name)[: group.n]
+        for coset in np.unique(cosets):
+            members = np.flatnonzero(cosets == coset)
+            label = ", ".join(group.names[member] for member in members[:3]) + (", …" if len(members) > 3 else "")
+            x, y = 1.22 * right[members[0]], 1.22 * up[members[0]]
+            shift = -0.15 if len(members) > 1 and y < 0 else 0  # a long label goes under its corner
+            panel.text(x, y + shift, literal(label), ha="center", va="center", fontsize=SMALL_SIZE)
+        panel.set(xlim=(-1.6, 1.6), ylim=(-1.4, 1.4), aspect="equal")
+        panel.set_title(f"{name}: {caption}", fontsize=LABEL_SIZE)
+        panel.set_axis_off()
+    return drawn
+
+
+def worked_example() -> dict[str, viz.Figure]:
+    """The figures of the model that `mechdihedral demo` trains. They follow its smallest graph."""
+    analysis = probes.Analysis(md.train("D18", seed=0))
+    planes = [graph for graph in probes.cayley(analysis).values() if graph.step is not None]
+    graph = min(planes, key=lambda graph: graph.cosets)
+    return {
+        "neuron": viz.neuron(probes.neuron(analysis, graph.irrep)),
+        "graph": viz.cayley(graph).still(),
+        "hinges": viz.hinges(probes.hinges(analysis)),
+        "votes": viz.decomposition(probes.decompose(analysis, "r^5", "sr^3")).still(),
+    }
+
+
+def concepts() -> dict[str, viz.Figure]:
+    """Every picture of the concepts page, by its file's name."""
+    figures = {"group": symmetries(), "irreps": irreps(), **worked_example()}
+    return {f"concepts-{name}.png": drawn for name, drawn in figures.items()}
+
+
+def sweep() -> dict[str, viz.Figure]:
+    """A small sweep over the penalty."""
+    with tempfile.TemporaryDirectory() as folder:
+        result = md.sweep("D12", folder, seeds=range(8), penalty=[3e-5, 3e-4, 3e-3], rounds=1, workers=1)
+        return {"sweep.png": viz.sweep(result)}
+
+
+if __name__ == "__main__":
+    makers = {"concepts": concepts, "sweep": sweep}
+    for chosen in sys.argv[1:] or makers:
+        for name, figure in makers[chosen]().items():
+            print(f"Wrote {files.write(FOLDER / name, figure.render('png', dpi=DPI))}")

@@ -21,6 +21,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 
 # The manual, in site/. A broken link or a page that the navigation lacks is an error.
+# Its search needs a server: .venv/bin/mkdocs serve
 docs: .venv/.dev
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/mkdocs build --strict
 

@@ -53,6 +53,7 @@ nav:
       - Hinges and graphs: graphs.md
       - Irreps anywhere: irreps.md
       - Interventions: interventions.md
+      - Comparing two models: compare.md
   - Get a model:
       - Training: training.md
       - Your own group: groups.md

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 
-SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
+SUPERSCRIPTS = str.maketrans("-0123456789dk", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹ᵈᵏ")
 
 
 def raised(text: str) -> str:
     """The text with its exponents as superscripts: sr^12 becomes sr¹²."""
-    return re.sub(r"\^(-?[0-9]+)", lambda match: match[1].translate(SUPERSCRIPTS), text)
+    return re.sub(r"\^(-?[0-9]+|[dk]\b)", lambda match: match[1].translate(SUPERSCRIPTS), text)
 
 
 def first_few(names: Sequence[str], most: int) -> str:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Float, Int
 from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
@@ -14,6 +14,7 @@ from mechdihedral.probes import Neuron
 from mechdihedral.viz.canvas import BLUE, VERMILLION, Figure, canvas, literal
 from mechdihedral.viz.grids import draw_grid
 
+GRID_COLOURS = "RdBu_r"
 MAX_BLOCKS = 12  # irreps on an axis of the spectrum
 LARGE_MARKERS_UP_TO = 64  # elements
 CURVE_POINTS = 20  # for each element, and never fewer than `LEAST_CURVE_POINTS`
@@ -49,17 +50,27 @@ class Ordering:
     period: float | None = None
 
 
-def _orderings(result: Neuron, factor: int) -> tuple[Ordering, Ordering]:
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Series:
+    """Some elements' part of a neuron. `values` and its fit, `curve`, are places along an ordering with heights."""
+
+    style: Style
+    elements: Int[np.ndarray, " member"]
+    values: Float[np.ndarray, "member 2"]
+    curve: Float[np.ndarray, "point 2"]
+
+
+def orderings(result: Neuron, factor: int) -> tuple[Ordering, Ordering]:
     """By index, and then in the order that makes the neuron simplest."""
     group = result.group
     name = "ab"[factor]
     indices = np.arange(group.order)
     frequency = group.irreps[result.irrep].frequency
     if isinstance(group, PolygonGroup) and frequency:
-        step = literal(group.names[group.step(frequency)])
+        step = group.names[group.step(frequency)]
         return (
             Ordering(indices, f"index of {name}", period=group.n / frequency),
-            Ordering(group.remap(frequency), f"{name} remapped, in steps of {step}", period=group.modulus(frequency)),
+            Ordering(group.remap(frequency), f"{name}, in steps of {step}", period=group.modulus(frequency)),
         )
     by_index = Ordering(indices, f"index of {name}")
     cosets = group.classes(result.irrep)
@@ -69,25 +80,34 @@ def _orderings(result: Neuron, factor: int) -> tuple[Ordering, Ordering]:
     return by_index, Ordering(ranks, f"{name}, sorted by the fit")
 
 
-def _draw_part(panel: Axes, result: Neuron, factor: int, ordering: Ordering) -> None:
+def series(result: Neuron, factor: int, ordering: Ordering, curve_points: int) -> list[Series]:
+    """One factor's part and its fit, for each half of a dihedral group, or for the whole of another."""
     group = result.group
     halves = group.half if isinstance(group, Dihedral) else np.zeros(group.order, dtype=int)
-    size = 4 if group.order <= LARGE_MARKERS_UP_TO else 1.5
+    found = []
     for half, style in enumerate(HALVES if halves.any() else WHOLE):
         members = np.flatnonzero(halves == half)
         members = members[np.argsort(ordering.places[members], kind="stable")]
         x = ordering.places[members]
-        panel.plot(
-            x, result.parts[factor, members], style.marker, color=style.colour, markersize=size, label=style.label
-        )
+        values = np.column_stack([x, result.parts[factor, members]])
         fit = result.fit[factor, members]
         if ordering.period is not None:  # draw the curve that the fit samples
-            x = np.linspace(x[0], x[-1] + OVERHANG, max(LEAST_CURVE_POINTS, CURVE_POINTS * len(x)))
+            x = np.linspace(x[0], x[-1] + OVERHANG, curve_points)
             turns = (x - x[0]) / ordering.period
             fit = (result.waves[factor, half] * np.exp(2j * np.pi * turns)).real
-        panel.plot(x, fit, style.dash, color=style.colour, linewidth=0.8, label="fit")
+        found.append(Series(style=style, elements=members, values=values, curve=np.column_stack([x, fit])))
+    return found
+
+
+def _draw_part(panel: Axes, result: Neuron, factor: int, ordering: Ordering) -> None:
+    order = result.group.order
+    size = 4 if order <= LARGE_MARKERS_UP_TO else 1.5
+    for half in series(result, factor, ordering, max(LEAST_CURVE_POINTS, CURVE_POINTS * order)):
+        style = half.style
+        panel.plot(*half.values.T, style.marker, color=style.colour, markersize=size, label=style.label)
+        panel.plot(*half.curve.T, style.dash, color=style.colour, linewidth=0.8, label="fit")
     panel.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    panel.set(xlabel=ordering.label, ylabel=f"{'ab'[factor]}-part")
+    panel.set(xlabel=literal(ordering.label), ylabel=f"{'ab'[factor]}-part")
 
 
 def _draw_spectrum(panel: Axes, result: Neuron) -> AxesImage:
@@ -115,12 +135,12 @@ def neuron(result: Neuron) -> Figure:
     drawn, axes = canvas(result.title, result.notes, (11, 5.6), 2, 3, width_ratios=(1.1, 1.3, 1.3))
     grid_panel, spectrum_panel = axes[:, 0]
     reach = float(np.abs(result.grid).max()) or 1
-    grid = draw_grid(grid_panel, result.grid, result.group, colours="RdBu_r", limits=(-reach, reach))
+    grid = draw_grid(grid_panel, result.grid, result.group, colours=GRID_COLOURS, limits=(-reach, reach))
     grid_panel.set_title("preactivation", fontsize=9)
     drawn.figure.colorbar(grid, ax=grid_panel)
     drawn.figure.colorbar(_draw_spectrum(spectrum_panel, result), ax=spectrum_panel)
     for factor in (0, 1):
-        for row, ordering in enumerate(_orderings(result, factor)):
+        for row, ordering in enumerate(orderings(result, factor)):
             _draw_part(axes[row, factor + 1], result, factor, ordering)
     drawn.figure.legend(*axes[0, 1].get_legend_handles_labels(), loc="outside lower right", ncols=4, frameon=False)
     return drawn

@@ -1,108 +1,75 @@
 """The report: one page with everything known about a model."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import Unpack
 
 from mechdihedral import probes
-from mechdihedral.probes import CayleyGraph, Embeddings, Finding, Options, Phases, Source, Survey
-from mechdihedral.results import Result
-from mechdihedral.viz.abstract_cayley import abstract_cayley
-from mechdihedral.viz.canvas import Figure
+from mechdihedral.glossary import TERMS
+from mechdihedral.notes import Note, cautions
+from mechdihedral.probes import Options, Source, Survey
 from mechdihedral.viz.explorer import explorer_data
-from mechdihedral.viz.findings import describe, findings
-from mechdihedral.viz.neuron import neuron
 from mechdihedral.viz.page import Page, render
-from mechdihedral.viz.phases import phases
-from mechdihedral.viz.scenes.joint import joint_scenes, menu_data
+from mechdihedral.viz.reporting.clusters import MAX_CLUSTERS, ClusterSection, cluster_sections
+from mechdihedral.viz.reporting.findings import findings
+from mechdihedral.viz.reporting.topics import Topic, table, topics
 
-MAX_CLUSTERS = 16  # that get figures, over all layers
-# These probes make up the summary and the clusters' own sections. Any other is shown as its figures and its table.
-LAID_OUT = ("summary", "cayley", "logit-pca")
-
-
-@dataclass(frozen=True)
-class Image:
-    """A figure inside the page."""
-
-    description: str
-    url: str
-    wide: bool = True  # otherwise two fit side by side
+FRAME_PIXELS = 900
 
 
 @dataclass(frozen=True, kw_only=True)
-class ClusterSection:
-    """One cluster. Its scenes are by space and then by colouring, and a small cluster may have none."""
+class Chapter:
+    """What the report says of one group. A mixture has a chapter for the whole, and then one for each group.
 
-    graph: CayleyGraph
-    description: str
-    images: list[Image] = field(default_factory=list)
-    scenes: dict[str, dict[str, object]] = field(default_factory=dict)
-
-
-@dataclass(frozen=True, kw_only=True)
-class ProbeSection:
-    """One result of one probe."""
+    Attributes:
+        name: The group's name in a mixture, and otherwise empty.
+        prefix: Begins the names of its places on the page, so that they differ from another chapter's.
+        findings: Its opening sentences.
+        cautions: About the model or a layer.
+        layers: Each layer's clusters.
+        layer_tables: Each layer's table of them, as HTML.
+        explorer: Figure 7's numbers, where the neurons' part of the logits is known.
+        topics: The further probes.
+    """
 
     name: str
-    layer: int | None
-    images: list[Image]
-    table: str
+    prefix: str
+    findings: list[str]
+    cautions: list[Note]
+    layers: list[list[ClusterSection]]
+    layer_tables: list[str]
+    explorer: dict[str, object] | None
+    topics: list[Topic]
 
 
-def _image(description: str, figure: Figure, *, wide: bool = True) -> Image:
-    return Image(description, figure.data_url(), wide)
+def _cautions(survey: Survey) -> list[Note]:
+    """The model's, and then each layer's own. Where there are several layers, those name theirs."""
+    summary = survey.summary
+    found = cautions(summary.notes)
+    for layer, graphs in enumerate(summary.layers):
+        for note in cautions(graphs.notes):
+            is_named = len(summary.layers) == 1 or f"layer {layer}" in note.lower()
+            if note not in summary.notes:
+                found.append(note if is_named else Note(f"Layer {layer}: {note}", note.kind))
+    return found
 
 
-def _table(survey: Survey, result: Result) -> str:
-    """Without the notes that the summary has already given."""
-    own = tuple(note for note in result.notes if note not in survey.summary.notes)
-    return replace(result, notes=own)._repr_html_()
-
-
-def _cluster_section(survey: Survey, graph: CayleyGraph) -> ClusterSection:
-    name = graph.irrep
-    images = [_image(each.title, neuron(each)) for each in survey.neurons[graph.layer].get(name, [])]
-    relations = survey.find("phases", Phases, graph.layer)
-    if relations is not None and name in relations:
-        images.append(_image(f"Phases of {name}", phases(relations[name]), wide=False))
-    if graph.step is not None:
-        images.append(_image(f"Abstract Cayley graph of {name}", abstract_cayley(graph), wide=False))
-
-    embeddings = [graph.embedding]
-    logits = survey.find("logit-pca", Embeddings, graph.layer)
-    if logits is not None:
-        embeddings.append(logits[name])
-    scenes = {embedding.space: menu_data(joint_scenes(graph, embedding, "a"), "a") for embedding in embeddings}
-    return ClusterSection(graph=graph, description=describe(graph), images=images, scenes=scenes)
-
-
-def _cluster_sections(survey: Survey) -> list[list[ClusterSection]]:
-    """For each layer, its clusters. Only the largest are drawn."""
-    every = [graph for layer in survey.summary.layers for graph in layer.values()]
-    drawn = sorted(every, key=lambda graph: graph.share, reverse=True)[:MAX_CLUSTERS]
-
-    def section(graph: CayleyGraph) -> ClusterSection:
-        if graph in drawn:
-            return _cluster_section(survey, graph)
-        return ClusterSection(graph=graph, description=describe(graph))
-
-    return [[section(graph) for graph in layer.values()] for layer in survey.summary.layers]
-
-
-def _probe_section(survey: Survey, finding: Finding) -> ProbeSection:
-    plots = [plot for plot in finding.probe.plots if plot.of == "result" and not plot.after]
-    if survey.summary.task.length > 2:
-        plots = [plot for plot in plots if not plot.pairs_only]
-    return ProbeSection(
-        name=finding.probe.name,
-        layer=finding.layer,
-        images=[_image(finding.result.title, plot.function(finding.result)) for plot in plots],
-        table=_table(survey, finding.result),
+def _chapter(survey: Survey, name: str = "", prefix: str = "") -> Chapter:
+    return Chapter(
+        name=name,
+        prefix=prefix,
+        findings=findings(survey),
+        cautions=_cautions(survey),
+        layers=cluster_sections(survey),
+        layer_tables=[table(survey, graphs) for graphs in survey.summary.layers],
+        explorer=explorer_data(survey.contributions) if survey.contributions else None,
+        topics=topics(survey),
     )
 
 
 def report(source: Source | Survey, **options: Unpack[Options]) -> Page:
     """Gather every probe that applies, with its figures and an explorer for Figure 7, in one page.
+
+    It opens with what was found and a picture of each cluster. A mixture gets that for each of its groups.
 
     Args:
         source: A cache of the whole table, a model, an `Analysis`, or the result of `probes.survey`.
@@ -116,21 +83,14 @@ def report(source: Source | Survey, **options: Unpack[Options]) -> Page:
         Stale: If a cache was made under other weights or hooks than its model has now.
     """
     survey = source if isinstance(source, Survey) else probes.survey(source, **options)
-    summary = survey.summary
-    others = [each for each in survey.findings if each.probe.name not in LAID_OUT and each.result.shown()]
-    sections = [_probe_section(survey, finding) for finding in others]
-    folded = [section for section in sections if section.layer is not None and not section.images]
+    views = [_chapter(view, name, f"g{number}-") for number, (name, view) in enumerate(survey.views.items(), start=1)]
     return render(
         "report.html",
-        height=900,
-        title=summary.title,
+        height=FRAME_PIXELS,
+        title=survey.summary.title,
         cautions=[],
-        findings=findings(survey),
-        layers=_cluster_sections(survey),
-        layer_tables=[_table(survey, graphs) for graphs in summary.layers],
-        folded=folded,
-        sections=[section for section in sections if section not in folded],
-        explorer=explorer_data(survey.contributions) if survey.contributions else None,
-        elements=summary.task.group.names,
+        chapters=[_chapter(survey), *views],
+        provenance=[note for note in survey.summary.notes if not cautions([note])],
+        terms=TERMS,
         max_clusters=MAX_CLUSTERS,
     )

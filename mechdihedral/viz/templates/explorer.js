@@ -1,5 +1,7 @@
 // Figure 7: a circuitsvis row for each cluster, the rest and the total.
-function explorer(root, logits) {
+let paintings = 0;
+function explorer(prefix, logits) {
+  const root = document.getElementById(`${prefix}explorer`);
   const { elements, choices, turns } = logits;
   const everyClass = elements.map((_, element) => element);
   const hasChoices = logits.answers.length > 1;
@@ -53,7 +55,7 @@ function explorer(root, logits) {
 
   function address() {
     const shown = menus.filter((menu) => menu.isConnected && (patch.value || !patchSource.contains(menu)));
-    return `#${new URLSearchParams(shown.filter((menu) => menu.value).map((menu) => [menu.name, menu.value]))}`;
+    return `#${new URLSearchParams(shown.filter((menu) => menu.value).map((menu) => [prefix + menu.name, menu.value]))}`;
   }
 
   function changed() {
@@ -63,10 +65,11 @@ function explorer(root, logits) {
 
   function followAddress() {
     const wanted = new URLSearchParams(location.hash.slice(1));
-    if (!menus.some((menu) => wanted.has(menu.name))) return;
+    if (!menus.some((menu) => wanted.has(prefix + menu.name))) return;
     patch.value = "";
     for (const menu of menus) {
-      if ([...menu.options].some((option) => option.value === wanted.get(menu.name))) menu.value = wanted.get(menu.name);
+      const value = wanted.get(prefix + menu.name);
+      if ([...menu.options].some((option) => option.value === value)) menu.value = value;
     }
     if (hasChoices) root.scrollIntoView();
   }
@@ -87,7 +90,6 @@ function explorer(root, logits) {
     return { perLine: Math.ceil(elements.length / Math.min(Math.ceil(elements.length / fitting(1)), MAX_LINES)), style: "none" };
   }
 
-  let paintings = 0;
   function paint(view, { values, classes, reach, answer, voted, left, style }) {
     const text = (element) => ({ names: elements[element], exponents: String(element % turns), none: "" })[style];
     const wrap = (tag, markup, wanted) => (wanted ? `<${tag}>${markup}</${tag}>` : markup);

@@ -108,14 +108,14 @@ function sceneView(first) {
     title.textContent = scene.title;
     svg.setAttribute("aria-label", `${scene.title}. ${scene.caption}`);
     keys.replaceChildren(...sceneKeys(scene));
-    caption.textContent = scene.solid ? `${scene.caption} Drag to turn it; click and scroll to zoom.` : scene.caption;
+    caption.textContent = scene.solid ? `${scene.caption} Drag to turn it.` : scene.caption;
     redraw();
   }
   const button = (text, title, act) => make("button", { title, ariaLabel: title, onclick: () => (act(), redraw()) }, text);
   const tools = make(
     "div",
     { className: "tools" },
-    button("+", "Zoom in", () => camera.magnify(ZOOM_STEP)),
+    button("+", "Zoom in, or click the picture and scroll", () => camera.magnify(ZOOM_STEP)),
     button("−", "Zoom out", () => camera.magnify(1 / ZOOM_STEP)),
     button("↺", "Reset the view", () => (camera = makeCamera())),
   );

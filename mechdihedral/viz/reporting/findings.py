@@ -1,0 +1,112 @@
+"""What was found, in plain sentences."""
+
+import numpy as np
+
+from mechdihedral import glossary
+from mechdihedral.notes import counted, listed, percent
+from mechdihedral.probes import STATUSES, CayleyGraph, CayleyGraphs, Summary, Survey
+from mechdihedral.probes.behaviour.performance import has_sides
+from mechdihedral.probes.graphs.tables import finding
+from mechdihedral.viz.scenes.joint import follows_factors
+
+SHAPES = {
+    "continuum": "Each has a hinge, but few share the same one, so they form a continuum and not one graph.",
+    "no hinge": "Their a-sides and b-sides meet in no hinge, so they form no graph.",
+    "no graph": "Their points do not lie as a Cayley graph's would.",
+    "low_rank": "They are too alike to span a whole graph.",
+    "unconcentrated": "They do not share one mirror axis.",
+    "variant": "Their reflection multiplies on the outer side of each factor, not between the two.",
+}
+
+
+def _accuracy(summary: Summary) -> str:
+    performance = summary.performance
+    sides = f" ({performance.brief})" if has_sides(performance.scores) else ""
+    inputs = f"{summary.task.size:,} inputs"
+    return f"On {summary.task}, the model gets {percent(performance.accuracy)} of the {inputs} right{sides}."
+
+
+def _layer(graphs: CayleyGraphs, layer: int, layers: int) -> str:
+    place = f"In layer {layer}" if layers > 1 else "In its layer of neurons"
+    if not graphs:
+        return f"{place}, no clusters were found."
+    neurons = counted(sum(graph.size for graph in graphs.values()), "neuron")
+    return f"{place}, {neurons} fall into {graphs.headline()}"
+
+
+def _votes(survey: Survey) -> list[str]:
+    parts = survey.contributions
+    if parts is None or not parts.votes:
+        return []
+    common = np.logical_and.reduce([vote.marks for vote in parts.votes.values()])
+    holds = common[np.arange(len(common)), parts.answers]
+    alone = float(np.mean(holds & (common.sum(axis=1) == 1)))
+    whose = "Each cluster" if len(survey.summary.layers) == 1 else "Each cluster of the last layer"
+    inputs = "the inputs" if len(common) == survey.summary.task.size else f"a sample of {len(common):,} inputs"
+    opening = f"{whose} votes for a set of answers."
+    if alone == 1:
+        return [f"{opening} On all of {inputs}, the right answer is the only one in every vote."]
+    return [
+        f"{opening} The right answer is in every vote on {percent(float(holds.mean()))} of {inputs}, and is the only "
+        f"such answer on {percent(alone)}."
+    ]
+
+
+def _substitution(survey: Survey) -> list[str]:
+    if survey.ablation is None:
+        return []
+    fitted = survey.ablation.scores["fits"]["accuracy"]
+    control = survey.ablation.scores["wrong frequencies"]["accuracy"]
+    verdict = "holds" if fitted == 1 and any(survey.summary.layers) else "does not hold"
+    return [
+        f"Substitution {verdict}: with every neuron replaced by its fit to the irreps, the model scores "
+        f"{percent(fitted)}. With fits to the wrong irreps it scores {percent(control)}."
+    ]
+
+
+def findings(survey: Survey) -> list[str]:
+    """The sentences that open the report, or one group's part of it."""
+    layers = survey.summary.layers
+    return [
+        _accuracy(survey.summary),
+        *(_layer(graphs, layer, len(layers)) for layer, graphs in enumerate(layers)),
+        *_votes(survey),
+        *_substitution(survey),
+    ]
+
+
+def _edges(graph: CayleyGraph) -> str:
+    """What the graph's edges multiply by."""
+    if graph.step is None or len(graph.generators) < 2:
+        names = [graph.group.names[wire.generator] for wire in graph.wires if wire.factor == 0]
+        return f"They form a Cayley graph whose edges multiply by {listed(names)}."
+    rotation, *reflections = graph.generators
+    opening = f"They form a Cayley graph whose edges multiply by the rotation {rotation}"
+    if len(reflections) > 1:
+        return f"{opening} and a reflection. That is a tie: the mirror lies between {listed(reflections)}."
+    doubt = ", though the methods of finding it disagree" if graph.disputed else ""
+    return f"{opening} and the reflection {reflections[0]}{doubt}."
+
+
+def _shape(graph: CayleyGraph) -> str:
+    found = finding(graph)
+    if graph.status == "one_dimensional":
+        return "They split the group in two."
+    if graph.status == "long_product":
+        return f"They tell {graph.cosets} sets of elements apart. Graphs are tested only in products of two."
+    if graph.hinges is not None and not follows_factors(graph):
+        return f"Only {graph.hinges.first_order:.0%} of their variance follows a or b alone, too little for a graph."
+    if graph.parts:
+        return f"They have {len(graph.parts)} hinges: a mixture, in which each hinge's neurons are a part."
+    if found in ("full graph", "graph, tie", "graph"):
+        return _edges(graph)
+    return SHAPES.get(found) or f"Their reading is: {STATUSES[graph.status]}."
+
+
+def describe(graph: CayleyGraph) -> list[str]:
+    """One cluster: its irrep, its size, and its shape."""
+    return [
+        f"Its irrep is {glossary.irrep(graph.group, graph.irrep)}.",
+        f"It has {counted(graph.size, 'neuron')}, with {graph.share:.0%} of the variance of the layer's output.",
+        _shape(graph),
+    ]

@@ -1,38 +1,61 @@
 """The ablation table as bars."""
 
 import numpy as np
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from mechdihedral.notes import percent
 from mechdihedral.probes import AblationTable
-from mechdihedral.viz.canvas import BLUE, GREEN, GREY, ORANGE, VERMILLION, Figure, canvas
+from mechdihedral.probes.behaviour.performance import has_sides
+from mechdihedral.viz.canvas import BLUE, GREEN, GREY, ORANGE, SMALL_SIZE, VERMILLION, Figure, canvas, literal
 
 COLOURS = {"baseline": GREY, "fits": GREEN, "control": VERMILLION, "without": BLUE, "only": ORANGE}
 LABELS = {"accuracy": "accuracy", "loss": "mean loss", "margin": "mean margin"}
+TRAIN_MARK = {"linestyle": "", "marker": "|", "color": "black", "markersize": 8}
 HEADING_INCHES = 1.3
-BAR_INCHES = 0.24
+BAR_INCHES = 0.22
+
+
+def _number(measure: str, value: float) -> str:
+    return percent(value) if measure == "accuracy" else f"{value:z.2f}".replace("-", "−")
 
 
 def ablation(table: AblationTable) -> Figure:
-    """Draw each intervention's scores over the whole table.
+    """Draw each intervention's scores, as its table prints them.
 
     Args:
         table: From `probes.ablation`.
 
     Returns:
-        Panels of the accuracy, the loss and the margin, with a bar for each intervention.
+        Panels of the accuracy, the loss and the margin. Where the split is known, a bar is the test rows and a tick
+        the training rows. Otherwise a bar is the whole table.
     """
     frame = table.to_frame()
+    by_side = has_sides(table.rows[0].scores)
     colours = [COLOURS[row.kind] for row in table.rows]
-    size = (9, HEADING_INCHES + BAR_INCHES * len(frame))
-    drawn, axes = canvas(f"{table.title}, over the whole table", table.notes, size, 1, 3, sharey=True)
+    places = np.arange(len(frame))
+    title = table.title if by_side else f"{table.title}, over the whole table"
+    drawn, axes = canvas(title, table.notes, (9, HEADING_INCHES + BAR_INCHES * len(frame)), 1, 3)
     for panel, (measure, label) in zip(axes, LABELS.items(), strict=True):
-        bars = panel.barh(frame["intervention"], frame[measure], color=colours)
-        texts = [percent(value) if measure == "accuracy" else f"{value:.3g}" for value in frame[measure]]
-        panel.bar_label(bars, texts, fontsize=7, padding=2)
-        panel.set_xlabel(label)
-        panel.margins(x=0.25, y=0.01)
+        values = frame[f"test_{measure}" if by_side else measure]
+        panel.barh(places, values, color=colours)
+        if by_side:
+            panel.plot(frame[f"train_{measure}"], places, **TRAIN_MARK)
+        for place, value in zip(places, values, strict=True):
+            column = panel.get_yaxis_transform()
+            panel.text(1.03, place, _number(measure, value), transform=column, va="center", size=SMALL_SIZE)
+        panel.set(xlabel=label, ylim=(len(frame) - 0.4, -0.6), yticks=[])
+        panel.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5]))
     accuracy_panel, _, margin_panel = axes
-    accuracy_panel.set(xlim=(0, 1.22), xticks=np.linspace(0, 1, 5))  # room for the text beside a full bar
-    accuracy_panel.invert_yaxis()
-    margin_panel.axvline(0, color="black", linewidth=0.6)
+    accuracy_panel.set_yticks(places, [literal(row.name) for row in table.rows])
+    accuracy_panel.set_xlim(0, 1.02)
+    accuracy_panel.xaxis.set_major_formatter(PercentFormatter(1))
+    margin_panel.axvline(0, color=GREY, linewidth=0.6)
+    if by_side:
+        keys = [
+            Patch(color=GREY, label="bars and numbers: test rows"),
+            Line2D([], [], label="training rows", **TRAIN_MARK),
+        ]
+        drawn.figure.legend(handles=keys, loc="outside lower center", ncols=2, frameon=False, fontsize=SMALL_SIZE)
     return drawn

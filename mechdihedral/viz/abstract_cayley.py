@@ -7,7 +7,7 @@ from matplotlib.lines import Line2D
 from mechdihedral.errors import InputError
 from mechdihedral.groups import PolygonGroup
 from mechdihedral.probes import CayleyGraph
-from mechdihedral.viz.canvas import BLUE, VERMILLION, Figure, canvas, literal
+from mechdihedral.viz.canvas import BLUE, LABEL_SIZE, SMALL_SIZE, VERMILLION, Figure, canvas, literal
 
 MAX_LABELS = 24  # on a ring; more vertices than this are dots
 ROOMY_RING = 12  # vertices, up to which they and their labels are full size
@@ -36,7 +36,7 @@ def _draw(panel: Axes, graph: CayleyGraph, group: PolygonGroup, step: int) -> No
     by_coset = {cosets[element]: place for element, place in places.items()}
 
     labelled = count <= MAX_LABELS
-    size, font_size = (26, 9.0) if count <= ROOMY_RING else (22, 6.5)
+    size, font_size = (26, LABEL_SIZE) if count <= ROOMY_RING else (23, SMALL_SIZE)
     if not labelled:
         size = 3
     arrow = {"arrowstyle": "-|>" if labelled else "-", "color": BLUE, "shrinkA": size / 2, "shrinkB": size / 2}
@@ -75,7 +75,7 @@ def abstract_cayley(graph: CayleyGraph) -> Figure:
 
     keys = [Line2D([], [], color=BLUE, label=literal(f"rotation {group.names[graph.step]}"))]
     if group.halves == 2:
-        named = " or ".join(group.names[group.n + k] for k in graph.candidates) or f"not recovered ({graph.status})"
+        named = " or ".join(group.names[group.n + k] for k in graph.candidates) or "not recovered"
         keys.append(Line2D([], [], color=VERMILLION, linestyle="--", label=literal(f"reflection {named}")))
-    drawn.figure.legend(handles=keys, loc="outside lower center", ncols=2, frameon=False)
+    drawn.figure.legend(handles=keys, loc="outside lower center", ncols=2, frameon=False, fontsize=SMALL_SIZE)
     return drawn

@@ -2,7 +2,7 @@
 
 from mechdihedral.probes import Algorithm
 from mechdihedral.probes.behaviour.algorithm import PLACES, Term
-from mechdihedral.viz.canvas import BLUE, GREY, ORANGE, Figure, canvas
+from mechdihedral.viz.canvas import BLUE, GREY, ORANGE, SMALL_SIZE, Figure, canvas
 
 TERM_COLOURS = {"hinge": BLUE, "character": BLUE, "answer": ORANGE}
 
@@ -24,15 +24,16 @@ def algorithm(result: Algorithm) -> Figure:
     terms = {name: term for name, term in result.terms.items() if name in TERM_COLOURS}
     bars = [(_label(name, term), term.share, str(term), TERM_COLOURS[name]) for name, term in terms.items()]
     bars += [(PLACES[place], share, f"{share:.1%}", GREY) for place, share in result.remainder.items()]
-    drawn, panel = canvas(result.title, result.notes, (9, 3.6))
+    drawn, panel = canvas(result.title, result.notes, (9, 3.3))
     start = 0.0
     for label, share, text, colour in bars:
-        panel.bar_label(panel.barh(label, share, left=start, color=colour), [text], fontsize=8, padding=3)
+        bar = panel.barh(label, share, left=start, color=colour)
+        panel.text(1.02, bar[0].get_center()[1], text, va="center", size=SMALL_SIZE)
         start += share
-    ceiling = f"ceiling for functions of g: {result.terms['ceiling']}"
+    ceiling = f"the most that a function of g = a⁻¹·c·b⁻¹ could explain: {result.terms['ceiling']}"
     panel.axvline(result.ceiling, color="black", linestyle=":", linewidth=1, label=ceiling)
-    panel.legend(frameon=False, fontsize=8, loc="lower left")
-    panel.set(xlim=(0, 1.28), xlabel="share of the logits' variance")  # room for the text beside the last bar
+    drawn.figure.legend(frameon=False, fontsize=SMALL_SIZE, loc="outside lower right")
+    panel.set(xlim=(0, 1.005), xlabel="share of the logits' variance")
     panel.set_xticks([0, 0.25, 0.5, 0.75, 1], ["0", "25%", "50%", "75%", "100%"])
     panel.invert_yaxis()
     return drawn

@@ -6,7 +6,7 @@ from einops import rearrange
 
 from mechdihedral.errors import InputError
 from mechdihedral.probes import Attention
-from mechdihedral.viz.canvas import Figure, canvas
+from mechdihedral.viz.canvas import LABEL_SIZE, Figure, add_colour_bar, canvas
 from mechdihedral.viz.grids import draw_grid
 
 HEADS_IN_A_ROW = 4
@@ -34,8 +34,8 @@ def attention(result: Attention) -> Figure:
     drawn, axes = canvas(result.title, result.notes, size, rows, columns, squeeze=False)
     for head, grid in enumerate(to_a):
         image = draw_grid(axes.flat[head], grid, group, colours="viridis", limits=(0, 1))
-        axes.flat[head].set_title(f"head {head}", fontsize=9)
+        axes.flat[head].set_title(f"head {head}", fontsize=LABEL_SIZE)
     for unused in axes.flat[len(to_a) :]:
         unused.set_axis_off()
-    drawn.figure.colorbar(image, ax=axes, label="attention to a", shrink=0.8)
+    add_colour_bar(image, axes, "attention to a")
     return drawn

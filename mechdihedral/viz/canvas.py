@@ -10,6 +10,8 @@ from typing import Any
 
 import matplotlib.figure
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.image import AxesImage
 
 from mechdihedral import files
 from mechdihedral.errors import InputError
@@ -32,6 +34,10 @@ TITLE_SIZE = 11
 LABEL_SIZE = 9  # axes' labels and panels' titles
 SMALL_SIZE = 8  # ticks, legends and captions
 
+SAVING = {
+    "pdf.fonttype": 42,  # TrueType: many publishers refuse the default, Type 3
+    "svg.hashsalt": "mechdihedral",  # so that an SVG's names for its parts are not random
+}
 PRINT_FORMATS = ("png", "svg", "pdf")
 TITLE_CHARACTERS_PER_INCH = 11  # at the title's size
 LEAST_LOSS = 1e-8  # float32 rounds smaller losses to zero, which a log axis cannot show
@@ -67,7 +73,7 @@ class Figure:
     def render(self, format: str, dpi: int = 200, **options: object) -> bytes:
         """The picture's bytes in one of matplotlib's formats. `options` are those of its `savefig`."""
         buffer = io.BytesIO()
-        with matplotlib.rc_context({"pdf.fonttype": 42}):  # TrueType: many publishers refuse the default, Type 3
+        with matplotlib.rc_context(SAVING):
             self.figure.savefig(buffer, format=format, dpi=dpi, **options)  # type: ignore[arg-type]
         return buffer.getvalue()
 
@@ -76,9 +82,9 @@ class Figure:
         return files.write(path, self.render(suffix_of(path, PRINT_FORMATS)))
 
     def data_url(self) -> str:
-        """The picture as the `src` of an image in a page. WebP keeps the page small."""
-        image = self.render("webp", dpi=110, pil_kwargs={"quality": 82, "method": 2})
-        return f"data:image/webp;base64,{base64.b64encode(image).decode()}"
+        """The picture as the `src` of an image in a page. SVG is sharp on any screen, and no slower to make."""
+        image = self.render("svg", dpi=110, metadata={"Date": None})
+        return f"data:image/svg+xml;base64,{base64.b64encode(image).decode()}"
 
     def _repr_png_(self) -> bytes:
         return self.render("png", dpi=100)
@@ -120,6 +126,13 @@ def canvas(
         if panel.name != "3d":
             panel.spines[["top", "right"]].set_visible(False)
     return Figure(figure), axes
+
+
+def add_colour_bar(image: AxesImage, panels: Axes | np.ndarray, label: str = "") -> None:
+    """Put an image's colour scale beside some panels."""
+    bar = image.axes.figure.colorbar(image, ax=panels, shrink=0.85)
+    bar.set_label(label, fontsize=LABEL_SIZE)
+    bar.ax.tick_params(labelsize=SMALL_SIZE)
 
 
 def series_style(index: int) -> dict[str, Any]:

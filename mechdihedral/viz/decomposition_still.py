@@ -12,8 +12,9 @@ from matplotlib.patches import Patch, Rectangle
 
 from mechdihedral.groups import Dihedral
 from mechdihedral.probes import Decomposition
-from mechdihedral.viz.canvas import BLUE, GREY, VERMILLION, Figure, canvas, literal
+from mechdihedral.viz.canvas import BLUE, GREY, LABEL_SIZE, SMALL_SIZE, VERMILLION, Figure, canvas, literal
 from mechdihedral.viz.explorer import Order
+from mechdihedral.viz.names import raised
 
 COLOURS = LinearSegmentedColormap.from_list("logits", [VERMILLION, "white", BLUE])
 WIDTH_INCHES = 9.0
@@ -21,13 +22,11 @@ ROW_INCHES = 0.4
 LABELS_INCHES = 0.3  # under a row that has labels
 FRAME_INCHES = 1.6  # for the title and the key
 KEY_INCHES = 0.55
-MAX_LABELS = 40  # along a row
-SPARSE_LABELS = 24  # along a row that has more classes than that
-UPRIGHT_LETTERS = 130  # in all the labels of a row; more are turned on their side
+UPRIGHT_LETTERS = 5  # in the longest name that is not turned on its side
+ROW_LETTERS = 130  # that fit along a row
+TURNED_LABELS = 48  # likewise
 BAND = (-0.5, 0.5)  # the height of the cells
 UNDERLINE = (-0.86, -0.64)
-TEXT_SIZE = 9
-LABEL_SIZE = 7
 
 
 def _draw_cells(panel: Axes, values: Float[np.ndarray, " answer"], reach: float) -> AxesImage:
@@ -47,14 +46,15 @@ def _underline(panel: Axes, places: Int[np.ndarray, " _"], colour: str) -> None:
 
 
 def _label_classes(panel: Axes, parts: Decomposition, classes: Int[np.ndarray, " answer"]) -> None:
-    """Every class of a small group. Of a large one, evenly spaced ones and the answer."""
-    stride = 1 if len(classes) <= MAX_LABELS else ceil(len(classes) / SPARSE_LABELS)
+    """Evenly spaced classes, among them the answer. Long names are turned on their side, so that more of them fit."""
+    widest = max(len(raised(name)) for name in parts.elements)
+    upright = widest <= UPRIGHT_LETTERS
+    stride = ceil(len(classes) / (ROW_LETTERS // (widest + 1) if upright else TURNED_LABELS))
     answer = int(np.flatnonzero(classes == parts.answer)[0])
     places = np.arange(answer % stride, len(classes), stride)
     labels = [literal(parts.elements[element]) for element in classes[places]]
-    upright = sum(map(len, labels)) <= UPRIGHT_LETTERS
-    panel.set_xticks(places, labels, fontsize=LABEL_SIZE, rotation=0 if upright else 90)
-    panel.tick_params(axis="x", length=0 if stride == 1 else 2, pad=2)
+    panel.set_xticks(places, labels, fontsize=SMALL_SIZE, rotation=0 if upright else 90)
+    panel.tick_params(axis="x", length=0 if stride == 1 else 2, pad=3)
 
 
 def _draw_vote(panel: Axes, parts: Decomposition, name: str, classes: Int[np.ndarray, " answer"]) -> None:
@@ -68,7 +68,7 @@ def _draw_vote(panel: Axes, parts: Decomposition, name: str, classes: Int[np.nda
 
 def _write_beside(panel: Axes, text: str, colour: str) -> None:
     place = panel.get_yaxis_transform()
-    panel.text(1.012, 0, text, transform=place, va="center", fontsize=TEXT_SIZE, color=colour)
+    panel.text(1.012, 0, text, transform=place, va="center", fontsize=LABEL_SIZE, color=colour)
 
 
 def _draw_row(panel: Axes, parts: Decomposition, name: str, reach: float, order: Order) -> AxesImage:
@@ -77,7 +77,9 @@ def _draw_row(panel: Axes, parts: Decomposition, name: str, reach: float, order:
     in_steps = order == "steps" and name in parts.votes
     classes = parts.parts.votes[name].order(0) if in_steps else np.arange(len(values))
     image = _draw_cells(panel, values[classes], reach)
-    panel.text(-0.012, 0, literal(name), transform=panel.get_yaxis_transform(), ha="right", va="center", size=TEXT_SIZE)
+    panel.text(
+        -0.012, 0, literal(name), transform=panel.get_yaxis_transform(), ha="right", va="center", size=LABEL_SIZE
+    )
     if isinstance(group, Dihedral) and not group.half[classes[: group.n]].any():
         panel.vlines(group.n - 0.5, *BAND, color=GREY, linewidth=0.8)
     answer = np.flatnonzero(classes == parts.answer)[0]
@@ -113,7 +115,7 @@ def draw_still(parts: Decomposition, order: Order) -> Figure:
         Line2D([], [], color="#bbbbbb", linewidth=4, label="vote: well above its usual"),
         Line2D([], [], color="black", linewidth=4, label="left by all votes so far"),
     ]
-    drawn.figure.legend(handles=keys, loc="lower right", ncols=3, frameon=False, fontsize=8, columnspacing=1.2)
+    drawn.figure.legend(handles=keys, loc="lower right", ncols=3, frameon=False, fontsize=SMALL_SIZE, columnspacing=1.2)
     return drawn
 
 
@@ -123,5 +125,5 @@ def _add_scale(drawn: Figure, image: AxesImage, label: str, left: float) -> None
     bar_panel = drawn.figure.add_axes((left, 0.2 / height, 0.14, 0.06 / height))
     bar = drawn.figure.colorbar(image, cax=bar_panel, orientation="horizontal")
     bar.outline.set_linewidth(0.4)
-    bar_panel.tick_params(labelsize=LABEL_SIZE, length=2, pad=1)
-    bar_panel.set_title(label, fontsize=LABEL_SIZE, pad=2)
+    bar_panel.tick_params(labelsize=SMALL_SIZE, length=2, pad=1)
+    bar_panel.set_title(label, fontsize=SMALL_SIZE, pad=2)

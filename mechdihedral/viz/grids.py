@@ -18,7 +18,7 @@ def draw_grid(
     if isinstance(group, Dihedral):
         panel.axvline(group.n - 0.5, color="black", linewidth=0.6)
         panel.axhline(group.n - 0.5, color="black", linewidth=0.6)
-    panel.set(xlabel="a", ylabel="b")
+    panel.set(xlabel="index of a", ylabel="index of b")
     for axis in (panel.xaxis, panel.yaxis):
         axis.set_major_locator(MaxNLocator(4, integer=True))
     return image

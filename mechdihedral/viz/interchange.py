@@ -3,12 +3,12 @@
 import numpy as np
 
 from mechdihedral.probes import Interchange
-from mechdihedral.viz.canvas import BLUE, GREY, ORANGE, Figure, canvas, literal
+from mechdihedral.viz.canvas import BLUE, GREY, ORANGE, SMALL_SIZE, Figure, canvas, literal
 
 MARKS = {
     "r2_with_answer": {"label": "with the answer term", "color": ORANGE, "marker": "D", "markerfacecolor": "none"},
-    "r2": {"label": "predicted", "color": BLUE, "marker": "o"},
-    "null": {"label": "from the wrong source", "color": GREY, "marker": "x"},
+    "r2": {"label": "by Algorithm 1", "color": BLUE, "marker": "o"},
+    "null": {"label": "by chance (from the wrong input)", "color": GREY, "marker": "x"},
 }
 HEADING_INCHES = 1.5
 ROW_INCHES = 0.24
@@ -30,6 +30,6 @@ def interchange(result: Interchange) -> Figure:
     for bound in (0, 1):
         panel.axvline(bound, color="black", linewidth=0.6, zorder=0)
     panel.set_yticks(rows, [literal(name) for name in result])
-    panel.set(ylim=(len(result), -1), xlabel="share of the change in the logits (r2)")
-    drawn.figure.legend(loc="outside lower center", ncols=len(MARKS), frameon=False, fontsize=8)
+    panel.set(ylim=(len(result), -1), xlabel="share of the change in the logits that is predicted (R²)")
+    drawn.figure.legend(loc="outside lower center", ncols=len(MARKS), frameon=False, fontsize=SMALL_SIZE)
     return drawn

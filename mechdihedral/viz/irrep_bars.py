@@ -8,7 +8,21 @@ from matplotlib.axes import Axes
 
 from mechdihedral.probes.spectral.irrep_shares import Spectrum
 from mechdihedral.results import Result
-from mechdihedral.viz.canvas import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, VERMILLION, Figure, canvas, literal
+from mechdihedral.viz.canvas import (
+    BLUE,
+    GREEN,
+    GREY,
+    LABEL_SIZE,
+    ORANGE,
+    PURPLE,
+    SKY,
+    SMALL_SIZE,
+    VERMILLION,
+    Figure,
+    canvas,
+    literal,
+)
+from mechdihedral.viz.names import in_words
 
 MOST_IRREPS = 24  # on an axis; the strongest are kept
 MOST_PANELS = 32
@@ -35,20 +49,22 @@ def draw_spectra(result: Result, spectra: Mapping[str, Spectrum]) -> Figure:
     for place, (label, each) in enumerate(shown):
         panel = axes.flat[place]
         _bars(panel, each, irreps)
-        panel.set_title(literal(f"{label}: variance {each.variance:.4g}"), fontsize=9, loc="left")
+        panel.set_title(literal(f"{in_words(label)} (variance {each.variance:.3g})"), fontsize=LABEL_SIZE, loc="left")
         panel.tick_params(labelbottom=place >= len(shown) - columns)
     axes[0, 0].set_ylim(bottom=0)
     for panel in axes.flat[len(shown) :]:
         panel.set_axis_off()
     for panel in axes[:, 0]:
-        panel.set_ylabel("share", fontsize=9)
+        panel.set_ylabel("share", fontsize=LABEL_SIZE)
     if len(irreps) < len(shown[0][1]):
-        axes[-1, 0].set_xlabel(f"the {len(irreps)} strongest of {len(shown[0][1])} irreps", fontsize=8)
+        axes[-1, 0].set_xlabel(f"the {len(irreps)} strongest of {len(shown[0][1])} irreps", fontsize=SMALL_SIZE)
     entries: dict[str, Artist] = {}
     for panel in axes.flat:
         handles, labels = panel.get_legend_handles_labels()
         entries.update(zip(labels, handles, strict=True))
-    drawn.figure.legend(entries.values(), entries, loc="outside lower center", ncols=6, frameon=False, fontsize=8)
+    drawn.figure.legend(
+        entries.values(), entries, loc="outside lower center", ncols=6, frameon=False, fontsize=SMALL_SIZE
+    )
     return drawn
 
 
@@ -64,7 +80,7 @@ def _bars(panel: Axes, result: Spectrum, irreps: list[str]) -> None:
     shares = [result[name] for name in irreps]
     places = np.arange(len(irreps))
     if not shares[0].by_factor:
-        panel.bar(places, [each.share for each in shares], color=PURPLE, label="one element")
+        panel.bar(places, [each.share for each in shares], color=PURPLE, label="the element")
     bottoms = np.zeros(len(irreps))
     for term in shares[0].by_factor:
         colour, label = TERMS[term]
@@ -74,7 +90,7 @@ def _bars(panel: Axes, result: Spectrum, irreps: list[str]) -> None:
     panel.hlines([each.chance for each in shares], places - 0.4, places + 0.4, "black", linewidth=1, label="chance")
     if shares[0].classes is not None:
         by_class = np.array([each.classes for each in shares])
-        panel.plot(places, by_class, "D", color=VERMILLION, markersize=3, label="along the classes")
+        panel.plot(places, by_class, "D", color=VERMILLION, markersize=3, label="as a function of the class")
     panel.bar(len(irreps), result.by_factor.get("mixed", 0), color=GREY)
     panel.set_xticks(range(len(irreps) + 1), [*map(literal, irreps), "mixed"], rotation=90)
     panel.use_sticky_edges = False  # stacked bars would otherwise pin the top of the axis

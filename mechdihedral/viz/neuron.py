@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from mechdihedral.groups import Dihedral, PolygonGroup
 from mechdihedral.probes import Neuron
-from mechdihedral.viz.canvas import BLUE, VERMILLION, Figure, canvas, literal
+from mechdihedral.viz.canvas import BLUE, LABEL_SIZE, SMALL_SIZE, VERMILLION, Figure, add_colour_bar, canvas, literal
 from mechdihedral.viz.grids import draw_grid
 
 GRID_COLOURS = "RdBu_r"
@@ -116,10 +116,10 @@ def _draw_spectrum(panel: Axes, result: Neuron) -> AxesImage:
     strongest = np.argsort(-totals, kind="stable")[:MAX_BLOCKS]
     kept = np.union1d(strongest, [0])  # with the trivial irrep, beside which the first-order blocks lie
     image = panel.imshow(result.spectrum[np.ix_(kept, kept)].T, origin="lower", cmap="viridis", vmin=0)
-    panel.set_xticks(range(len(kept)), irreps[kept], rotation=90, fontsize=7)
-    panel.set_yticks(range(len(kept)), irreps[kept], fontsize=7)
+    panel.set_xticks(range(len(kept)), irreps[kept], rotation=90, fontsize=SMALL_SIZE)
+    panel.set_yticks(range(len(kept)), irreps[kept], fontsize=SMALL_SIZE)
     panel.set(xlabel="irrep of a" if len(kept) == len(irreps) else "irrep of a (strongest)", ylabel="irrep of b")
-    panel.set_title("share of variance", fontsize=9)
+    panel.set_title("share of variance", fontsize=LABEL_SIZE)
     return image
 
 
@@ -136,11 +136,13 @@ def neuron(result: Neuron) -> Figure:
     grid_panel, spectrum_panel = axes[:, 0]
     reach = float(np.abs(result.grid).max()) or 1
     grid = draw_grid(grid_panel, result.grid, result.group, colours=GRID_COLOURS, limits=(-reach, reach))
-    grid_panel.set_title("preactivation", fontsize=9)
-    drawn.figure.colorbar(grid, ax=grid_panel)
-    drawn.figure.colorbar(_draw_spectrum(spectrum_panel, result), ax=spectrum_panel)
+    grid_panel.set_title("preactivation", fontsize=LABEL_SIZE)
+    add_colour_bar(grid, grid_panel)
+    add_colour_bar(_draw_spectrum(spectrum_panel, result), spectrum_panel)
     for factor in (0, 1):
         for row, ordering in enumerate(orderings(result, factor)):
             _draw_part(axes[row, factor + 1], result, factor, ordering)
-    drawn.figure.legend(*axes[0, 1].get_legend_handles_labels(), loc="outside lower right", ncols=4, frameon=False)
+    drawn.figure.legend(
+        *axes[0, 1].get_legend_handles_labels(), loc="outside lower right", ncols=4, frameon=False, fontsize=SMALL_SIZE
+    )
     return drawn

@@ -3,10 +3,11 @@
 import numpy as np
 
 from mechdihedral.probes import ClusterPhases
-from mechdihedral.viz.canvas import BLUE, GREY, Figure, canvas
+from mechdihedral.viz.canvas import BLUE, GREY, LABEL_SIZE, Figure, canvas
 
 HALVES = ("rotations", "reflections")
 RELATIONS = {"a": "A_sum", "b": "B_dif"}  # the one that ties each factor's two halves together
+PRINTED = {"A_sum": r"$A_\mathrm{sum}$", "B_dif": r"$B_\mathrm{dif}$"}
 TICKS = {-np.pi: "−π", 0.0: "0", np.pi: "π"}
 LIMITS = (-3.4, 3.4)  # a little past ±π, so that no point is cut
 
@@ -31,7 +32,9 @@ def phases(cluster: ClusterPhases) -> Figure:
         panel = axes[factor, 2]
         panel.scatter(angles[:, factor, 0], angles[:, factor, 1], s=14, color=BLUE)
         panel.set(xlabel=f"phase on rotations of {name}", ylabel=f"phase on reflections of {name}")
-        panel.set_title(f"{relation}: concentration {cluster.concentrations[relation]:.4f}", fontsize=9)
+        panel.set_title(
+            f"{PRINTED[relation]}: concentration {cluster.concentrations[relation]:.4f}", fontsize=LABEL_SIZE
+        )
     for panel in axes.flat:
         panel.set(aspect="equal", xlim=LIMITS, ylim=LIMITS)
         panel.set_xticks(list(TICKS), list(TICKS.values()))

@@ -2,7 +2,7 @@
 
 from mechdihedral.errors import InputError
 from mechdihedral.runs import Run
-from mechdihedral.viz.canvas import LEAST_LOSS, Figure, canvas
+from mechdihedral.viz.canvas import LEAST_LOSS, SMALL_SIZE, Figure, canvas
 
 SIDES = {"train": "-", "test": "--"}
 
@@ -28,5 +28,5 @@ def training(run: Run | None) -> Figure:
         accuracy.plot(history["step"], history[f"{side}_accuracy"], style, label=side)
     loss.set(xlabel="step", ylabel="cross-entropy", yscale="log")
     accuracy.set(xlabel="step", ylabel="accuracy", ylim=(-0.03, 1.03))
-    accuracy.legend(frameon=False)
+    accuracy.legend(frameon=False, fontsize=SMALL_SIZE)
     return drawn

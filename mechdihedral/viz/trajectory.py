@@ -4,7 +4,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from mechdihedral.probes import Trajectory
-from mechdihedral.viz.canvas import LEAST_LOSS, Figure, canvas, series_style
+from mechdihedral.viz.canvas import LABEL_SIZE, LEAST_LOSS, SMALL_SIZE, Figure, canvas, series_style
 
 LOSSES = {"train_loss": "-", "test_loss": "--", "loss": "-", "restricted_loss": "-.", "excluded_loss": ":"}
 MEASURES = {"share": "share of the output variance", "r2": "one-irrep R²", "concentration": "phase concentration"}
@@ -20,7 +20,7 @@ def _draw_losses(panel: Axes, losses: pd.DataFrame) -> None:
             label = column.removesuffix("_loss") if column != "loss" else "whole table"
             panel.plot(known["step"], known[column].astype(float).clip(LEAST_LOSS), style, label=label)
     panel.set(ylabel="loss", yscale="log")
-    panel.legend(frameon=False, fontsize=8)
+    panel.legend(frameon=False, fontsize=SMALL_SIZE)
 
 
 def _draw_irreps(panel: Axes, clusters: pd.DataFrame, measure: str, learned: tuple[str, ...]) -> None:
@@ -47,8 +47,12 @@ def trajectory(result: Trajectory) -> Figure:
     _draw_irreps(r2_panel, clusters, "r2", result.learned)
     _draw_irreps(concentration_panel, clusters, "concentration", result.learned)
     if clusters["concentration"].isna().all():
-        concentration_panel.text(0.5, 0.5, "dihedral groups only", ha="center", transform=concentration_panel.transAxes)
+        concentration_panel.text(
+            0.5, 0.5, "dihedral groups only", ha="center", size=LABEL_SIZE, transform=concentration_panel.transAxes
+        )
     for panel in (r2_panel, concentration_panel):
         panel.set(xlabel="step", ylim=(-0.03, 1.03))
-    drawn.figure.legend(*share_panel.get_legend_handles_labels(), loc="outside right center", frameon=False)
+    drawn.figure.legend(
+        *share_panel.get_legend_handles_labels(), loc="outside right center", frameon=False, fontsize=SMALL_SIZE
+    )
     return drawn

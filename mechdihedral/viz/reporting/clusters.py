@@ -40,7 +40,7 @@ class ClusterSection:
     """
 
     graph: CayleyGraph
-    description: list[str]
+    description: str
     thumbnail: SceneData | None = None
     scenes: list[SceneData] = field(default_factory=list)
     joint: dict[str, SceneData] = field(default_factory=dict)
@@ -50,6 +50,11 @@ class ClusterSection:
 def _neuron_pictures(result: Neuron) -> NeuronPictures:
     parts = [part_scene(result, factor).to_data() for factor in (0, 1)]
     return NeuronPictures(result=result, grid=grid_url(result), parts=parts)
+
+
+def _bare(scene: Scene) -> Scene:
+    """A scene without the words round it."""
+    return replace(scene, title="", caption="", lines=[replace(lines, label="") for lines in scene.lines])
 
 
 def _small(joint: Scene) -> Scene:
@@ -70,7 +75,7 @@ def _drawn(survey: Survey, graph: CayleyGraph) -> ClusterSection:
 
     if follows_factors(graph):
         scenes = factor_scenes(graph)
-        thumbnail = replace(scenes[0], title="", caption=scenes[0].title if graph.parts else "")
+        thumbnail = replace(_bare(scenes[0]), caption=f"{scenes[0].title}." if graph.parts else "")
         if graph.hinges is not None and graph.hinges.arrangement != "not_applicable":
             scenes.append(dial_scene(graph.hinges))
     else:

@@ -7,15 +7,16 @@ from mechdihedral.notes import counted, listed, percent
 from mechdihedral.probes import STATUSES, CayleyGraph, CayleyGraphs, Summary, Survey
 from mechdihedral.probes.behaviour.performance import has_sides
 from mechdihedral.probes.graphs.tables import finding
+from mechdihedral.viz.names import unbroken
 from mechdihedral.viz.scenes.joint import follows_factors
 
 SHAPES = {
-    "continuum": "Each has a hinge, but few share the same one, so they form a continuum and not one graph.",
-    "no hinge": "Their a-sides and b-sides meet in no hinge, so they form no graph.",
-    "no graph": "Their points do not lie as a Cayley graph's would.",
-    "low_rank": "They are too alike to span a whole graph.",
-    "unconcentrated": "They do not share one mirror axis.",
-    "variant": "Their reflection multiplies on the outer side of each factor, not between the two.",
+    "continuum": "Each neuron has a hinge, but few share the same one, so they form a continuum and not one graph.",
+    "no hinge": "Its neurons' a-sides and b-sides meet in no hinge, so they form no graph.",
+    "no graph": "Its points do not lie as a Cayley graph's would.",
+    "low_rank": "Its neurons are too alike to span a whole graph.",
+    "unconcentrated": "Its neurons do not share one mirror axis.",
+    "variant": "Its reflection multiplies on the outer side of each factor, not between the two.",
 }
 
 
@@ -34,6 +35,11 @@ def _layer(graphs: CayleyGraphs, layer: int, layers: int) -> str:
     return f"{place}, {neurons} fall into {graphs.headline()}"
 
 
+def _sharing(survey: Survey) -> list[str]:
+    found = [each for each in survey.findings if each.probe.name == "sharing"]
+    return [(f"Layer {each.layer}: " if found[1:] else "") + each.result.headline() for each in found]
+
+
 def _votes(survey: Survey) -> list[str]:
     parts = survey.contributions
     if parts is None or not parts.votes:
@@ -44,12 +50,9 @@ def _votes(survey: Survey) -> list[str]:
     whose = "Each cluster" if len(survey.summary.layers) == 1 else "Each cluster of the last layer"
     inputs = "the inputs" if len(common) == survey.summary.task.size else f"a sample of {len(common):,} inputs"
     opening = f"{whose} votes for a set of answers."
-    if alone == 1:
-        return [f"{opening} On all of {inputs}, the right answer is the only one in every vote."]
-    return [
-        f"{opening} The right answer is in every vote on {percent(float(holds.mean()))} of {inputs}, and is the only "
-        f"such answer on {percent(alone)}."
-    ]
+    where = f"all of {inputs}" if alone == 1 else f"{percent(alone)} of {inputs}"
+    sentence = f"{opening} On {where}, the right answer is the only one in every vote."
+    return [sentence if holds.all() else f"{sentence} Some vote misses it on {(~holds).sum():,} of them."]
 
 
 def _substitution(survey: Survey) -> list[str]:
@@ -70,6 +73,7 @@ def findings(survey: Survey) -> list[str]:
     return [
         _accuracy(survey.summary),
         *(_layer(graphs, layer, len(layers)) for layer, graphs in enumerate(layers)),
+        *_sharing(survey),
         *_votes(survey),
         *_substitution(survey),
     ]
@@ -78,35 +82,31 @@ def findings(survey: Survey) -> list[str]:
 def _edges(graph: CayleyGraph) -> str:
     """What the graph's edges multiply by."""
     if graph.step is None or len(graph.generators) < 2:
-        names = [graph.group.names[wire.generator] for wire in graph.wires if wire.factor == 0]
-        return f"They form a Cayley graph whose edges multiply by {listed(names)}."
+        names = [unbroken(graph.group.names[wire.generator]) for wire in graph.wires if wire.factor == 0]
+        return f"Its neurons form a Cayley graph, with edges for {listed(names)}."
     rotation, *reflections = graph.generators
-    opening = f"They form a Cayley graph whose edges multiply by the rotation {rotation}"
+    opening = f"Its neurons form a Cayley graph, with edges for the rotation {rotation}"
     if len(reflections) > 1:
-        return f"{opening} and a reflection. That is a tie: the mirror lies between {listed(reflections)}."
-    doubt = ", though the methods of finding it disagree" if graph.disputed else ""
+        return f"{opening}. The reflection is a tie: the mirror lies between {listed(reflections)}."
+    doubt = ", though the methods of finding that disagree" if graph.disputed else ""
     return f"{opening} and the reflection {reflections[0]}{doubt}."
 
 
 def _shape(graph: CayleyGraph) -> str:
     found = finding(graph)
     if graph.status == "one_dimensional":
-        return "They split the group in two."
+        return "Its neurons split the group in two."
     if graph.status == "long_product":
-        return f"They tell {graph.cosets} sets of elements apart. Graphs are tested only in products of two."
+        return f"Its neurons tell {graph.cosets} sets of elements apart. Graphs are tested only in products of two."
     if graph.hinges is not None and not follows_factors(graph):
-        return f"Only {graph.hinges.first_order:.0%} of their variance follows a or b alone, too little for a graph."
+        return f"Only {graph.hinges.first_order:.1%} of its variance follows a or b alone, too little for a graph."
     if graph.parts:
-        return f"They have {len(graph.parts)} hinges: a mixture, in which each hinge's neurons are a part."
+        return f"Its neurons have {len(graph.parts)} hinges: a mixture, in which each hinge's neurons are a part."
     if found in ("full graph", "graph, tie", "graph"):
         return _edges(graph)
-    return SHAPES.get(found) or f"Their reading is: {STATUSES[graph.status]}."
+    return SHAPES.get(found) or f"What was found: {STATUSES[graph.status]}."
 
 
-def describe(graph: CayleyGraph) -> list[str]:
-    """One cluster: its irrep, its size, and its shape."""
-    return [
-        f"Its irrep is {glossary.irrep(graph.group, graph.irrep)}.",
-        f"It has {counted(graph.size, 'neuron')}, with {graph.share:.0%} of the variance of the layer's output.",
-        _shape(graph),
-    ]
+def describe(graph: CayleyGraph) -> str:
+    """What a cluster's irrep is, and what shape its neurons give to the group."""
+    return f"{graph.irrep} is {glossary.irrep(graph.group, graph.irrep)}. {_shape(graph)}"

@@ -23,12 +23,15 @@ WORDING = {
     "sharing": Wording("What the groups share", "Which neurons and irreps serve more than one of the groups."),
     "ablation": Wording(
         "Are the clusters all that matters?",
-        "The model is run with its neurons replaced by their fits, then without each cluster, then with each alone.",
+        "The model is run with its neurons replaced by their fits, then without each cluster, then with each alone. "
+        "The margin is how far the right answer's score lies above the next highest.",
     ),
     "algorithm": Wording(
         "Does the algorithm predict the output?",
         "The paper's Algorithm 1 scores each answer by how near it lies to the true product on every cluster's graph. "
-        "Here it is fitted to the logits, which are the model's own scores for the answers.",
+        "Here it is fitted to the logits, which are the model's own scores for the answers. The hinge term is "
+        "that nearness, and the character term is the same averaged over every hinge. The answer term is any linear "
+        "map from the true product to the class c that is scored. A null is what a term explains by chance.",
     ),
     "interchange": Wording(
         "Does each cluster do what the algorithm says?",
@@ -40,12 +43,18 @@ WORDING = {
     "steering": Wording("Steering", "Some neurons are moved along their graph, as if the input a were another."),
     "spectrum": Wording(
         "Irreps through the model",
-        "The weights and activations are split by irrep, as a signal is by frequency. Names are TransformerLens's.",
+        "The weights and activations are split by irrep, as a signal is by frequency. Mixed is what pairs one "
+        "irrep of a with another of b.",
     ),
     "attention": Wording("Attention", "How much each head attends to a, and not b, from the last position."),
     "heads": Wording("Irreps of the heads", "Each head's attention and output, split by irrep."),
     "training": Wording("Training", "The loss and the accuracy, on the training rows and on the rows held out."),
-    "trajectory": Wording("How the clusters formed", "The same probes, run on snapshots taken during training."),
+    "trajectory": Wording(
+        "How the clusters formed",
+        "The same probes, run on snapshots taken during training. The restricted loss keeps only the final clusters' "
+        "irreps in the logits, and the excluded loss removes them. R² is how much of a neuron its irrep explains, and "
+        "the concentration is 1 when a cluster's neurons share one mirror. Irreps that do not last are grey.",
+    ),
     "hinges": Wording("Hinges", "Whether each neuron's side for a and its side for b meet in one direction."),
     "generators": Wording("Reflections, three ways", "Three methods each look for the reflection in every graph."),
     "phases": Wording(
@@ -116,11 +125,11 @@ def _shown(survey: Survey, finding: Finding) -> Shown:
     return Shown(headline=result.headline(), layer=finding.layer, images=images, table=table(survey, result))
 
 
-def topics(survey: Survey) -> list[Topic]:
-    """A section for each probe that found something, apart from those that the rest of the report shows."""
+def topics(survey: Survey, leave_out: tuple[str, ...] = ()) -> list[Topic]:
+    """A section for each probe that found something, but for `leave_out` and those that the opening shows."""
     by_name: dict[str, list[Finding]] = {name: [] for name in WORDING}
     for finding in survey.findings:
-        if finding.probe.name not in LAID_OUT and finding.result.shown():
+        if finding.probe.name not in LAID_OUT + leave_out and finding.result.shown():
             by_name.setdefault(finding.probe.name, []).append(finding)
     return [
         Topic(

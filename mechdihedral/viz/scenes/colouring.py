@@ -6,7 +6,6 @@ from typing import Literal
 import numpy as np
 from jaxtyping import Int
 from matplotlib import colormaps
-from matplotlib.colors import to_hex
 
 from mechdihedral.groups import Dihedral, PolygonGroup
 from mechdihedral.probes import CayleyGraph
@@ -62,7 +61,7 @@ def colours_of(graph: CayleyGraph, colouring: Colouring, inputs: Int[np.ndarray,
         shades = np.concatenate([np.linspace(*each, len(order) // 2) for each in (ROTATION_SHADES, REFLECTION_SHADES)])
     else:
         shades = np.linspace(*ALL_SHADES, len(order))
-    palette = [to_hex(colour) for colour in colormaps["viridis"](shades[np.argsort(order)])]
+    palette = [f"#{rgba[:3].tobytes().hex()}" for rgba in colormaps["viridis"](shades[np.argsort(order)], bytes=True)]
     listed = order[np.linspace(0, len(order) - 1, min(len(order), FEW_COSETS)).round().astype(int)]
     each = [palette[coset] for coset in cosets[inputs[:, COLUMNS[colouring]]]]
     return Colours(each, {names[coset]: palette[coset] for coset in listed})

@@ -9,9 +9,9 @@ from scipy.spatial.distance import cdist, pdist
 from mechdihedral.probes import CayleyGraph
 from mechdihedral.probes.graphs.wiring import PRODUCT_SIDES, QUOTIENT_SIDES, Wire
 from mechdihedral.viz.canvas import BLUE, GREEN, PALETTE, VERMILLION
-from mechdihedral.viz.names import first_few, raised
+from mechdihedral.viz.names import first_few, raised, unbroken
 from mechdihedral.viz.scenes.colouring import cosets_of, walk
-from mechdihedral.viz.scenes.labels import LINE, outward, place, shortened
+from mechdihedral.viz.scenes.labels import LINE, any_way, outward, place, shortened
 from mechdihedral.viz.scenes.placing import Placed, place_factor
 from mechdihedral.viz.scenes.scene import FAINT_INK, INK, Label, Lines, Points, Scene, fitted, in_space
 
@@ -148,8 +148,10 @@ def _vertex_labels(placed: Placed, points: Points, colours: list[str]) -> dict[i
         direction = np.array([-1.0, 0.0]) if placed.is_squashed else outward(points[vertex])
         if crowded and halves is not None and halves[vertex] == 1:
             direction = -direction
+        if placed.dimension > 2:
+            direction = any_way(points[vertex])
         wanted.append((Label(placed.names[vertex], points[vertex], colours[vertex]), direction))
-    obstacles = points[vertices] if placed.dimension > 2 else points
+    obstacles = points[vertices] if placed.turning else points  # a shadow's dots leave no gaps
     found = zip(vertices, place(wanted, obstacles), strict=True)
     return {vertex: label for vertex, label in found if label is not None}
 
@@ -161,11 +163,11 @@ def _coset(placed: Placed, vertex: int, most: int = 6) -> str:
 def _caption(placed: Placed) -> str:
     graph = placed.graph
     size = placed.members.shape[1]
-    vertices = f"{graph.cosets} cosets of {size}" if size > 1 else f"{graph.cosets} elements"
+    vertices = f"{graph.cosets} cosets of {size} elements" if size > 1 else f"{graph.cosets} elements"
     held = f"{placed.dimension} PCs hold {placed.explained.sum():.0%}"
     sentences = [f"{vertices}." if placed.dimension == 1 else f"{vertices}; {held} of the variance."]
     if placed.turning is not None:
-        turning = placed.turning.replace(" ", "\N{NO-BREAK SPACE}")
+        turning = unbroken(placed.turning)
         sentences.append(f"This is a shadow, on the plane that {turning} turns, with any stretch evened out.")
     if placed.is_squashed:
         sentences.append("It is squashed: these neurons are too alike to span the graph.")
@@ -232,7 +234,8 @@ def _hosts(b: Placed) -> list[int]:
 
 
 def _joint_hints(a: Placed, b: Placed, pairs: list[tuple[int, int]]) -> list[str]:
-    return [f"a = {_coset(a, of_a, 3)}; b = {_coset(b, of_b, 3)}" for of_a, of_b in pairs]
+    of_a, of_b = ([_coset(placed, vertex, 3) for vertex in range(len(placed.points))] for placed in (a, b))
+    return [f"a = {of_a[first]}; b = {of_b[second]}" for first, second in pairs]
 
 
 def nested_scene(a: Placed, b: Placed) -> Scene:
@@ -262,7 +265,7 @@ def nested_scene(a: Placed, b: Placed) -> Scene:
     where = "each vertex of b's" if len(hosts) == cosets else f"{len(hosts)} of the {cosets} vertices of b's"
     return Scene(
         title="Both together",
-        caption=f"a's graph, shrunk, at {where}. The labels name b.",
+        caption=f"a's graph, shrunk, at {where}, named by b.",
         points=points,
         sizes=np.tile(sizes, len(hosts)) * (0.5 if cosets <= ALL_COPIES else 0.3),
         colours=colours * len(hosts),
@@ -279,7 +282,7 @@ def square_scene(a: Placed, b: Placed) -> Scene:
     held = graph.embedding.explained[:2].sum()
     pairs = [(of_a, of_b) for of_a in (0, 1) for of_b in (0, 1)]
     names = [raised(f"{a.names[of_a]} · {b.names[of_b]}") for of_a, of_b in pairs]
-    wanted = [(Label(name, point), outward(point)) for name, point in zip(names, points, strict=True)]
+    wanted = [(Label(name, point), any_way(point)) for name, point in zip(names, points, strict=True)]
     lines = [
         Lines(
             segments=points[wire.joint_edges(2)],
@@ -291,7 +294,7 @@ def square_scene(a: Placed, b: Placed) -> Scene:
     ]
     return Scene(
         title="Both together",
-        caption=f"The 4 pairs of cosets, as a · b; 2 PCs hold {held:.0%} of the variance.",
+        caption=f"4 pairs of cosets, as a · b; 2 PCs hold {held:.0%} of the variance.",
         points=points,
         sizes=np.full(len(points), 6.0),
         colours=[INK] * len(points),

@@ -13,14 +13,15 @@ from mechdihedral.tasks import sample
 from mechdihedral.viz.names import raised
 from mechdihedral.viz.scenes.colouring import FEW_COSETS, Colouring, colours_of, coset_names, cosets_of
 from mechdihedral.viz.scenes.edges import edges_along, held_cosets
-from mechdihedral.viz.scenes.scene import FAINT_INK, Label, Lines, Scene, camera
+from mechdihedral.viz.scenes.scene import FAINT_INK, Label, Lines, Points, Scene, camera
 
 Components = tuple[int, int, int]
 
 MAX_POINTS = 1600  # every input up to D20
 INCHES = 5.0
 RADIUS = 0.97  # of the farthest point, so that it stays in view however the scene is turned
-AXIS_LENGTH = 0.9
+AXIS_LENGTH = 0.85
+LABEL_ROOM = (0.3, 0.08)  # the width and height of an axis's label
 AXIS_INK = "#555555"
 USUAL_EYE = (0.55, -0.7, 0.45)
 TILT = 0.45  # of the eye from the first cycle's normal, so that the cycles do not hide one another
@@ -74,6 +75,15 @@ def _hints(graph: CayleyGraph, inputs: Int[np.ndarray, "point _"]) -> list[str]:
     return [f"{named['a'][a]}, {named['b'][b]} ({sharing} inputs)" for a, b, _ in inputs.tolist()]
 
 
+def _axis_labels(names: list[str], tips: Points) -> list[Label]:
+    """Each at the positive end of its axis, unless the other end is needed to keep clear of an earlier label."""
+    labels: list[Label] = []
+    for name, tip in zip(names, tips, strict=True):
+        is_clear = all(np.any(np.abs(tip - label.point)[:2] > LABEL_ROOM) for label in labels)
+        labels.append(Label(name, tip if is_clear else -tip, AXIS_INK))
+    return labels
+
+
 def _caption(graph: CayleyGraph, points: int, moving: str | None) -> str:
     size = graph.embedding.task.size
     sentences = ["A dot for each input." if points == size else f"A dot for each of {points} of the {size} inputs."]
@@ -105,9 +115,7 @@ def joint_scenes(
     tips = rotation * AXIS_LENGTH
     frame = Lines(segments=np.stack([-tips, tips], axis=1), colour=FAINT_INK, width=0.6)
     names = [f"PC{axis + 1} ({embedding.explained[axis]:.0%})" for axis in axes]
-    labels = [
-        Label(name, np.clip(tip, -0.85, 0.85) + [0, 0.03, 0], AXIS_INK) for name, tip in zip(names, tips, strict=True)
-    ]
+    labels = _axis_labels(names, tips)
     hints = _hints(graph, inputs)
 
     def coloured(colouring: Colouring) -> Scene:

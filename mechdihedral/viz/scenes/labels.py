@@ -7,13 +7,15 @@ from jaxtyping import Float
 
 from mechdihedral.viz.canvas import LABEL_SIZE
 from mechdihedral.viz.names import raised
-from mechdihedral.viz.scenes.scene import PANEL_INCHES, Label, Points
+from mechdihedral.viz.scenes.scene import PANEL_INCHES, Label, Points, on_circle
 
 POINT = 2 / (72 * PANEL_INCHES)  # one typographic point, in a scene's coordinates
 LETTER = 0.54 * LABEL_SIZE * POINT  # the mean width of a letter or digit
 LINE = 1.05 * LABEL_SIZE * POINT
 GAP = 5 * POINT  # between a dot's centre and its label
 LONGEST = 14  # letters; a longer name is cut short
+
+Directions = Float[np.ndarray, "*direction 2"]  # unit vectors on the page
 
 
 def shortened(name: str) -> str:
@@ -28,11 +30,17 @@ def outward(point: Float[np.ndarray, " 3"]) -> Float[np.ndarray, " 2"]:
     return point[:2] / distance if distance > POINT else np.array([0.0, 1.0])
 
 
-def place(wanted: Iterable[tuple[Label, Float[np.ndarray, " 2"]]], dots: Points) -> list[Label | None]:
-    """Move each label off its point, in the direction given with it.
+def any_way(point: Float[np.ndarray, " 3"]) -> Directions:
+    """Eight directions from a point, beginning with those nearest to `outward`."""
+    compass = on_circle(np.arange(8) / 8)[:, :2]
+    return compass[np.argsort(-compass @ outward(point), kind="stable")]
+
+
+def place(wanted: Iterable[tuple[Label, Directions]], dots: Points) -> list[Label | None]:
+    """Move each label off its point, in the first of its directions in which it has room.
 
     Args:
-        wanted: The labels and their directions, the most important first.
+        wanted: The labels, the most important first, each with one direction or several.
         dots: What a label must not cover.
 
     Returns:
@@ -41,14 +49,17 @@ def place(wanted: Iterable[tuple[Label, Float[np.ndarray, " 2"]]], dots: Points)
     centres = dots[:, :2]
     extents = np.zeros_like(centres)  # half the width and height of each thing on the page
     placed: list[Label | None] = []
-    for label, direction in wanted:
+    for label, directions in wanted:
         text = shortened(label.text)
         extent = np.array([LETTER * len(text), LINE]) / 2
-        centre = label.point[:2] + direction * GAP + np.clip(1.5 * direction, -1, 1) * extent
-        centre = np.clip(centre, extent - 1, 1 - extent)
-        if np.any(np.all(np.abs(centres - centre) < extents + extent, axis=1)):
+        ways = np.atleast_2d(directions)
+        choices = label.point[:2] + ways * GAP + np.clip(1.5 * ways, -1, 1) * extent
+        choices = np.clip(choices, extent - 1, 1 - extent)
+        collides = (np.abs(centres - choices[:, None]) < extents + extent).all(axis=2).any(axis=1)
+        if collides.all():
             placed.append(None)
             continue
+        centre = choices[collides.argmin()]
         centres = np.vstack([centres, centre])
         extents = np.vstack([extents, extent])
         placed.append(Label(text, np.append(centre, label.point[2]), label.colour))

@@ -77,6 +77,7 @@ function explorer(prefix, logits) {
   // A polygon's halves each keep a line. Labels shrink to their exponents, and then go, as the cells get narrow.
   const LETTER_PIXELS = 6.7;
   const MAX_LINES = 5;
+  const HIDDEN_PIXELS = 100; // a hidden tab has no width, and needs no new layout
   function layout() {
     const room = total.tokens.clientWidth;
     const fitting = (letters) => Math.max(Math.floor(room / (letters * LETTER_PIXELS + 4)), 1);
@@ -169,6 +170,7 @@ function explorer(prefix, logits) {
   }
 
   new ResizeObserver(() => {
+    if (root.clientWidth < HIDDEN_PIXELS) return;
     const { perLine, style } = layout();
     if (style !== root.dataset.labels || String(perLine) !== root.style.getPropertyValue("--per-line")) draw();
   }).observe(root);

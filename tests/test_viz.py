@@ -1,13 +1,14 @@
-from html import escape
+"""Print figures."""
+
+import re
 
 import numpy as np
 import planted
 import pytest
-from browser import HOSTILE
-from playwright.sync_api import expect
+from matplotlib.text import Text
 
-from mechdihedral import InputError, groups, models, probes, tasks, viz
-from mechdihedral.probes.overview import survey as overview
+from mechdihedral import InputError, probes, viz
+from mechdihedral.viz.canvas import LABEL_SIZE, SMALL_SIZE, TITLE_SIZE
 
 
 @pytest.fixture(scope="module")
@@ -24,32 +25,38 @@ def test_the_neurons_curve_passes_through_its_values():
             assert np.allclose(np.interp(points.get_xdata(), *curve.get_data()), points.get_ydata(), atol=0.01)
 
 
-def test_bad_requests_are_refused(graph, tmp_path):
+def test_a_figure_is_saved_only_in_a_format_for_print(graph, tmp_path):
     with pytest.raises(InputError, match=r"\.png"):
         viz.abstract_cayley(graph).save(tmp_path / "graph.safetensors")
-    with pytest.raises(InputError, match="a, b, answer"):
-        viz.cayley(graph, color="red")
+    assert b"/Type3" not in viz.abstract_cayley(graph).render("pdf")
 
 
-def test_a_report_says_when_there_is_nothing_and_when_it_samples(untrained, monkeypatch):
-    monkeypatch.setattr(overview, "EXPLORER_LOGITS", 36 * 26)
-    html = viz.report(untrained).html
-    assert "No structure" in html and "Substitution does not hold" in html and "a sample of 5 of the" in html
+def test_figures_share_their_type_sizes_and_show_no_code(mlp):
+    analysis = probes.Analysis(mlp)
+    name, graph = max(probes.cayley(analysis).items(), key=lambda each: each[1].cosets)
+    figures = [
+        viz.cayley(graph).still(),
+        viz.joint_pca(graph).still(),
+        viz.hinges(graph.hinges),
+        viz.abstract_cayley(graph),
+        viz.neuron(probes.neuron(analysis, graph.neurons[0])),
+        viz.phases(probes.phases(analysis)[name]),
+        viz.decomposition(probes.decompose(analysis, "r^5", "sr^3")).still(),
+        viz.spectrum(probes.spectrum(analysis)),
+        viz.ablation(probes.ablation(analysis)),
+        viz.algorithm(probes.algorithm(analysis)),
+        viz.interchange(probes.interchange(analysis)),
+        viz.training(mlp.run),
+    ]
+    for figure in figures:
+        texts = [text for text in figure.figure.findobj(Text) if text.get_text()]
+        assert {text.get_fontsize() for text in texts} <= {TITLE_SIZE, LABEL_SIZE, SMALL_SIZE}
+        words = " ".join(text.get_text() for text in texts if not text.get_text().startswith("$"))
+        assert not re.search(r"\^|(?<!\dD)_|\br2\b", words), words
 
 
-def test_the_report_draws_its_views_and_its_explorer(visit, mlp):
-    with visit(viz.report(mlp).html) as page:
-        expect(page.locator(".scene circle").first).to_be_attached()
-        expect(page.locator(".verdict")).to_contain_text("e · e = e. Prediction: e (right)")
-        assert page.evaluate("[...document.images].every((image) => image.naturalWidth > 0)")
-
-
-def test_labels_stay_text(visit):
-    task = tasks.from_group(groups.from_table(groups.Dihedral(3).table, HOSTILE, name="<i>mine</i>$"))
-    survey = probes.survey(models.build(task, models.Architecture("transformer", width=16)), force=True)
-    assert escape(task.name) in survey.summary._repr_html_()
-    with visit(viz.report(survey).html) as page:
-        expect(page.locator("select[name=a] option")).to_have_text(HOSTILE)
-        expect(page.locator("h1")).to_contain_text(task.name)
-        expect(page.locator("#attention")).to_be_visible()
-        expect(page.locator(".scene").last.locator(".keys")).to_contain_text(HOSTILE[0])
+def test_the_ablation_chart_shows_the_tables_own_numbers(mlp):
+    table = probes.ablation(mlp)
+    accuracy = viz.ablation(table).figure.axes[0]
+    assert [text.get_text() for text in accuracy.texts] == [row["test accuracy"] for row in table.shown()]
+    assert np.array_equal(accuracy.lines[0].get_xdata(), table.to_frame()["train_accuracy"])

@@ -6,7 +6,7 @@ from typing import get_args
 
 from mechdihedral import files
 from mechdihedral.errors import require_choice
-from mechdihedral.notes import cautions
+from mechdihedral.notes import Note, cautions
 from mechdihedral.probes import CayleyGraph, Embedding
 from mechdihedral.viz.canvas import PRINT_FORMATS, Figure, suffix_of
 from mechdihedral.viz.page import Page, render
@@ -40,6 +40,11 @@ class View:
         """The joint PCA in the chosen colouring."""
         return self.joint[self.color]
 
+    @property
+    def _reading(self) -> list[Note]:
+        """How the labels are to be read, where the task is not the group's own product."""
+        return [note for note in self.graph.embedding.task.notes if not note.is_caution]
+
     def page(self) -> Page:
         """The factors' graphs, and under them the joint PCA with a menu of colourings."""
         return render(
@@ -47,13 +52,15 @@ class View:
             height=1200 if self.factors else 740,
             title=self.graph.title,
             cautions=cautions(self.graph.notes),
+            reading=self._reading,
             factors=[scene.to_data() for scene in self.factors],
             joint={self.graph.irrep: menu_data(self.joint, self.color)},
         )
 
     def still(self) -> Figure:
         """The picture for print: the factors' graphs if it has them, and otherwise the joint PCA."""
-        return draw_scenes(self.graph.title, self.graph.notes, self.factors or [self.scene])
+        title = ". ".join([self.graph.title, *self._reading])
+        return draw_scenes(title, self.graph.notes, self.factors or [self.scene])
 
     def save(self, path: files.PathLike) -> Path:
         """Write the page or the still, by the end of the file's name, and give the path."""

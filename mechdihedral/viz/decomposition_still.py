@@ -77,9 +77,8 @@ def _draw_row(panel: Axes, parts: Decomposition, name: str, reach: float, order:
     in_steps = order == "steps" and name in parts.votes
     classes = parts.parts.votes[name].order(0) if in_steps else np.arange(len(values))
     image = _draw_cells(panel, values[classes], reach)
-    panel.text(
-        -0.012, 0, literal(name), transform=panel.get_yaxis_transform(), ha="right", va="center", size=LABEL_SIZE
-    )
+    beside = panel.get_yaxis_transform()
+    panel.text(-0.012, 0, literal(name), transform=beside, ha="right", va="center", size=LABEL_SIZE)
     if isinstance(group, Dihedral) and not group.half[classes[: group.n]].any():
         panel.vlines(group.n - 0.5, *BAND, color=GREY, linewidth=0.8)
     answer = np.flatnonzero(classes == parts.answer)[0]
@@ -112,7 +111,7 @@ def draw_still(parts: Decomposition, order: Order) -> Figure:
         _add_scale(drawn, image, label, left)
     keys = [
         Patch(fill=False, linewidth=1.2, label="the right answer"),
-        Line2D([], [], color="#bbbbbb", linewidth=4, label="vote: well above its usual"),
+        Line2D([], [], color="#bbbbbb", linewidth=4, label="the cluster's vote"),
         Line2D([], [], color="black", linewidth=4, label="left by all votes so far"),
     ]
     drawn.figure.legend(handles=keys, loc="lower right", ncols=3, frameon=False, fontsize=SMALL_SIZE, columnspacing=1.2)

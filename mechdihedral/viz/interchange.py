@@ -30,6 +30,6 @@ def interchange(result: Interchange) -> Figure:
     for bound in (0, 1):
         panel.axvline(bound, color="black", linewidth=0.6, zorder=0)
     panel.set_yticks(rows, [literal(name) for name in result])
-    panel.set(ylim=(len(result), -1), xlabel="share of the change in the logits that is predicted (R²)")
+    panel.set(ylim=(len(result) - 0.4, -0.6), xlabel="share of the change in the logits that is predicted (R²)")
     drawn.figure.legend(loc="outside lower center", ncols=len(MARKS), frameon=False, fontsize=SMALL_SIZE)
     return drawn

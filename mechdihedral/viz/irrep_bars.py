@@ -3,8 +3,10 @@
 from collections.abc import Mapping
 
 import numpy as np
+from jaxtyping import Float
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.collections import PolyCollection
 
 from mechdihedral.probes.spectral.irrep_shares import Spectrum
 from mechdihedral.results import Result
@@ -26,6 +28,7 @@ from mechdihedral.viz.names import in_words
 
 MOST_IRREPS = 24  # on an axis; the strongest are kept
 MOST_PANELS = 32
+HALF_BAR = 0.4
 TERMS = {
     "a": (BLUE, "a alone"),
     "b": (ORANGE, "b alone"),
@@ -35,6 +38,8 @@ TERMS = {
     "both": (GREEN, "a and b together"),
     "several": (GREEN, "several factors together"),
 }
+
+Heights = Float[np.ndarray, " bar"]
 
 
 def draw_spectra(result: Result, spectra: Mapping[str, Spectrum]) -> Figure:
@@ -49,8 +54,10 @@ def draw_spectra(result: Result, spectra: Mapping[str, Spectrum]) -> Figure:
     for place, (label, each) in enumerate(shown):
         panel = axes.flat[place]
         _bars(panel, each, irreps)
-        panel.set_title(literal(f"{in_words(label)} (variance {each.variance:.3g})"), fontsize=LABEL_SIZE, loc="left")
-        panel.tick_params(labelbottom=place >= len(shown) - columns)
+        variance = f"{each.variance:,.0f}" if each.variance >= 100 else f"{each.variance:.3g}"
+        panel.set_title(literal(f"{in_words(label)} (variance {variance})"), fontsize=LABEL_SIZE, loc="left")
+        names = [*map(literal, irreps), "mixed"] if place >= len(shown) - columns else []
+        panel.set_xticks(range(len(names)), names, rotation=90)
     axes[0, 0].set_ylim(bottom=0)
     for panel in axes.flat[len(shown) :]:
         panel.set_axis_off()
@@ -76,22 +83,29 @@ def _strongest(spectra: list[Spectrum]) -> list[str]:
     return [names[place] for place in kept]
 
 
+def _stack(panel: Axes, bottoms: Heights, tops: Heights, colour: str, label: str = "", first: int = 0) -> None:
+    """Bars at the places from `first` on. One collection is much quicker to draw than a patch for each bar."""
+    outlines = [
+        [(place - HALF_BAR, bottom), (place + HALF_BAR, bottom), (place + HALF_BAR, top), (place - HALF_BAR, top)]
+        for place, (bottom, top) in enumerate(zip(bottoms, tops, strict=True), start=first)
+    ]
+    panel.add_collection(PolyCollection(outlines, facecolor=colour, label=label))
+
+
 def _bars(panel: Axes, result: Spectrum, irreps: list[str]) -> None:
     shares = [result[name] for name in irreps]
     places = np.arange(len(irreps))
-    if not shares[0].by_factor:
-        panel.bar(places, [each.share for each in shares], color=PURPLE, label="the element")
     bottoms = np.zeros(len(irreps))
+    if not shares[0].by_factor:
+        _stack(panel, bottoms, np.array([each.share for each in shares]), PURPLE, "the element")
     for term in shares[0].by_factor:
-        colour, label = TERMS[term]
-        heights = np.array([each.by_factor[term] for each in shares])
-        panel.bar(places, heights, bottom=bottoms, color=colour, label=label)
-        bottoms += heights
-    panel.hlines([each.chance for each in shares], places - 0.4, places + 0.4, "black", linewidth=1, label="chance")
+        tops = bottoms + [each.by_factor[term] for each in shares]
+        _stack(panel, bottoms, tops, *TERMS[term])
+        bottoms = tops
+    _stack(panel, np.zeros(1), np.array([result.by_factor.get("mixed", 0.0)]), GREY, first=len(irreps))
+    chances = [each.chance for each in shares]
+    panel.hlines(chances, places - HALF_BAR, places + HALF_BAR, "black", linewidth=1, label="chance")
     if shares[0].classes is not None:
         by_class = np.array([each.classes for each in shares])
         panel.plot(places, by_class, "D", color=VERMILLION, markersize=3, label="as a function of the class")
-    panel.bar(len(irreps), result.by_factor.get("mixed", 0), color=GREY)
-    panel.set_xticks(range(len(irreps) + 1), [*map(literal, irreps), "mixed"], rotation=90)
-    panel.use_sticky_edges = False  # stacked bars would otherwise pin the top of the axis
     panel.margins(x=0.02)

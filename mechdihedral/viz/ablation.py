@@ -1,7 +1,6 @@
 """The ablation table as bars."""
 
 import numpy as np
-from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
@@ -12,7 +11,6 @@ from mechdihedral.viz.canvas import BLUE, GREEN, GREY, ORANGE, SMALL_SIZE, VERMI
 
 COLOURS = {"baseline": GREY, "fits": GREEN, "control": VERMILLION, "without": BLUE, "only": ORANGE}
 LABELS = {"accuracy": "accuracy", "loss": "mean loss", "margin": "mean margin"}
-TRAIN_MARK = {"linestyle": "", "marker": "|", "color": "black", "markersize": 8}
 HEADING_INCHES = 1.3
 BAR_INCHES = 0.22
 
@@ -41,7 +39,7 @@ def ablation(table: AblationTable) -> Figure:
         values = frame[f"test_{measure}" if by_side else measure]
         panel.barh(places, values, color=colours)
         if by_side:
-            panel.plot(frame[f"train_{measure}"], places, **TRAIN_MARK)
+            panel.plot(frame[f"train_{measure}"], places, "|", color="black", markersize=8, label="training rows")
         for place, value in zip(places, values, strict=True):
             column = panel.get_yaxis_transform()
             panel.text(1.03, place, _number(measure, value), transform=column, va="center", size=SMALL_SIZE)
@@ -53,9 +51,6 @@ def ablation(table: AblationTable) -> Figure:
     accuracy_panel.xaxis.set_major_formatter(PercentFormatter(1))
     margin_panel.axvline(0, color=GREY, linewidth=0.6)
     if by_side:
-        keys = [
-            Patch(color=GREY, label="bars and numbers: test rows"),
-            Line2D([], [], label="training rows", **TRAIN_MARK),
-        ]
+        keys = [Patch(color=GREY, label="bars and numbers: test rows"), *accuracy_panel.lines]
         drawn.figure.legend(handles=keys, loc="outside lower center", ncols=2, frameon=False, fontsize=SMALL_SIZE)
     return drawn

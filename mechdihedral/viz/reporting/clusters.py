@@ -67,7 +67,7 @@ def _small(joint: Scene) -> Scene:
 def _drawn(survey: Survey, graph: CayleyGraph) -> ClusterSection:
     colouring: Colouring = "a" if follows_factors(graph) else "answer"
     preactivations = joint_scenes(graph, graph.embedding, colouring)
-    joint = {graph.embedding.space: menu_data(preactivations, colouring)}
+    joint: dict[str, SceneData] = {graph.embedding.space: menu_data(preactivations, colouring)}
     logits = survey.find("logit-pca", Embeddings, graph.layer)
     if logits is not None:
         embedding = logits[graph.irrep]

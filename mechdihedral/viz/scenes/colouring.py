@@ -57,10 +57,8 @@ def colours_of(graph: CayleyGraph, colouring: Colouring, inputs: Int[np.ndarray,
 
     names = coset_names(graph, colouring)
     order = walk(graph) if len(names) == graph.cosets else np.arange(len(names))
-    if _has_halves(graph):
-        shades = np.concatenate([np.linspace(*each, len(order) // 2) for each in (ROTATION_SHADES, REFLECTION_SHADES)])
-    else:
-        shades = np.linspace(*ALL_SHADES, len(order))
+    ranges = [ROTATION_SHADES, REFLECTION_SHADES] if _has_halves(graph) else [ALL_SHADES]
+    shades = np.concatenate([np.linspace(first, last, len(order) // len(ranges)) for first, last in ranges])
     palette = [f"#{rgba[:3].tobytes().hex()}" for rgba in colormaps["viridis"](shades[np.argsort(order)], bytes=True)]
     listed = order[np.linspace(0, len(order) - 1, min(len(order), FEW_COSETS)).round().astype(int)]
     each = [palette[coset] for coset in cosets[inputs[:, COLUMNS[colouring]]]]

@@ -196,7 +196,7 @@ def _verdict(cluster: ClusterHinges) -> str:
 def dial_scene(cluster: ClusterHinges) -> Scene:
     """A dial for a plane, and a map of directions for a larger irrep. The hinge test must apply to the cluster."""
     face = _dial(cluster) if cluster.each.irrep.dimension == 2 else _map(cluster)
-    colour_of = {}
+    colour_of: dict[int, str] = {}
     keys = {}
     for number, part in enumerate(cluster.parts):
         colour = PART_COLOURS[number % len(PART_COLOURS)]

@@ -39,7 +39,7 @@ def edges_along(graph: CayleyGraph, vertices: Float[np.ndarray, "a_coset b_coset
         else:
             label = f"generator {graph.group.names[wire.generator]}"
             colour = PALETTE[number % len(PALETTE)] if graph.cosets > 2 else GREY
-            lines.append(Lines(label=label, colour=colour, width=1.1, segments=np.vstack(segments)))
+            lines.append(Lines(label=label, colour=colour, width=1.1, segments=np.concatenate(segments)))
     return lines
 
 
@@ -54,7 +54,7 @@ def _rotation_lines(graph: CayleyGraph, segments: Segments, held: Int[np.ndarray
             colour=(BLUE, VERMILLION)[fixed_half],
             dashed=moving_half == 1,
             width=1.3,
-            segments=np.vstack(segments[halves[held] == fixed_half][:, halves == moving_half]),
+            segments=np.concatenate(segments[halves[held] == fixed_half][:, halves == moving_half]),
         )
         for fixed_half, moving_half in product((0, 1), repeat=2)
     ]
@@ -64,4 +64,4 @@ def _mirror_lines(graph: CayleyGraph, segments: Segments, wire: Wire) -> Lines:
     tie = " (tie)" if len(graph.candidates) > 1 else ""
     once = segments[:, : graph.cosets // 2]  # from the other half they are the same edges
     label = f"generator {graph.group.names[wire.generator]}{tie}"
-    return Lines(label=label, colour=GREY, width=0.4, segments=np.vstack(once))
+    return Lines(label=label, colour=GREY, width=0.4, segments=np.concatenate(once))

@@ -251,10 +251,12 @@ def nested_scene(a: Placed, b: Placed) -> Scene:
         if lines.colour != FAINT_INK or b.graph.cosets <= ALL_COPIES
     ]
     copies = [
-        replace(lines, segments=np.vstack(centres[:, None, None] + lines.segments), width=lines.width * 0.55, label="")
+        replace(
+            lines, segments=np.concatenate(centres[:, None, None] + lines.segments), width=lines.width * 0.55, label=""
+        )
         for lines in _edges(a, copy, arrows=False)
     ]
-    points = np.vstack(centres[:, None] + copy)
+    points = np.concatenate(centres[:, None] + copy)
     colours, sizes = _dots(a)
     host_colours, _ = _dots(b)
     rims = [centre + np.append(outward(centre), 0) * radius for centre in centres]

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -89,14 +90,16 @@ def _narrowed(columns: list[_Column], width: int) -> list[_Column]:
 
 
 def _folded(columns: list[_Column], width: int) -> list[list[_Column]]:
-    """A table that is still too wide as several, which each begin with the first column."""
+    """A table that is still too wide as several, which each begin with the columns that name the rows."""
     if _span(columns) <= width:
         return [columns]
-    label, *others = columns
-    tables = [[label]]
-    for column in others:
-        if len(tables[-1]) > 1 and _span([*tables[-1], column], gap=2) > width:
-            tables.append([label])
+    labels = columns[:1]
+    if len(set(map(tuple, columns[0].cells))) < len(columns[0].cells):  # it takes two to tell the rows apart
+        labels = columns[:2]
+    tables = [list(labels)]
+    for column in columns[len(labels) :]:
+        if len(tables[-1]) > len(labels) and _span([*tables[-1], column], gap=2) > width:
+            tables.append(list(labels))
         tables[-1].append(column)
     return tables
 
@@ -144,8 +147,8 @@ def _label(headings: Sequence[str]) -> str:
 
 
 def _note_lines(note: str) -> list[str]:
-    """A warning, or a model's provenance, can hold a path or a command. It stays on one line, to be copied or found."""
-    if isinstance(note, Note) and note.kind != "remark":
+    """In a pipe or a log, a warning or a model's provenance stays on one line, so that it can be searched for."""
+    if isinstance(note, Note) and note.kind != "remark" and not sys.stdout.isatty():
         return [note]
     return _wrap(note, indent="  ")
 

@@ -116,10 +116,12 @@ def test_a_wide_table_is_folded_and_loses_no_cell(monkeypatch):
     assert str(table).count("first") == 1
 
 
-def test_a_warning_stays_on_one_line():
+def test_a_warning_stays_on_one_line_except_in_a_terminal(monkeypatch):
     text = " ".join(["long"] * 40)
     assert text in str(Table(title="Notes", rows=(), notes=(Note(text, "caution"),)))
     assert text not in str(Table(title="Notes", rows=(), notes=(Note(text),)))
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    assert text not in str(Table(title="Notes", rows=(), notes=(Note(text, "caution"),)))
 
 
 def test_a_long_cell_is_wrapped():

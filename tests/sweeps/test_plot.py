@@ -83,6 +83,16 @@ def test_many_settings_are_drawn_in_print_type_without_internal_names():
     assert "not measured" in words(drawn) and "transformer, penalty 3×10⁻⁴, embedding width 16" in words(drawn)
 
 
+def test_a_mixture_has_a_panel_for_each_group():
+    run = {"status": "ok", "view1_clusters": 1, "view2_clusters": 2}
+    found = [("D3", "sign"), ("C4", "sign"), ("C4", "2D_1")]
+    clusters = [{"view": view, "irrep": irrep, "layer": 0} for view, irrep in found]
+    records = [Record.of(setting("D3+C4"), 0, Outcome(run=run, clusters=clusters))]
+    dihedral, cyclic, scores = viz.sweep(sweep_of(records), score="clusters").figure.axes
+    assert [[bar.get_height() for bar in panel.patches] for panel in (dihedral, cyclic)] == [[1, 0], [1, 1]]
+    assert cyclic.get_title("left") == "Irreps of C4 in D3+C4 (1 run)" and list(scores.lines[0].get_ydata()) == [1.5]
+
+
 def test_a_sweep_in_which_every_run_failed():
     drawn = viz.sweep(sweep_of([record("D6", 0, status="failed")]))
     assert "1 run (1 failed and left out)" in words(drawn) and "out of memory" in words(drawn)

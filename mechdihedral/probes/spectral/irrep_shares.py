@@ -148,10 +148,10 @@ class Spectrum(_ByName[IrrepShare]):
         """The whole in one row: the variance, which factors carry it, and the leading irreps."""
         return {
             "variance": self.variance,
-            **self.by_factor,
+            **{factor: f"{share:z.3f}" for factor, share in self.by_factor.items()},
             "irreps": self._in_words(),
-            "share": self.share,
-            "null": self.null,
+            "share": f"{self.share:.3f}",
+            "null": f"{self.null:.2f}",
         }
 
     def _in_words(self) -> str:

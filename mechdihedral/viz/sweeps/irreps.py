@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 from scipy.stats import binomtest
 
-from mechdihedral import groups
+from mechdihedral import tasks
 from mechdihedral.errors import InputError
 from mechdihedral.notes import counted
 from mechdihedral.viz.canvas import LABEL_SIZE, PALETTE, SMALL_SIZE, literal
@@ -25,10 +25,14 @@ ROW_INCHES = 0.24
 MAP_MARGIN_INCHES = 0.8
 
 
+def _group_name(runs: Runs) -> str:
+    return runs.values.get("view", runs.values["group"])
+
+
 def _irrep_names(settings: Sequence[Runs]) -> list[str]:
     """All of the group's, so that those never learned show too; for a table from a file, those that were found."""
     try:
-        known = list(groups.parse(settings[0].values["group"]).irreps)[1:]
+        known = list(tasks.parse(_group_name(settings[0])).group.irreps)[1:]
     except InputError:
         known = []
     found = sorted({name for runs in settings for name in runs.clusters["irrep"]})
@@ -96,7 +100,9 @@ def draw(panel: Axes, settings: Sequence[Runs], axes: Sequence[str]) -> None:
         axes: The settings that tell them apart.
     """
     names = _irrep_names(settings)
-    title = f"Irreps of {literal(settings[0].values['group'])}"
+    title = f"Irreps of {literal(_group_name(settings[0]))}"
+    if "view" in settings[0].values:
+        title += f" in {literal(settings[0].values['group'])}"
     if not names:
         panel.set_axis_off()
         title += ": none is learned"

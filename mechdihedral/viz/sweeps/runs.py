@@ -1,7 +1,8 @@
 """A sweep's runs, arranged for drawing. Two settings are never pooled."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
 from typing import Protocol
@@ -65,9 +66,14 @@ class Runs:
     def score(self, name: str, *, of_clusters: bool) -> pd.Series:
         """A number for each measured run that has one. A cluster's score is the mean over the run's clusters."""
         table = self.clusters if of_clusters else self.measured
-        if name not in table:
-            return pd.Series(dtype=float)
-        return table[name].astype(float).groupby(level=0).mean().dropna()
+        # A mixture has some scores only for each of its groups, as view1_NAME and so on.
+        columns = [name] if name in table else table.filter(regex=rf"^view\d+_{re.escape(name)}$").columns
+        return table[columns].astype(float).mean(axis=1).groupby(level=0).mean().dropna()
+
+    def of_view(self, view: str) -> "Runs":
+        """A mixture's runs, with the clusters of one of its groups."""
+        own = self.clusters[self.clusters["view"] == view]
+        return replace(self, values=self.values | {"view": view}, clusters=own)
 
 
 def by_setting(sweep: SweepLike, layer: int) -> list[Runs]:
@@ -99,6 +105,15 @@ def grouped(settings: Iterable[Runs], names: Sequence[str]) -> list[list[Runs]]:
     for runs in settings:
         alike.setdefault(repr(runs.chosen(names)), []).append(runs)
     return list(alike.values())
+
+
+def by_group(settings: Iterable[Runs]) -> list[list[Runs]]:
+    """The settings of each group together. A mixture comes once for each of its groups that has a cluster."""
+    panels = []
+    for alike in grouped(settings, ["group"]):
+        views = pd.concat([runs.clusters for runs in alike]).get("view", pd.Series()).dropna().unique()
+        panels += [[runs.of_view(view) for runs in alike] for view in views] or [alike]
+    return panels
 
 
 def differing(settings: Sequence[Runs], axes: Iterable[str]) -> list[str]:

@@ -13,7 +13,7 @@ from mechdihedral.runs import SELECTING_GOALS
 from mechdihedral.viz.canvas import SMALL_SIZE, Figure, canvas, heading
 from mechdihedral.viz.labels import setting_label
 from mechdihedral.viz.sweeps import irreps, scores
-from mechdihedral.viz.sweeps.runs import Runs, SweepLike, by_setting, differing, grouped
+from mechdihedral.viz.sweeps.runs import Runs, SweepLike, by_group, by_setting, differing
 from mechdihedral.viz.sweeps.scores import Score
 
 Part = Literal["irreps", "scores"]
@@ -89,10 +89,11 @@ def _rows_of_panels(
     unplaced = iter(axes[0])
     grid = drawn.figure.add_gridspec(len(heights), height_ratios=heights, hspace=ROW_GAP * len(heights) / size[1])
     rows = []
-    for band, count in zip(grid, counts, strict=True):
+    for row, count in enumerate(counts):
+        cells = grid[row].subgridspec(1, count)
         panels = list(islice(unplaced, count))
-        for panel, cell in zip(panels, band.subgridspec(1, count), strict=True):
-            panel.set_subplotspec(cell)
+        for column, panel in enumerate(panels):
+            panel.set_subplotspec(cells[column])
         rows.append(panels)
     return drawn, rows
 
@@ -134,7 +135,7 @@ def sweep(
     if not deep_enough:
         raise InputError(f"No model of this sweep has a layer {layer}; they count from 0.")
 
-    by_group = grouped(deep_enough, ["group"]) if part != "scores" else []
+    groups = by_group(deep_enough) if part != "scores" else []
     score_rows = _against(result.axes, against) if part != "irreps" else []
     chosen = _scores(settings, score)
     columns = len(chosen) if score_rows else 1
@@ -142,12 +143,12 @@ def sweep(
     title = _title(settings, result.axes, layer)
     notes = [*result.notes, *_selection_notes(settings)]
     width = max(SCORE_SIZE[0] * columns + LEGEND_WIDTH, LEAST_WIDTH)
-    heights = [irreps.height(own) for own in by_group] + [SCORE_SIZE[1]] * len(score_rows)
+    heights = [irreps.height(own) for own in groups] + [SCORE_SIZE[1]] * len(score_rows)
     size = (width, sum(heights) + LINE_HEIGHT * (len(heading(title, notes, width)) + 1))
-    drawn, rows = _rows_of_panels(title, notes, size, heights, [1] * len(by_group) + [columns] * len(score_rows))
-    for (panel,), own in zip(rows, by_group, strict=False):
+    drawn, rows = _rows_of_panels(title, notes, size, heights, [1] * len(groups) + [columns] * len(score_rows))
+    for (panel,), own in zip(rows, groups, strict=False):
         irreps.draw(panel, own, differing(own, result.axes))
-    for panels, axis in zip(rows[len(by_group) :], score_rows, strict=True):
+    for panels, axis in zip(rows[len(groups) :], score_rows, strict=True):
         scores.draw(panels, settings, chosen, axis, result.axes)
     if score_rows:
         drawn.figure.supxlabel(SCORES_KEY, fontsize=SMALL_SIZE)

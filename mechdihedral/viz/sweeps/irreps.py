@@ -26,7 +26,7 @@ MAP_MARGIN_INCHES = 0.8
 
 
 def _group_name(runs: Runs) -> str:
-    return runs.values.get("view", runs.values["group"])
+    return runs.values.get("view") or runs.values["group"]
 
 
 def _irrep_names(settings: Sequence[Runs]) -> list[str]:

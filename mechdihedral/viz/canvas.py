@@ -34,10 +34,6 @@ TITLE_SIZE = 11
 LABEL_SIZE = 9  # axes' labels and panels' titles
 SMALL_SIZE = 8  # ticks, legends and captions
 
-SAVING = {
-    "pdf.fonttype": 42,  # TrueType: many publishers refuse the default, Type 3
-    "svg.hashsalt": "mechdihedral",  # so that an SVG's names for its parts are not random
-}
 PRINT_FORMATS = ("png", "svg", "pdf")
 TITLE_CHARACTERS_PER_INCH = 11  # at the title's size
 LEAST_LOSS = 1e-8  # float32 rounds smaller losses to zero, which a log axis cannot show
@@ -73,7 +69,8 @@ class Figure:
     def render(self, format: str, dpi: int = 200, **options: object) -> bytes:
         """The picture's bytes in one of matplotlib's formats. `options` are those of its `savefig`."""
         buffer = io.BytesIO()
-        with matplotlib.rc_context(SAVING):
+        # Many publishers refuse a PDF's default fonts, of Type 3. Without a salt, an SVG names its parts at random.
+        with matplotlib.rc_context({"pdf.fonttype": 42, "svg.hashsalt": "mechdihedral"}):
             self.figure.savefig(buffer, format=format, dpi=dpi, **options)  # type: ignore[arg-type]
         return buffer.getvalue()
 

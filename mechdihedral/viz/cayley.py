@@ -12,7 +12,7 @@ from mechdihedral.viz.canvas import PRINT_FORMATS, Figure, suffix_of
 from mechdihedral.viz.page import Page, render
 from mechdihedral.viz.scenes.colouring import Colouring
 from mechdihedral.viz.scenes.factors import factor_scenes
-from mechdihedral.viz.scenes.joint import Components, check, follows_factors, joint_scenes, menu_data
+from mechdihedral.viz.scenes.joint import Components, check, follows_factors, joint_scenes, menu_data, usual_colouring
 from mechdihedral.viz.scenes.scene import Scene
 from mechdihedral.viz.scenes.still import draw_scenes
 
@@ -97,7 +97,7 @@ def joint_pca(
         InputError: If the embedding is of another cluster or model, or a component does not exist.
     """
     if color is None:
-        color = "a" if embedding is None and follows_factors(graph) else "answer"
+        color = usual_colouring(graph) if embedding is None else "answer"
     require_choice("colouring", color, get_args(Colouring))
     embedding = embedding or graph.embedding
     check(graph, embedding, components)

@@ -29,6 +29,7 @@ from mechdihedral.viz.names import in_words
 MOST_IRREPS = 24  # on an axis; the strongest are kept
 MOST_PANELS = 32
 HALF_BAR = 0.4
+HEADROOM = 1.05
 TERMS = {
     "a": (BLUE, "a alone"),
     "b": (ORANGE, "b alone"),
@@ -58,7 +59,7 @@ def draw_spectra(result: Result, spectra: Mapping[str, Spectrum]) -> Figure:
         panel.set_title(literal(f"{in_words(label)} (variance {variance})"), fontsize=LABEL_SIZE, loc="left")
         names = [*map(literal, irreps), "mixed"] if place >= len(shown) - columns else []
         panel.set_xticks(range(len(names)), names, rotation=90)
-    axes[0, 0].set_ylim(bottom=0)
+    axes[0, 0].set_ylim(0, HEADROOM * max(panel.dataLim.y1 for panel in axes.flat[: len(shown)]) or 1)
     for panel in axes.flat[len(shown) :]:
         panel.set_axis_off()
     for panel in axes[:, 0]:

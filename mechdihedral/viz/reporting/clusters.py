@@ -7,7 +7,7 @@ from mechdihedral.viz.reporting.findings import describe
 from mechdihedral.viz.scenes.colouring import Colouring
 from mechdihedral.viz.scenes.dial import dial_scene
 from mechdihedral.viz.scenes.factors import factor_scenes
-from mechdihedral.viz.scenes.joint import follows_factors, joint_scenes, menu_data
+from mechdihedral.viz.scenes.joint import follows_factors, joint_scenes, menu_data, usual_colouring
 from mechdihedral.viz.scenes.neuron import grid_url, part_scene
 from mechdihedral.viz.scenes.scene import PANEL_INCHES, Scene
 
@@ -57,15 +57,15 @@ def _bare(scene: Scene) -> Scene:
     return replace(scene, title="", caption="", lines=[replace(lines, label="") for lines in scene.lines])
 
 
-def _small(joint: Scene) -> Scene:
+def _small(joint: Scene, colouring: Colouring) -> Scene:
     """A joint PCA without its edges, axes and legend."""
     sizes = joint.sizes.clip(max=THUMBNAIL_DOT)
-    caption = "A dot is an input, coloured by its answer."
+    caption = f"A dot is an input, coloured by its {colouring}."
     return replace(joint, title="", caption=caption, sizes=sizes, keys={}, lines=[], labels=[], inches=PANEL_INCHES)
 
 
 def _drawn(survey: Survey, graph: CayleyGraph) -> ClusterSection:
-    colouring: Colouring = "a" if follows_factors(graph) else "answer"
+    colouring = usual_colouring(graph)
     preactivations = joint_scenes(graph, graph.embedding, colouring)
     joint: dict[str, SceneData] = {graph.embedding.space: menu_data(preactivations, colouring)}
     logits = survey.find("logit-pca", Embeddings, graph.layer)
@@ -80,7 +80,7 @@ def _drawn(survey: Survey, graph: CayleyGraph) -> ClusterSection:
             scenes.append(dial_scene(graph.hinges))
     else:
         scenes = []
-        thumbnail = _small(preactivations["answer"])
+        thumbnail = _small(preactivations[colouring], colouring)
     return ClusterSection(
         graph=graph,
         description=describe(graph),

@@ -250,12 +250,10 @@ def nested_scene(a: Placed, b: Placed) -> Scene:
         for lines in _edges(b, b.points * NEST_RADIUS, arrows=False)
         if lines.colour != FAINT_INK or b.graph.cosets <= ALL_COPIES
     ]
-    copies = [
-        replace(
-            lines, segments=np.concatenate(centres[:, None, None] + lines.segments), width=lines.width * 0.55, label=""
-        )
-        for lines in _edges(a, copy, arrows=False)
-    ]
+    copies = []
+    for lines in _edges(a, copy, arrows=False):
+        segments = np.concatenate(centres[:, None, None] + lines.segments)
+        copies.append(replace(lines, segments=segments, width=lines.width / 2, label=""))
     points = np.concatenate(centres[:, None] + copy)
     colours, sizes = _dots(a)
     host_colours, _ = _dots(b)
@@ -267,7 +265,7 @@ def nested_scene(a: Placed, b: Placed) -> Scene:
     where = "each vertex of b's" if len(hosts) == cosets else f"{len(hosts)} of the {cosets} vertices of b's"
     return Scene(
         title="Both together",
-        caption=f"a's graph, shrunk, at {where}, named by b.",
+        caption=f"A small copy of a's graph at {where}. The labels name b.",
         points=points,
         sizes=np.tile(sizes, len(hosts)) * (0.5 if cosets <= ALL_COPIES else 0.3),
         colours=colours * len(hosts),

@@ -45,6 +45,11 @@ def follows_factors(graph: CayleyGraph) -> bool:
     return graph.hinges is not None and graph.hinges.first_order >= FIRST_ORDER
 
 
+def usual_colouring(graph: CayleyGraph) -> Colouring:
+    """By a, unless the neurons are known not to follow the factors."""
+    return "a" if graph.hinges is None or follows_factors(graph) else "answer"
+
+
 def check(graph: CayleyGraph, embedding: Embedding, components: Components) -> None:
     """Refuse an embedding of other neurons than the graph's, and components that it lacks."""
     if embedding.irrep != graph.irrep:

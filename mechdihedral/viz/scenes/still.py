@@ -82,7 +82,10 @@ def _key_grid(scene: Scene) -> tuple[int, int]:
 
 
 def _caption(scene: Scene) -> list[str]:
-    return textwrap.wrap(scene.caption, int(scene.inches / KEY_LETTER))
+    """In as few lines as fit, of about equal length."""
+    fitting = int(scene.inches / KEY_LETTER)
+    wrappings = [textwrap.wrap(scene.caption, length) for length in range(fitting // 2, fitting + 1)]
+    return min(wrappings, key=len)
 
 
 def _footer_height(scene: Scene) -> float:
@@ -93,9 +96,18 @@ def _footer_height(scene: Scene) -> float:
 def _draw_footer(panel: Axes, scene: Scene) -> None:
     key_rows, key_columns = _key_grid(scene)
     if key_rows:
-        spacing = {"borderpad": 0, "borderaxespad": 0, "labelspacing": 0.4, "columnspacing": 1, "handletextpad": 0.5}
-        place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "ncols": key_columns}
-        panel.legend(handles=_keys(scene), frameon=False, fontsize=SMALL_SIZE, **place, **spacing)
+        panel.legend(
+            handles=_keys(scene),
+            loc="upper center",
+            bbox_to_anchor=(0.5, 0),
+            ncols=key_columns,
+            frameon=False,
+            fontsize=SMALL_SIZE,
+            borderpad=0,
+            borderaxespad=0,
+            labelspacing=0.4,
+            columnspacing=1,
+        )
     below = (KEY_LINE * key_rows + MARGIN / 3) / scene.inches
     caption = literal("\n".join(_caption(scene)))
     panel.text(0.5, -below, caption, transform=panel.transAxes, ha="center", va="top", size=SMALL_SIZE, c=CAPTION_INK)

@@ -3,10 +3,7 @@
 from transformer_lens import HookedRootModule
 from transformer_lens.hook_points import HookPoint
 
-from mechdihedral.hooks.readout import Readout, through_norm, transformer_readout
 from mechdihedral.hooks.task_model import TaskModel
-
-__all__ = ["HookedTaskModel", "Readout", "TaskModel", "rename_hook", "through_norm", "transformer_readout"]
 
 
 class HookedTaskModel(TaskModel, HookedRootModule):

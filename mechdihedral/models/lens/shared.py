@@ -7,7 +7,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor, nn
 
-from mechdihedral.hooks.readout import Readout, transformer_readout
+from mechdihedral.hooks import names
+from mechdihedral.hooks.readout import Readout
 from mechdihedral.models.architecture import Architecture
 from mechdihedral.models.layers import Dense
 from mechdihedral.models.model import Model
@@ -76,4 +77,19 @@ class GroupTransformer(Model):
         if layer < mlp_layers - 1:
             following = self.blocks[0].mlp.deeper[layer]
             return Readout(following.W_in.detach(), to_logits=False)
-        return transformer_readout(self, layer // mlp_layers, self.task.order)
+        block = layer // mlp_layers
+        written = self.blocks[block].mlp.W_out.detach()
+        if block < self.architecture.layers - 1:
+            return Readout(written, to_logits=False)
+        scale = names.SCALE if self.architecture.normalization else None
+        return Readout(written @ self._unembedding(), to_logits=True, scale=scale)
+
+    def _unembedding(self) -> Float[Tensor, "model answer"]:
+        """`W_U`, with the final norm's gain and centring folded in."""
+        weights = self.unembed.W_U.detach()
+        norm = self.architecture.normalization
+        if norm in ("LN", "RMS"):
+            weights = self.ln_final.w.detach()[:, None] * weights
+        if norm in ("LN", "LNPre"):
+            weights = weights - weights.mean(dim=0)
+        return weights

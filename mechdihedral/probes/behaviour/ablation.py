@@ -168,7 +168,7 @@ def _wider_fits(analysis: Analysis) -> Row:
 
     def accuracy(irreps: Scope, order: int) -> float:
         fits = sinusoids(analysis, irreps=irreps, order=order)
-        return _under(hooks.substitute(analysis.model, fits))["accuracy"]
+        return substituted(analysis, [fits])["accuracy"]
 
     return {
         "fits_accuracy_learned": accuracy("learned", order=1),

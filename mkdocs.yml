@@ -54,6 +54,7 @@ nav:
       - Irreps anywhere: irreps.md
       - Interventions: interventions.md
       - Comparing two models: compare.md
+      - Figures and pages: figures.md
   - Get a model:
       - Training: training.md
       - Your own group: groups.md

@@ -65,3 +65,14 @@ def test_notebooks(path, tmp_path, monkeypatch):
     shown = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])]
     assert any("<table" in data.get("text/html", "") for data in shown)
     assert any("image/png" in data or "<iframe" in data.get("text/html", "") for data in shown)
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("demos/*.ipynb")), ids=lambda path: path.stem)
+def test_notebooks_are_saved_with_small_static_outputs(path):
+    """`make notebooks` makes them so."""
+    cells = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
+    assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
+    assert any("image/png" in output.get("data", {}) for cell in cells for output in cell.outputs)
+    words = re.sub(r'"image/png": "[^"]*"', "", path.read_text(encoding="utf-8"))
+    assert re.findall(r"<script|<iframe|site-packages|/(?:home|tmp|Users|work)/", words) == []
+    assert path.stat().st_size < 300_000

@@ -1,7 +1,8 @@
 """`mechdihedral plot`."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast
 
@@ -15,6 +16,8 @@ from mechdihedral.outputs import Outputs
 
 if TYPE_CHECKING:
     from mechdihedral.probes import Plot
+    from mechdihedral.sweeps import Sweep
+    from mechdihedral.viz import Figure
     from mechdihedral.viz.sweeps.sweep import Part
 
 SUBJECTS = {"result": "", "cluster": "CLUSTER", "neuron": "INDEX"}  # what follows a figure's name
@@ -42,13 +45,10 @@ def _check_subject(figure: str, plot: "Plot", which: str | None) -> None:
         raise InputError(f"The figure {figure} shows the whole model; leave out {which!r}.")
 
 
-def _plot_sweep(
-    folder: Path, part: str | None, out: Path | None, score: list[str] | None, against: list[str] | None, layer: int
-) -> Path:
+def _plot_sweep(folder: Path, out: Path | None, draw: Callable[["Sweep"], "Figure"]) -> Path:
     if out is not None:
         check_output(out, ".png", ".svg", ".pdf")
-    result = md.sweeps.open_sweep(folder)
-    drawn = md.viz.sweep(result, cast("Part | None", part), score=score, against=against, layer=layer)
+    drawn = draw(md.sweeps.open_sweep(folder))
     if out is not None:
         return drawn.save(out)
     (written,) = Outputs(folder).write({SWEEP_FILE: drawn.render("png")})
@@ -83,7 +83,9 @@ def plot(
     if file.expanduser().is_dir():
         if which is not None or color is not None:
             raise InputError("A sweep's figure has no cluster or colouring to choose.")
-        print(f"Wrote {_plot_sweep(file, figure, out, score, against, layer or 0)}")
+        part = cast("Part | None", figure)
+        draw = partial(md.viz.sweep, part=part, score=score, against=against, group=opening.group, layer=layer or 0)
+        print(f"Wrote {_plot_sweep(file, out, draw)}")
         return
     if figure is None or out is None:
         missing = "" if file.expanduser().exists() else f"There is no folder {file}. "

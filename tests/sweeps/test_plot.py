@@ -83,6 +83,11 @@ def test_many_settings_are_drawn_in_print_type_without_internal_names():
     assert "not measured" in words(drawn) and "transformer, penalty 3×10⁻⁴, embedding width 16" in words(drawn)
 
 
+def test_one_group_can_be_drawn_alone():
+    drawn = viz.sweep(sweep_of([record("D6", 0), record("S3", 0)]), "irreps", group="S3")
+    assert len(drawn.figure.axes) == 1 and "1 run, all at 100%; S3, MLP" in words(drawn)
+
+
 def test_a_mixture_has_a_panel_for_each_group():
     run = {"status": "ok", "view1_clusters": 1, "view2_clusters": 2}
     found = [("D3", "sign"), ("C4", "sign"), ("C4", "2D_1")]
@@ -115,6 +120,7 @@ def test_the_command_draws_a_format_1_folder_and_keeps_the_users_file(cli, forma
         ("{folder} --score test_acuracy", "Did you mean 'test_accuracy'"),
         ("{folder} --against penalty", "'penalty' did not vary"),
         ("{folder} irreps --against seed", "has no scores"),
+        ("{folder} --group D7", "Unknown group 'D7'"),
         ("{folder} --layer 1", "has a layer 1"),
         ("{folder} -o page.html", "end the name with .png"),
         ("{folder}/runs", "not a sweep folder"),

@@ -105,7 +105,7 @@ def _finish_scores(panel: Axes, score: Score) -> None:
         bottom = max(high - LEAST_SPAN, 0)
         panel.set_ylim(bottom - LEAST_SPAN / 10, bottom + LEAST_SPAN * 1.1)
     elif high > 1:
-        panel.yaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+        panel.yaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1 if high == low else 2))
 
 
 def draw(

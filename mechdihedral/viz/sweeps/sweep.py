@@ -104,6 +104,7 @@ def sweep(
     *,
     score: str | Iterable[str] | None = None,
     against: str | Iterable[str] | None = None,
+    group: str | None = None,
     layer: int = 0,
 ) -> Figure:
     """Which irreps a sweep's runs learn, and their scores against each axis that varied.
@@ -116,13 +117,14 @@ def sweep(
         score: Columns of runs.csv or clusters.csv. A cluster's score is averaged over each run's clusters. By default
             the test accuracy, the accuracy under substitution, the number of clusters and R².
         against: Some of `result.axes`, or "seed". By default the first six axes, or the seed if none varied.
+        group: Draw only the runs on this group, named as in runs.csv.
         layer: The layer whose irreps and clusters are drawn. The columns of runs.csv are of layer 0.
 
     Returns:
         A panel of irreps for each group, and a row of scores for each axis.
 
     Raises:
-        InputError: If the sweep has no runs, or no such score, axis or layer.
+        InputError: If the sweep has no runs, or no such score, axis, group or layer.
     """
     if part is not None:
         require_choice("figure of a sweep", part, get_args(Part))
@@ -131,25 +133,29 @@ def sweep(
     settings = by_setting(result, layer)
     if not settings:
         raise InputError("The sweep has no runs to draw yet.")
+    if group is not None:
+        require_choice("group", group, dict.fromkeys(runs.values["group"] for runs in settings))
+        settings = [runs for runs in settings if runs.values["group"] == group]
+    axes = differing(settings, result.axes)
     deep_enough = [runs for runs in settings if 0 <= layer < runs.depth]
     if not deep_enough:
         raise InputError(f"No model of this sweep has a layer {layer}; they count from 0.")
 
     groups = by_group(deep_enough) if part != "scores" else []
-    score_rows = _against(result.axes, against) if part != "irreps" else []
+    score_rows = _against(axes, against) if part != "irreps" else []
     chosen = _scores(settings, score)
     columns = len(chosen) if score_rows else 1
 
-    title = _title(settings, result.axes, layer)
+    title = _title(settings, axes, layer)
     notes = [*result.notes, *_selection_notes(settings)]
     width = max(SCORE_SIZE[0] * columns + LEGEND_WIDTH, LEAST_WIDTH)
     heights = [irreps.height(own) for own in groups] + [SCORE_SIZE[1]] * len(score_rows)
     size = (width, sum(heights) + LINE_HEIGHT * (len(heading(title, notes, width)) + 1))
     drawn, rows = _rows_of_panels(title, notes, size, heights, [1] * len(groups) + [columns] * len(score_rows))
     for (panel,), own in zip(rows, groups, strict=False):
-        irreps.draw(panel, own, differing(own, result.axes))
+        irreps.draw(panel, own, differing(own, axes))
     for panels, axis in zip(rows[len(groups) :], score_rows, strict=True):
-        scores.draw(panels, settings, chosen, axis, result.axes)
+        scores.draw(panels, settings, chosen, axis, axes)
     if score_rows:
         drawn.figure.supxlabel(SCORES_KEY, fontsize=SMALL_SIZE)
     return drawn

@@ -147,6 +147,7 @@ class RecipeOptions(TypedDict, total=False):
     search: Annotated[float | None, _number("The first part of a round, with no penalty and a lower rate.")]
     penalty_ramp: Annotated[float | None, _number("The part of a round over which the penalty rises from zero.")]
     curriculum: Annotated[float | None, _number("The part of a round that favours rows with identity factors.")]
+    separate_neurons: Annotated[bool | None, _switch("In a mixture with shared tokens, give each neuron one group.")]
     inner_rate: Annotated[float | None, _number("The relative rate of a transformer's attention matrices and W_out.")]
     rounds: Annotated[int | None, _count("The most rounds that a run may take to meet its goal.")]
     goal: Annotated["Goal | None", Option("train or none; test, accuracy and fits look at the test rows.")]

@@ -13,7 +13,7 @@ from mechdihedral.files import PathLike
 from mechdihedral.notes import Note
 from mechdihedral.options import OPTIONS, TrainOptions
 from mechdihedral.outputs import Origin, Outputs
-from mechdihedral.paper import beyond, fits, frequencies, generators, hyperparameters, penalties, scaling
+from mechdihedral.paper import beyond, fits, frequencies, generators, hyperparameters, penalties, scaling, sharing
 from mechdihedral.paper.experiment import MAX_N, TRANSFORMER_MAX_N, Experiment, Findings, Need, Scope
 from mechdihedral.paper.sample import Comparison, Sample
 from mechdihedral.results import Row, Table, cell
@@ -45,6 +45,7 @@ EXPERIMENTS = _in_reading_order(
     | scaling.EXPERIMENTS
     | hyperparameters.EXPERIMENTS
     | fits.EXPERIMENTS
+    | sharing.EXPERIMENTS
     | penalties.EXPERIMENTS
     | beyond.EXPERIMENTS
 )

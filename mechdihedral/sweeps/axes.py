@@ -59,6 +59,7 @@ class Axes(TypedDict, total=False):
     penalty_ramp: Axis[float]
     curriculum: Axis[float]
     search: Axis[float]
+    separate_neurons: Axis[bool]
     inner_rate: Axis[float]
     rounds: Axis[int]
     goal: Axis[Goal]

@@ -10,6 +10,7 @@ from mechdihedral.training.origins import Origin
 from mechdihedral.training.planning import backend_of, is_full_batch
 from mechdihedral.training.recipe import Recipe
 from mechdihedral.training.recipes.curriculum import short_products
+from mechdihedral.training.separation import separated
 from mechdihedral.training.tuned import Tuned
 
 
@@ -35,6 +36,8 @@ def _start_backend(origin: Origin, recipe: Recipe, seeds: list[int], attempt: in
     task = origin.task
     architecture = origin.architecture
     weights = [origin.first_weights(seed, attempt) for seed in seeds]
+    if recipe.separate_neurons:
+        weights = [separated(each, task) for each in weights]
     rows_at_once = cost.rows_at_once(task, architecture)
     if backend_of(architecture, recipe) == "tuned":
         work = cost.step_work(task, architecture, recipe)

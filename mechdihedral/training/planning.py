@@ -16,6 +16,7 @@ from mechdihedral.training.callbacks import find_callback
 from mechdihedral.training.optimizers import OPTIMIZERS
 from mechdihedral.training.recipe import Recipe
 from mechdihedral.training.recipes import EPOCHS, RECIPES, RecipeName, paper
+from mechdihedral.training.separation import can_separate
 from mechdihedral.training.splits import Split
 
 SNAPSHOT_WEIGHTS = 10**9  # 4 GB, over all the snapshots of a run
@@ -170,6 +171,8 @@ def _check(task: Task, architecture: Architecture, recipe: Recipe) -> None:
         )
     if recipe.goal == "test" and recipe.rounds > 1:
         raise InputError("The goal test ends a single round; give rounds=1, and more steps for a larger budget.")
+    if recipe.separate_neurons and not can_separate(task, architecture):
+        raise InputError("separate_neurons is for an MLP on a mixture with shared tokens; leave it out.")
     if recipe.callback is not None:
         find_callback(recipe.callback)
 

@@ -58,6 +58,7 @@ class Recipe:
         callback: Called at each of those points; see `Progress`.
         precise_loss: Whether the loss and its gradient keep their digits below 1e-7, where float32 loses them.
         settle: Under the goal "test", the steps that a run goes on for after it first solves the whole table.
+        separate_neurons: Whether each first-layer neuron of an MLP sees one group alone, where tokens are shared.
 
     Raises:
         InputError: If a setting is out of range.
@@ -90,6 +91,7 @@ class Recipe:
     callback: Callback | str | None = None
     precise_loss: bool = False
     settle: int = 0
+    separate_neurons: bool = False
 
     def __post_init__(self) -> None:
         require_choice("schedule", self.schedule, get_args(Schedule))
@@ -105,7 +107,8 @@ class Recipe:
     def _checked_values(self) -> dict[str, object]:
         """The numbers as Python's own, whatever library they came from."""
         checked: dict[str, object] = {"snapshots": _checked_snapshots(self.snapshots)}
-        checked["precise_loss"] = switch("precise_loss", self.precise_loss)
+        for name in ("precise_loss", "separate_neurons"):
+            checked[name] = switch(name, getattr(self, name))
         for name, least in (("batch_size", 1), ("steps", 0), ("rounds", 1), ("settle", 0)):
             checked[name] = whole_number(name, getattr(self, name), least)
         for name in ("learning_rate", "penalty", "weight_decay", "inner_rate", "evenness"):

@@ -223,6 +223,8 @@ def _going_on(model: TaskModel, recipe: RecipeName | Recipe, options: TrainOptio
         raise InputError("The tuned back end does not cover a given model; use the backend auto or autograd.")
     changed = options.copy()
     changed["backend"] = "autograd"
+    if not options.get("separate_neurons"):  # which would overwrite some of its weights
+        changed["separate_neurons"] = False
     recipe_has_split = isinstance(recipe, Recipe) and recipe.train_mask is not None
     if not recipe_has_split and "train_mask" not in given and "train_fraction" not in given:
         changed["train_mask"] = model.train_mask  # so that its test rows stay unseen

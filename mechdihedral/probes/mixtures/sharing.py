@@ -19,6 +19,12 @@ from mechdihedral.probes.mixtures.tables import AngleTable, Costs, Overlaps, Pai
 from mechdihedral.probes.registry import Columns, Plot, register
 from mechdihedral.results import Result, Row
 
+SEPARATED = Note(
+    "Warning: this run kept each first-layer neuron to one group, so that layer shares none by design. "
+    "To study sharing, use separate tokens, or train with separate_neurons=False.",
+    "caution",
+)
+
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Sharing(Result):
@@ -132,6 +138,8 @@ def _layers(analysis: Analysis, layer: int) -> Layers:
 def _notes(analysis: Analysis, layers: Layers) -> tuple[Note, ...]:
     """The whole model's notes, and each view's own cautions under its name."""
     notes = list(analysis.reader.notes)
+    if analysis.reader.run is not None and analysis.reader.run.recipe.get("separate_neurons"):
+        notes.append(SEPARATED)
     for name, layer in layers.items():
         notes += [
             Note(f"{name}: {note}", note.kind) for note in cautions(layer.notes) if note not in layer.reader.notes

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -13,6 +14,7 @@ from mechdihedral.models import Architecture, Weights
 from mechdihedral.training.examples import Examples, ending_in
 from mechdihedral.training.optimizers import OPTIMIZERS
 from mechdihedral.training.recipe import Recipe
+from mechdihedral.training.separation import held
 from mechdihedral.training.states import State
 from mechdihedral.training.tuned import equals
 from mechdihedral.training.tuned.batches import Batch, batches
@@ -83,7 +85,8 @@ class Tuned:
         """Take a step on each batch."""
         for step, fill_gradients in enumerate(self._gradients(rows), first_step):
             fill_gradients()
-            self.parameters.update(self._recipe, step)
+            with held(self.parameters.of_names()) if self._recipe.separate_neurons else nullcontext():
+                self.parameters.update(self._recipe, step)
 
     def _gradients(self, rows: Int[np.ndarray, "step seed example"]) -> list[Callable[[], None]]:
         """For each step, the function that leaves its gradients in the parameters."""

@@ -11,7 +11,7 @@ from mechdihedral.models import Architecture, Weights
 from mechdihedral.training.optimizers import OPTIMIZERS, Flat
 from mechdihedral.training.recipe import Recipe
 from mechdihedral.training.states import State
-from mechdihedral.training.tuned.packing import pack, unpack
+from mechdihedral.training.tuned.packing import FIRST_MATRIX, pack, unpack
 from mechdihedral.training.tuned.units import units_of
 
 INNER = ("W_QKV", "W_O", "W_out")  # the packed matrices that learn at the recipe's `inner_rate`
@@ -90,6 +90,10 @@ class Parameters:
         else:
             flat_step(self._outer, rate, penalty, recipe)
             flat_step(self._inner, rate * recipe.inner_rate, penalty, recipe)
+
+    def of_names(self) -> list[Float[Tensor, "seed ..."]]:
+        """An MLP's weights for its last token, which in a mixture with shared tokens names the group."""
+        return [self.slots[name].value[:, -1] for name in ("embed.W_E", FIRST_MATRIX)]
 
     def strengths(self) -> list[Float[Tensor, "seed ..."]]:
         """The `Units.strength` of each of `units`."""

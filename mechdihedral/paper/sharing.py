@@ -1,0 +1,82 @@
+"""Beyond the paper: how a mixture's sharing changes with width, and whether a common quotient's graph is reused."""
+
+import pandas as pd
+
+from mechdihedral.paper.experiment import Experiment, Findings, Need, Scope
+from mechdihedral.paper.sample import SHARE, Comparison, Sample, column
+from mechdihedral.paper.statistics import mean_over_runs
+from mechdihedral.viz.sharing_study import sharing_study
+
+MIXTURE = "D6+S4"  # D6's 2D_2 and S4's two-dimensional irrep both see D3
+CONTROL = "D7+S4"  # about as large, and with no common quotient but C2
+WIDTHS = (32, 64, 128, 256, 1024)
+USUAL_WIDTH = 512
+WIDTH_SEEDS = 8
+QUOTIENT_SEEDS = 30
+D3_ORDER = 6
+SAME_SUBSPACE = 0.9  # an alignment from which two subspaces count as one; few lie between this and chance
+
+# For S4's two-dimensional cluster: which mixture, and which of the dihedral group's clusters it is set against.
+PARTNERS = {
+    "D6's 2D_2, which also sees D3": (MIXTURE, "twin"),
+    "control: D6's 2D_1": (MIXTURE, "stranger"),
+    "control: each 2D cluster of D7": (CONTROL, "stranger"),
+}
+
+
+def _needs(scope: Scope) -> list[Need]:
+    usual = [scope.need(name, QUOTIENT_SEEDS, name, width=USUAL_WIDTH) for name in (MIXTURE, CONTROL)]
+    return [*usual, *(scope.need(MIXTURE, WIDTH_SEEDS, MIXTURE, width=width) for width in WIDTHS)]
+
+
+def _mean(sample: Sample, quantity: str, values: pd.Series, within: tuple[float, float] = SHARE) -> Comparison:
+    return sample.compare(quantity, None, mean_over_runs(values, within))
+
+
+def _by_width(samples: list[Sample]) -> tuple[list[Comparison], pd.DataFrame]:
+    comparisons = []
+    tables = []
+    for sample in sorted(samples, key=lambda sample: sample.setting.architecture.width):
+        width = sample.setting.architecture.width
+        table = pd.DataFrame({"value": column(sample.runs, "shared"), "null": column(sample.runs, "shared_null")})
+        comparisons.append(sample.solving(f"width {width}: reach 100%"))
+        comparisons.append(_mean(sample, f"width {width}: neurons shared", table["value"]))
+        comparisons.append(_mean(sample, f"width {width}: by chance", table["null"]))
+        tables.append(table.assign(measure="shared", width=width, live=column(sample.runs, "live_neurons")))
+    return comparisons, pd.concat(tables)
+
+
+def _alignments(sample: Sample, kind: str) -> pd.DataFrame:
+    """For each run in which S4 has a two-dimensional cluster with such a partner, their alignment and its null."""
+    clusters = sample.layer()
+    of_s4 = clusters[clusters["view"] == "S4"] if "view" in clusters else clusters
+    planar = of_s4[column(of_s4, "cosets") == D3_ORDER]
+    columns = {"value": column(planar, f"{kind}_alignment"), "null": column(planar, f"{kind}_alignment_null")}
+    return pd.DataFrame(columns).dropna()
+
+
+def _by_quotient(samples: dict[str, Sample]) -> tuple[list[Comparison], pd.DataFrame]:
+    comparisons = []
+    tables = {}
+    for label, (name, kind) in PARTNERS.items():
+        sample = samples[name]
+        table = tables[kind, name] = _alignments(sample, kind).assign(measure="alignment", partner=label)
+        comparisons.append(_mean(sample, f"{label}: alignment with S4's D3 cluster", table["value"]))
+        comparisons.append(_mean(sample, f"{label}: by chance", table["null"]))
+        comparisons.append(sample.rate(f"{label}: one subspace", None, table["value"] > SAME_SUBSPACE))
+    lead = tables["twin", MIXTURE]["value"] - tables["stranger", MIXTURE]["value"]
+    comparisons.append(_mean(samples[MIXTURE], "2D_2's alignment less 2D_1's, in runs with both", lead, (-1, 1)))
+    return comparisons, pd.concat(tables.values())
+
+
+def _analyse(samples: list[Sample], title: str) -> Findings:
+    usual = {sample.label: sample for sample in samples if sample.setting.architecture.width == USUAL_WIDTH}
+    of_widths, widths = _by_width([sample for sample in samples if sample.label == MIXTURE])
+    of_quotients, alignments = _by_quotient(usual)
+    data = pd.concat([widths, alignments]).rename_axis("key").reset_index()
+    return Findings(of_widths + of_quotients, data, sharing_study(title, widths, alignments))
+
+
+EXPERIMENTS = {
+    "sharing": Experiment("Beyond the paper: what D6 and S4 share in one MLP", _needs, _analyse),
+}

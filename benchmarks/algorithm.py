@@ -16,16 +16,16 @@ STEERS = 4  # pairs of elements, each tried on every input
 UNUSED = 0.1  # of a cluster's strongest direction; a weaker one counts as unused
 
 
-def steered(model: hooks.TaskModel, clusters: probes.Clusters) -> float:
-    """How often the model answers g·a·b·h with every cluster steered."""
+def steering_misses(model: hooks.TaskModel, clusters: probes.Clusters) -> int:
+    """How many times the model fails to answer g·a·b·h with every cluster steered."""
     task = model.task
     table = task.group.table
-    shares = []
+    misses = 0
     for g, h in np.random.default_rng(0).integers(1, task.order, (STEERS, 2)):
         with hooks.steer(model, clusters, a=g, b=h), torch.no_grad():
             answers = model(task.tokens)[:, -1].argmax(dim=1).numpy()
-        shares.append(np.mean(answers == table[table[g, task.labels.numpy()], h]))
-    return float(np.mean(shares))
+        misses += np.sum(answers != table[table[g, task.labels.numpy()], h])
+    return int(misses)
 
 
 def account(analysis: probes.Analysis) -> Row:
@@ -47,7 +47,7 @@ def account(analysis: probes.Analysis) -> Row:
         "least_r2": min((cluster.r2 for cluster in interchanges), default=np.nan),
         "most_null": max((cluster.null for cluster in interchanges), default=np.nan),
         "hit_rate": hits / moved if moved else np.nan,
-        "steered": steered(analysis.model, probes.clusters(analysis)),
+        "steering_misses": steering_misses(analysis.model, probes.clusters(analysis)),
     }
 
 
@@ -111,10 +111,26 @@ def narrow_clusters(analysis: probes.Analysis) -> Row:
     return {"clusters": len(names), "narrow": sum(each[-1] < UNUSED * each[0] for each in strengths)}
 
 
+def standard_graph(analysis: probes.Analysis) -> Row:
+    """In a permutation group: whether `standard` is learned, its hinges, and the orders of each graph's generators."""
+    group = analysis.group
+    if "standard" not in group.irreps:
+        return {}
+    graphs = probes.cayley(analysis)
+    if "standard" not in graphs:
+        return {"standard": "not learned"}
+    cluster = graphs["standard"]
+    orders = [
+        "".join(str(group.element_orders[group.element(name)]) for name in graph.generators)
+        for graph in cluster.parts or [cluster]
+    ]
+    return {"standard": cluster.hinges.arrangement if cluster.hinges else None, "orders": " ".join(orders)}
+
+
 def study(model: md.models.Model) -> Row:
     """One model's row."""
     analysis = probes.Analysis(model)
-    row = account(analysis) | narrow_clusters(analysis)
+    row = account(analysis) | narrow_clusters(analysis) | standard_graph(analysis)
     if hooks.names.pattern(0) in model.hook_dict and model.n_layers == 1:
         row |= origin(analysis)
     return row
@@ -124,7 +140,7 @@ def main() -> None:
     """Print a row for each run or file, and each case's least, median and greatest values."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="+", help="GROUP:ARCHITECTURE:RUNS, such as D18:mlp:10, or a checkpoint")
-    parser.add_argument("--first-seed", type=int, default=100)
+    parser.add_argument("--first-seed", type=int, default=2000)
     arguments = parser.parse_args()
     for case in arguments.cases:
         if Path(case).exists():
@@ -134,7 +150,7 @@ def main() -> None:
             seeds = range(arguments.first_seed, arguments.first_seed + int(runs))
             rows = [study(md.train(group, architecture, seed=seed, progress=False)) for seed in seeds]
             table = pd.DataFrame(rows, index=seeds)
-            table = pd.concat([table, table.agg(["min", "median", "max"])])
+            table = pd.concat([table, table.select_dtypes("number").agg(["min", "median", "max"])])
         print(case, table.round(4).to_string(), sep="\n", end="\n\n", flush=True)
 
 

@@ -3,8 +3,8 @@
     python benchmarks/probing.py D128.safetensors D256.safetensors --against ../release
 
 Each checkout is measured in a process of its own, on one thread. A row is one probe, given the bare model, with the
-printing of its result. The row "all" gives release 0.1.0's probes one shared `Analysis`. With D128 and D256 MLPs and
-that release, it takes about three minutes.
+printing of its result. The row "all" gives release 0.1.0's probes one shared `Analysis`. A hook's row opens its block
+and runs one batch. With D128 and D256 MLPs and that release, it takes under four minutes.
 """
 
 import argparse
@@ -35,8 +35,17 @@ FIRST_PROBES = (
     *("performance", "gft", "clusters", "sinusoids", "phases", "cayley", "logit_pca", "generators"),
     *("active_sets", "subgroups", "depth", "algorithm", "ablation", "decompose"),
 )
-LATER_PROBES = ("hinges", "geometry", "interchange", "steering", "patching", "spectrum", "heads", "compare", "columns")
-ROWS = (*FIRST_PROBES, "all", *LATER_PROBES, "survey")
+LATER_PROBES = ("hinges", "interchange", "steering", "patching", "spectrum", "heads", "compare", "columns")
+HOOKS = ("hooks.patch", "hooks.steer", "hooks.resample", "hooks.project")
+ROWS = (*FIRST_PROBES, "all", *LATER_PROBES, "survey", *HOOKS)
+AS_CLUSTERS = (
+    "gft",
+    "sinusoids",
+    "phases",
+    "active_sets",
+    "depth",
+)  # the other checkout skips these, which cost the same
+BATCH = 4096  # inputs that the model is given under a hook
 SIZES = ("kind", "layers", "width", "d_model", "activation", "heads")  # what every release knows of an architecture
 
 Measurement = tuple[float, float]  # CPU seconds, and the process's peak resident gigabytes
@@ -75,17 +84,32 @@ def measure_here(file: Path, rows: list[str]) -> dict[str, Measurement]:
     def call(name: str, source: object) -> str:
         arguments = {"decompose": (1, 2), "compare": (model,)}.get(name, ())
         found = getattr(md.probes, name)(source, *arguments)
-        return "" if name == "survey" else str(found)  # a graph's geometry waits until it is printed
+        if name == "cayley":
+            found.records()  # a graph's geometry waits until it is asked for
+        return "" if name == "survey" else str(found)
+
+    def intervene(name: str) -> None:
+        tokens = model.task.tokens[:BATCH]
+        blocks = {
+            "hooks.patch": lambda: md.hooks.patch(model, range(100), tokens.flip(0)),
+            "hooks.steer": lambda: md.hooks.steer(model, range(100), a=1),
+            "hooks.resample": lambda: md.hooks.ablate(model, range(100), mode="resample"),
+            "hooks.project": lambda: md.hooks.project(model, "hook_post", remove=[*model.task.group.irreps][-3:]),
+        }
+        with blocks[name](), torch.no_grad():
+            model(tokens)
 
     def call_all() -> None:
         shared = md.probes.Analysis(model)
         for name in FIRST_PROBES:
             call(name, shared)
 
+    str(md.probes.performance(md.models.build(md.tasks.dihedral(3))))  # printing imports pandas
     measured = {}
     for row in rows:
+        work = partial(intervene, row) if row in HOOKS else partial(call, row, model)
         with suppress(md.InputError):  # such as an MLP's heads
-            measured[row] = measure(call_all if row == "all" else partial(call, row, model))
+            measured[row] = measure(call_all if row == "all" else work)
     return measured
 
 
@@ -108,7 +132,7 @@ def portable(checkpoint: Path, folder: Path) -> Path:
 def print_rows(file: Path, rows: list[str], against: Path | None) -> None:
     """One model's part of the table."""
     ours = measure_in(HERE, file, rows)
-    shared = [row for row in ours if row in (*FIRST_PROBES, "all")]
+    shared = [row for row in ours if row in (*FIRST_PROBES, "all") and row not in AS_CLUSTERS]
     theirs = measure_in(against, file, shared) if against and shared else {}
     for row, (seconds, memory) in ours.items():
         beside = "| |"

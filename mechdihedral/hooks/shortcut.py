@@ -94,7 +94,7 @@ class Shortcut:
     @cached_property
     def _stages(self) -> list[_Stage]:
         """One for each of `maps`. The constant neurons' part has moved into the bias."""
-        varies = (self.first_layer != self.first_layer[:, :1]).any(dim=(0, 1))
+        varies = (self.first_layer.amax(dim=1) > self.first_layer.amin(dim=1)).any(dim=0)
         constants = self.first_layer[:, 0].sum(dim=0)
         stages = []
         for affine in self.maps:

@@ -19,17 +19,30 @@ Scores = dict[str, float]
 Forward = Callable[[Tensor], Tensor]  # tokens [row, factor] to logits [row, position, class]
 
 
-@torch.no_grad()
-def row_scores(logits: Float[Tensor, "*rows answer"], labels: Int[Tensor, "*rows"]) -> Float[Tensor, "3 *rows"]:
+def _right_and_best_wrong(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    """The right answer's logit, and the best of the others. The right one is overwritten with -inf."""
+    answers = labels.to(logits.device).unsqueeze(-1)
+    right = logits.gather(-1, answers).squeeze(-1)
+    return right, logits.scatter_(-1, answers, -torch.inf).amax(-1)
+
+
+def margins(logits: Float[Tensor, "*rows answer"], labels: Int[Tensor, "*rows"]) -> Float[Tensor, "*rows"]:
+    """The last of `row_scores` alone."""
+    right, best_wrong = _right_and_best_wrong(logits.clone(), labels)
+    return right - best_wrong
+
+
+def row_scores(
+    logits: Float[Tensor, "*rows answer"], labels: Int[Tensor, "*rows"], *, overwrite: bool = False
+) -> Float[Tensor, "3 *rows"]:
     """Each row's `MEASURES`, in that order.
 
     The margin is the right logit less the best wrong one. A row is right when its margin is positive, so a tie
     counts as wrong. The loss keeps its digits far below 1e-7, where float32's usual formula gives zero.
+    With `overwrite` the logits are used up, which saves a copy.
     """
-    answers = labels.to(logits.device).unsqueeze(-1)
-    right = logits.gather(-1, answers).squeeze(-1)
-    wrong = logits.scatter(-1, answers, -torch.inf)
-    best_wrong = wrong.amax(-1)
+    wrong = logits.detach() if overwrite else logits.detach().clone()
+    right, best_wrong = _right_and_best_wrong(wrong, labels)
     margin = right - best_wrong
     # The wrong answers' chances, over the likeliest one's. In place and in base 2, this is quicker than logsumexp.
     odds = wrong.sub_(best_wrong.unsqueeze(-1)).mul_(LOG2_E).exp2_().sum(-1)
@@ -51,12 +64,12 @@ class Tally:
         self._whole = np.zeros(len(MEASURES))
         self._train = np.zeros(len(MEASURES))
 
-    def add(self, rows: slice, logits: Float[Tensor, "row answer"]) -> None:
-        """Count the logits of some rows of the table."""
-        scores = row_scores(logits, self._task.labels[rows]).cpu().numpy()
+    def add(self, rows: slice, logits: Float[Tensor, "row answer"], *, overwrite: bool = False) -> None:
+        """Count the logits of some rows of the table. `overwrite` is as for `row_scores`."""
+        scores = row_scores(logits, self._task.labels[rows], overwrite=overwrite).cpu().numpy()
         self._whole += scores.sum(axis=1, dtype=np.float64)
         if self._train_mask is not None:
-            self._train += scores[:, self._train_mask[rows]].sum(axis=1, dtype=np.float64)
+            self._train += scores.sum(axis=1, dtype=np.float64, where=self._train_mask[rows])
 
     def means(self) -> Scores:
         """Such as "loss" for the whole table and, where the split is known, "train_loss" and "test_loss".

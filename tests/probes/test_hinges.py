@@ -191,7 +191,7 @@ def test_the_hinge_and_the_phases_agree_on_a_trained_model(mlp):
 
 
 def test_s4s_standard_cluster_is_a_graph_of_three_involutions():
-    graph = probes.cayley(md.train("S4", seed=0, batch_size=85, progress=False))["standard"]
+    graph = probes.cayley(md.train("S4", seed=0, progress=False))["standard"]
     assert [graph.group.element_orders[graph.group.element(name)] for name in graph.generators] == [2, 2, 2]
     assert len(graph.hinge.negating) == 1 and graph.hinge.fixing == ("e",)
     assert graph.geometry.closure == 1 and graph.control.closure < 0.02

@@ -73,6 +73,7 @@ def _by_linearity(analysis: Analysis, view: Layer, removals: list[Removal], mode
 
     unedited = tally_for(reader)
     tallies = {removal: tally_for(reader) for removal in removals}
+    parts = {}  # replaced one at a time: freeing them together would hand the memory back to the system each time
     for rows in reader.pieces(small=True):
         removable, logits = read(rows)
         unedited.add(rows, logits)
@@ -80,15 +81,14 @@ def _by_linearity(analysis: Analysis, view: Layer, removals: list[Removal], mode
             removable = removable - removable.new_tensor(view.post.mean[neurons])
         elif others is not None:
             removable = removable - read_activations(others[rows])[0]
-        parts = {}
         for choice, own, own_weights in zip(choices, removable.split(sizes, dim=1), weights, strict=True):
             parts[choice] = product(own, own_weights.to(own.device))
             if ("without", choice) in tallies:
-                tallies["without", choice].add(rows, logits - parts[choice])
+                tallies["without", choice].add(rows, logits - parts[choice], overwrite=True)
         silent = logits - parts[rest]
         for choice in kept:
             silent -= parts[choice]
         for choice in kept:
-            tallies["only", choice].add(rows, parts[choice].add_(silent))
+            tallies["only", choice].add(rows, parts[choice].add_(silent), overwrite=True)
     analysis.shared(SCORES, unedited.means)  # which spares the baseline a pass of its own
     return [tally.means() for tally in tallies.values()]

@@ -11,12 +11,13 @@ from torch import Tensor
 from mechdihedral.hooks.interventions import resampled_rows
 from mechdihedral.notes import spread
 from mechdihedral.probes import needs
-from mechdihedral.probes.behaviour.choice import editable, position_notes
+from mechdihedral.probes.behaviour.choice import Choice, each_cluster, editable, position_notes
 from mechdihedral.probes.behaviour.redirection import Patches, coverage, share_answering, tested_rows
 from mechdihedral.probes.behaviour.terms import ClusterTerms, cluster_terms, gaps
 from mechdihedral.probes.core.analysis import Analysis, Layer, Options, Source
 from mechdihedral.probes.registry import Columns, Plot, register
 from mechdihedral.results import ByCluster, Row, plain
+from mechdihedral.tasks.scoring import margins
 
 CLEAR_LEAD = 1.0  # in logits: the predicted answer is then e times as likely as any other
 
@@ -106,6 +107,7 @@ class _Trial:
     sources: _Inputs
     unrelated: _Inputs
     patches: Patches
+    answers: Int[Tensor, " row"]  # the unedited model's
 
 
 def _r2(real: Logits, predicted: Logits) -> float:
@@ -114,30 +116,32 @@ def _r2(real: Logits, predicted: Logits) -> float:
     return float(1 - (real - predicted).square_().sum() / total) if total else 0.0
 
 
-def _hits(before: Logits, predicted_change: Logits, after: Logits) -> tuple[int, float | None]:
+def _hits(trial: _Trial, predicted_change: Logits, after: Logits) -> tuple[int, float | None]:
     """The number of inputs whose predicted answer clearly changes, and how often the model gives that answer."""
-    predicted = before + predicted_change
-    changed = np.flatnonzero(predicted.numpy().argmax(axis=1) != before.numpy().argmax(axis=1))
-    best = predicted[changed].topk(2)
-    is_clear = best.values[:, 0] - best.values[:, 1] >= CLEAR_LEAD
-    if not is_clear.any():
+    predicted = trial.patches.unedited + predicted_change
+    answers = _answers(predicted)
+    moved = (answers != trial.answers) & (margins(predicted, answers) >= CLEAR_LEAD)
+    if not moved.any():
         return 0, None
-    return int(is_clear.sum()), share_answering(after[changed][is_clear], best.indices[is_clear, 0])
+    return int(moved.sum()), share_answering(after[moved], answers[moved])
 
 
-def _interchange(view: Layer, fit: ClusterTerms, trial: _Trial) -> ClusterInterchange:
-    before = trial.patches.unedited
-    after = trial.patches.logits(view.members[fit.irrep.name])
-    change = after - before
+def _answers(logits: Logits) -> Int[Tensor, " row"]:
+    return torch.from_numpy(logits.numpy().argmax(axis=1))  # several times quicker than torch's
+
+
+def _interchange(choice: Choice, fit: ClusterTerms, trial: _Trial) -> ClusterInterchange:
+    after = trial.patches.logits(choice)
+    change = after - trial.patches.unedited
     change -= change.mean(dim=1, keepdim=True)
 
     own_term = trial.inputs.term(fit)
     predicted = trial.sources.term(fit) - own_term
     control = trial.unrelated.term(fit) - own_term
-    answer_term = fit.answer_logits(np.arange(view.group.order)).astype(np.float32)
+    answer_term = fit.answer_logits(np.arange(len(fit.kernel))).astype(np.float32)
     answer_change = torch.from_numpy(answer_term[trial.sources.answers] - answer_term[trial.inputs.answers])
-    moved, hit_rate = _hits(before, predicted, after)
-    _, hit_null = _hits(before, control, after)
+    moved, hit_rate = _hits(trial, predicted, after)
+    _, hit_null = _hits(trial, control, after)
     return ClusterInterchange(
         r2=_r2(change, predicted),
         null=_r2(change, control),
@@ -198,12 +202,16 @@ def interchange(source: Source, *, layer: int = 0, seed: int = 0, **options: Unp
     view = analysis.layer(layer)
     rows = tested_rows(task)
     others = resampled_rows(task, seed)
+    choices = each_cluster(view)
+    patches = Patches(view, task.tokens[others[rows]], choices)
     trial = _Trial(
         inputs=_Inputs(view, rows),
         sources=_Inputs(view, others[rows]),
         unrelated=_Inputs(view, others[others[rows]]),
-        patches=Patches(view, task.tokens[others[rows]]),
+        patches=patches,
+        answers=_answers(patches.unedited),
     )
-    by_name = {name: _interchange(view, fit, trial) for name, fit in cluster_terms(analysis, view).items()}
+    fits = cluster_terms(analysis, view)
+    by_name = {choice.label: _interchange(choice, fits[choice.label], trial) for choice in choices}
     scope = (coverage(task), *position_notes(view)) if by_name else ()
     return Interchange(title=view.title("Interchange"), notes=(*scope, *view.notes), by_name=by_name, pairs=len(rows))

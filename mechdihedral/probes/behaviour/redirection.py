@@ -1,6 +1,6 @@
 """Whether the model's answer follows neurons that are shown other inputs. Steering and patching both ask."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,7 +17,7 @@ from mechdihedral.probes.core.analysis import Analysis, Layer
 from mechdihedral.probes.registry import Columns
 from mechdihedral.results import ByCluster, Row, plain
 from mechdihedral.tasks import Task
-from mechdihedral.tasks.scoring import row_scores
+from mechdihedral.tasks.scoring import margins
 
 MOST_INPUTS = 4096  # the whole table up to 64 elements; beyond, a share's standard error stays under 0.01
 EVERY_CLUSTER = "every cluster"
@@ -42,34 +42,38 @@ def coverage(task: Task) -> Note:
 
 
 class Patches:
-    """The logits of `tested_rows` when any of a layer's neurons have their activations from other inputs.
+    """The logits of `tested_rows` when some of a layer's neurons have their activations from other inputs.
 
     Args:
         view: The layer.
         sources: The other input for each of those rows.
+        choices: The sets of neurons that will be patched, each by itself.
 
     Attributes:
         unedited: The logits as the model was analysed.
     """
 
-    def __init__(self, view: Layer, sources: Int[Tensor, "row factor"]) -> None:
+    def __init__(self, view: Layer, sources: Int[Tensor, "row factor"], choices: Sequence[Choice]) -> None:
         self._view = view
         self._sources = sources
         self._rows = tested_rows(view.task)
-        post = names.post(view.index)
-        activations, logits = view.shared("tested rows", lambda: view.reader.read([post, names.LOGITS], self._rows))
-        self.unedited = logits.cpu()
-        self._change = None
-        if view.is_linear and not view.state.hooks:  # one pass then serves every set of neurons
-            (borrowed,) = view.reader.read([post], view.task.rows(sources))
-            self._change = borrowed - activations
+        self.unedited = view.shared("tested logits", lambda: view.reader.read([names.LOGITS], self._rows)[0].cpu())
+        self._changes: dict[Choice, Tensor] = {}
+        if choices and view.is_linear and not view.state.hooks:  # two passes then serve every choice
+            neurons = np.concatenate([choice.neurons for choice in choices])
+            read = view.reader.of_features({names.post(view.index): neurons})
+            change = read(view.task.rows(sources))[0] - read(self._rows)[0]
+            sizes = [len(choice.neurons) for choice in choices]
+            self._changes = dict(zip(choices, change.split(sizes, dim=1), strict=True))
 
-    def logits(self, neurons: Int[np.ndarray, " _"]) -> Float[Tensor, "row answer"]:
-        """What the model gives under `hooks.patch` of these neurons."""
+    def logits(self, choice: Choice) -> Float[Tensor, "row answer"]:
+        """What the model gives under `hooks.patch` of one of the choices."""
         view = self._view
-        if self._change is not None:
-            weights = view.require_logits("patching").weights.to(self._change)
-            return self.unedited + product(self._change[:, neurons], weights[neurons]).cpu()
+        neurons = choice.neurons
+        if choice in self._changes:
+            change = self._changes[choice]
+            weights = view.require_logits("patching").weights[neurons].to(change)
+            return self.unedited + product(change, weights).cpu()
         model = view.reader.model
         with patch(model, neurons, self._sources, layer=view.index, position=view.position), torch.no_grad():
             return model.answer(view.task.tokens[self._rows])[:, -1].float().cpu()
@@ -131,7 +135,7 @@ def _choices(view: Layer, neurons: Neurons | None) -> list[Choice]:
 
 def share_answering(logits: Float[Tensor, "row answer"], answers: Int[Tensor, " row"]) -> float:
     """The share of rows on which the logits give these answers. A tie does not count."""
-    right = row_scores(logits, answers)[0]
+    right = margins(logits, answers) > 0
     return float(right.double().mean())
 
 
@@ -153,11 +157,12 @@ def redirect(
     task = view.task
     rows = tested_rows(task)
     asked_for = task.labels[task.rows(sources)]
-    patches = Patches(view, sources)
+    choices = _choices(view, neurons)
+    patches = Patches(view, sources, choices)
     null = share_answering(patches.unedited, asked_for)
     outcomes = {}
-    for choice in _choices(view, neurons):
-        logits = patches.logits(choice.neurons)
+    for choice in choices:
+        logits = patches.logits(choice)
         outcomes[choice.label] = Outcome(
             neurons=len(choice.neurons),
             follows=share_answering(logits, asked_for),

@@ -250,7 +250,7 @@ def cayley(
 
     Example:
         >>> import mechdihedral as md
-        >>> graph = md.probes.cayley(md.train("S4", batch_size=85, progress=False))["standard"]
+        >>> graph = md.probes.cayley(md.train("S4", progress=False))["standard"]
         >>> len(graph.generators), graph.cosets, graph.geometry.closure
         (3, 24, 1.0)
     """

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from jaxtyping import Bool, Float
 from scipy.spatial.distance import pdist, squareform
 
-from mechdihedral.probes.graphs.points import means, squared_lengths
+from mechdihedral.probes.graphs.points import distance_sum, means, squared_lengths
 from mechdihedral.tasks import sample
 
 MAX_POINTS = 1600  # distances are exact up to D20, and from a seeded sample of this many points beyond
@@ -99,9 +98,8 @@ class Separation:
 def _coset_score(points: Cosets) -> float:
     few = points[:, sample(points.shape[1], MAX_POINTS // len(points))].astype(np.float64)
     cosets, members, components = few.shape
-    centred = torch.from_numpy(few - means(few)[:, None])  # or cdist's products lose the short distances
-    sum_within = torch.cdist(centred, centred).sum().item()
-    sum_across = 2 * pdist(few.reshape(-1, components)).sum() - sum_within
+    sum_within = distance_sum(few)
+    sum_across = distance_sum(few.reshape(1, -1, components)) - sum_within
     mean_within = sum_within / (cosets * members * (members - 1))
     mean_across = sum_across / (cosets * members * (cosets - 1) * members)
     return float(1 - mean_within / mean_across)

@@ -47,6 +47,11 @@ def product(
     return nn.functional.linear(rows, weights.T, bias)
 
 
+def laid_out(weights: Float[Tensor, "input output"]) -> Float[Tensor, "input output"]:
+    """The same weights, stored so that `product` need not copy them each time."""
+    return weights.T.contiguous().T
+
+
 def gram(rows: Float[Tensor, "row feature"]) -> Float[Tensor, "feature feature"]:
     """`rows.T @ rows`. NumPy sees that it is symmetric, and computes half."""
     if rows.device.type != "cpu":

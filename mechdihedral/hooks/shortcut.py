@@ -15,7 +15,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from mechdihedral.hooks import names
-from mechdihedral.hooks.products import product, summed_rows
+from mechdihedral.hooks.products import laid_out, product, summed_rows
 
 Table: TypeAlias = Float[Tensor, "factor token _"]  # a value is the sum of the rows of an input's factors
 Features: TypeAlias = Int[np.ndarray, " _"] | slice
@@ -87,7 +87,7 @@ class Shortcut:
             return lambda tokens: self.activation(pre(tokens))
         stage = self._stages[layer - 1]
         below = self.forward(names.post(layer - 1), stage.inputs)
-        weights = stage.weights.T[features].T
+        weights = laid_out(stage.weights[:, features])
         bias = stage.bias[features]
         return lambda tokens: product(below(tokens), weights, bias)
 
@@ -98,7 +98,7 @@ class Shortcut:
         constants = self.first_layer[:, 0].sum(dim=0)
         stages = []
         for affine in self.maps:
-            weights = affine.weights[varies].T.contiguous().T  # as `product` lays it out
+            weights = laid_out(affine.weights[varies])
             constants = affine.bias + torch.where(varies, 0, self.activation(constants)) @ affine.weights
             stages.append(_Stage(inputs=np.flatnonzero(varies.cpu()), weights=weights, bias=constants))
             varies = (weights != 0).any(dim=0)

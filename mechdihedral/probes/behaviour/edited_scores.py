@@ -1,17 +1,19 @@
 """The model's scores with some neurons removed or substituted: by hooks, or more quickly where that is the same."""
 
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from typing import Literal
 
 import numpy as np
 from jaxtyping import Int
+from torch import Tensor
 
 from mechdihedral import hooks
 from mechdihedral.hooks import Reader, TaskModel, names
 from mechdihedral.hooks.interventions import Mode, resampled_rows
-from mechdihedral.hooks.products import product
-from mechdihedral.hooks.shortcut import EVERY
+from mechdihedral.hooks.products import laid_out, product
+from mechdihedral.hooks.shortcut import EVERY, Features
 from mechdihedral.probes.behaviour.choice import Choice
 from mechdihedral.probes.behaviour.performance import SCORES, score, tally_for
 from mechdihedral.probes.core.analysis import Analysis, Layer
@@ -58,37 +60,54 @@ def _never_kept(view: Layer, kept: list[Choice]) -> Choice:
     return Choice(label="the rest", cluster=None, neurons=np.flatnonzero(is_left))
 
 
+def _removable(
+    view: Layer, wanted: dict[str, Features], mode: Mode, seed: int
+) -> Iterator[tuple[slice, Tensor, list[Tensor]]]:
+    """The table in pieces: the rows, the first hook's activations less what removal leaves, and the other hooks."""
+    hook, neurons = next(iter(wanted.items()))
+    read = view.reader.of_features(wanted)
+    read_activations = view.reader.of_features({hook: neurons})
+    others = resampled_rows(view.task, seed) if mode == "resample" else None
+    for rows in view.reader.pieces(small=True):
+        activations, *further = read(rows)
+        if mode == "mean":
+            activations = activations - activations.new_tensor(view.post.mean[neurons])
+        elif others is not None:
+            activations = activations - read_activations(others[rows])[0]
+        yield rows, activations, further
+
+
 def _by_linearity(analysis: Analysis, view: Layer, removals: list[Removal], mode: Mode, seed: int) -> list[Scores]:
-    """Every removal in one pass: the logits are what is left with the whole layer removed, plus each set's part."""
-    reader = view.reader
+    """Every removal in one pass: the logits are those of a silent layer, plus each set of neurons' part."""
     kept = [choice for kind, choice in removals if kind == "only"]
     rest = _never_kept(view, kept)
     choices = [*dict.fromkeys(choice for _, choice in removals), rest]
-    neurons = np.concatenate([choice.neurons for choice in choices])
     sizes = [len(choice.neurons) for choice in choices]
-    weights = view.require_logits("ablation").weights[neurons].float().split(sizes)
-    read = reader.of_features({names.post(view.index): neurons, names.LOGITS: EVERY})
-    read_activations = reader.of_features({names.post(view.index): neurons})
-    others = resampled_rows(view.task, seed) if mode == "resample" else None
+    weights = [laid_out(view.require_logits("ablation").weights[choice.neurons].float()) for choice in choices]
+    wanted: dict[str, Features] = {names.post(view.index): np.concatenate([choice.neurons for choice in choices])}
+    # An MLP whose last layer is zero gives its bias, so its logits need not be read.
+    shortcut = view.reader.shortcut() if mode == "zero" else None
+    if shortcut is None:
+        wanted[names.LOGITS] = EVERY
 
-    unedited = tally_for(reader)
-    tallies = {removal: tally_for(reader) for removal in removals}
+    unedited = tally_for(view.reader)
+    tallies = {removal: tally_for(view.reader) for removal in removals}
     parts = {}  # replaced one at a time: freeing them together would hand the memory back to the system each time
-    for rows in reader.pieces(small=True):
-        removable, logits = read(rows)
-        unedited.add(rows, logits)
-        if mode == "mean":
-            removable = removable - removable.new_tensor(view.post.mean[neurons])
-        elif others is not None:
-            removable = removable - read_activations(others[rows])[0]
+    for rows, removable, read_logits in _removable(view, wanted, mode, seed):
         for choice, own, own_weights in zip(choices, removable.split(sizes, dim=1), weights, strict=True):
             parts[choice] = product(own, own_weights.to(own.device))
-            if ("without", choice) in tallies:
-                tallies["without", choice].add(rows, logits - parts[choice], overwrite=True)
-        silent = logits - parts[rest]
+        whole_layer = parts[rest]
         for choice in kept:
-            silent -= parts[choice]
-        for choice in kept:
-            tallies["only", choice].add(rows, parts[choice].add_(silent), overwrite=True)
+            whole_layer += parts[choice]
+        if shortcut is None:
+            (logits,) = read_logits
+            silent = logits - whole_layer
+        else:
+            silent = shortcut.maps[-1].bias
+            logits = whole_layer.add_(silent)
+        unedited.add(rows, logits)
+        for (kind, choice), tally in tallies.items():
+            edited = logits - parts[choice] if kind == "without" else silent + parts[choice]
+            tally.add(rows, edited, overwrite=True)
     analysis.shared(SCORES, unedited.means)  # which spares the baseline a pass of its own
     return [tally.means() for tally in tallies.values()]

@@ -104,16 +104,34 @@ class EnergySums:
 
     def finish(self) -> Energies:
         """The energies of the whole table."""
-        task = self.task
         mean, parts = self._by_factor.finish()
-        measured = self._squares.cpu().numpy() / task.size - mean**2
-        varies = measured > ROUNDING * self._shift.square().mean().item()
+        variance = self._squares.cpu().numpy() / self.task.size - mean**2
+        return self._energies(self._shift.cpu().numpy(), parts, self._blocks.finish(), variance)
+
+    def finish_through(
+        self, weights: Float[np.ndarray, "feature target"], covariance: Float[np.ndarray, "feature feature"]
+    ) -> Energies:
+        """The energies of the features' product with some weights. The transforms are linear, so it takes no pass."""
+        _, parts = self._by_factor.finish()
+        blocks = [coefficients @ weights for coefficients in self._blocks.finish()]
+        variance = np.sum(weights * (covariance @ weights), axis=0)
+        return self._energies(self._shift.cpu().numpy() @ weights, parts @ weights, blocks, variance)
+
+    def _energies(
+        self,
+        first_row: Float[np.ndarray, " feature"],
+        parts: Float[np.ndarray, "factor element feature"],
+        blocks: list[Float[np.ndarray, "_ feature"]],
+        measured: Float[np.ndarray, " feature"],
+    ) -> Energies:
+        task = self.task
+        varies = measured > ROUNDING * np.square(first_row).mean()
         additive = of_elements(task.group, parts * varies)
         variance = np.maximum(measured * varies, additive.variance)
         spans = np.bincount(task.group.owner)[1:].tolist()
         joint = [
             np.square(coefficients[product_orders(span, task.length) > 1]).sum(0, dtype=np.float64)
-            for span, coefficients in zip(spans, self._blocks.finish(), strict=True)
+            for span, coefficients in zip(spans, blocks, strict=True)
         ]
         # Shuffling spreads the rest evenly over its dimensions, so a block's energy is a χ² with as many degrees.
         dimensions = joint_dimensions(task, task.length)

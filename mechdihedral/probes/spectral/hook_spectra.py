@@ -12,6 +12,7 @@ from torch import Tensor
 from mechdihedral.errors import InputError, NotFinite
 from mechdihedral.hooks import names
 from mechdihedral.hooks.products import product
+from mechdihedral.hooks.shortcut import Shortcut
 from mechdihedral.hooks.targets import HookTarget, find_target
 from mechdihedral.notes import Note
 from mechdihedral.probes import needs
@@ -95,20 +96,36 @@ def hook_spectra(analysis: Analysis, requests: Sequence[Request]) -> list[Spectr
         replace(request, weights=classes[None]) if _is_logits(analysis, request.target.name) else request
         for request in requests
     ]
-    shortcut = analysis.reader.shortcut()
-    tables = {} if shortcut is None else shortcut.tables
-    energies = {
-        request: of_elements(analysis.group, tables[request.target.name].cpu().double().numpy())
-        for request in requests
-        if request.target.name in tables
-    }
-    streamed = [request for request in requests if request not in energies]
-    if streamed:
-        energies |= zip(streamed, _stream(analysis, streamed), strict=True)
-    return [_with_parts(analysis, request, energies[request]) for request in requests]
+    shortcut = analysis.reader.shortcut(*(request.target.name for request in requests))
+    if shortcut is None:
+        energies = [sums.finish() for sums in _stream(analysis, requests)]
+    else:
+        energies = _by_shortcut(analysis, shortcut, requests)
+    return [_with_parts(analysis, request, each) for request, each in zip(requests, energies, strict=True)]
 
 
-def _stream(analysis: Analysis, requests: Sequence[Request]) -> list[Energies]:
+def _by_shortcut(analysis: Analysis, shortcut: Shortcut, requests: Sequence[Request]) -> list[Energies]:
+    """A sum of a table's rows takes no pass, and the logits need only the last activations' transforms."""
+    last = names.post(analysis.model.n_layers - 1)
+    wanted = [request.target.name for request in requests]
+    streamed = dict.fromkeys(last if hook == names.LOGITS else hook for hook in wanted if hook not in shortcut.tables)
+    plain = [Request(target=HookTarget(name=hook, positions=1, heads=None), counted=(0,)) for hook in streamed]
+    sums = dict(zip(streamed, _stream(analysis, plain), strict=True))
+    energies = []
+    for hook, request in zip(wanted, requests, strict=True):
+        if hook in shortcut.tables:
+            energies.append(of_elements(analysis.group, shortcut.tables[hook].cpu().double().numpy()))
+        elif request.weights is None:
+            energies.append(sums[hook].finish())
+        else:  # the logits, in the classes' Fourier basis
+            weights = shortcut.maps[-1].weights.cpu().double() @ request.weights[0].double()
+            energies.append(sums[last].finish_through(weights.numpy(), analysis.layer(-1).post.covariance))
+    return energies
+
+
+def _stream(analysis: Analysis, requests: Sequence[Request]) -> list[EnergySums]:
+    if not requests:
+        return []
     sums: list[EnergySums] = []
     for rows, chunk in analysis.reader.chunks([request.target.name for request in requests], position=None):
         features = [_features(request, values) for request, values in zip(requests, chunk, strict=True)]
@@ -116,7 +133,7 @@ def _stream(analysis: Analysis, requests: Sequence[Request]) -> list[Energies]:
             sums = [EnergySums(analysis.task, values[0]) for values in features]
         for each, values in zip(sums, features, strict=True):
             each.add(rows, values)
-    return [each.finish() for each in sums]
+    return sums
 
 
 def _features(request: Request, values: Float[Tensor, "row ..."]) -> Float[Tensor, "row _"]:

@@ -75,7 +75,7 @@ class Stack(Model, HookedTaskModel):
     @torch.no_grad()
     def shortcut(self) -> Shortcut | None:
         """For the paper's MLP, with finite weights in float32, and with no part replaced."""
-        if not self._is_plain_mlp():
+        if not isinstance(self.embed, FactorEmbedding) or not self._is_plain_mlp():
             return None
         first, *later = (block.mlp for block in self.blocks)
         embedding = self.embed.table()

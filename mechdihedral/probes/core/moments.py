@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
+from einops import rearrange
 from jaxtyping import Float, Int
 from torch import Tensor
 
@@ -118,11 +119,12 @@ def _of_table(task: Task, table: Table) -> Moments:
         for part, elements in zip(parts, task.tokens.T.numpy(), strict=True):
             counts = np.bincount(task.labels.numpy() * task.order + elements, minlength=task.order**2)
             by_answer += counts.reshape(task.order, task.order) @ part
+    stacked = rearrange(parts, "factor element neuron -> (factor element) neuron")
     return Moments(
         mean=rows.mean(axis=1).sum(axis=0),
         parts=parts,
         answer_part=_answer_part(task, by_answer, 0.0),
-        covariance=sum(part.T @ part for part in parts) / task.order,
+        covariance=stacked.T @ stacked / task.order,
     )
 
 

@@ -173,23 +173,23 @@ def _map(cluster: ClusterHinges) -> _Face:
     return _Face(neurons=neurons, lines=lines, labels=labels, key=key)
 
 
-def _negation(cluster: ClusterHinges, part: HingePart) -> str:
-    """Such as "negated by sr^3"."""
+def _negation(cluster: ClusterHinges, part: HingePart) -> list[str]:
+    """Such as "negated by (1 2)", if there is anything to say."""
     frequency = cluster.each.irrep.frequency
     if not isinstance(cluster.group, Dihedral) or frequency is None:
-        return f"negated by {part.negating[0]}" if part.negating else "negated by no element"
+        return [f"negated by {name}" for name in part.negating[:1]]
     reflections = part.generators[1:]
     if len(reflections) > 1:
-        return f"a tie of {' and '.join(reflections)}"
+        return [f"a tie of {' and '.join(reflections)}"]
     is_on = dihedral_axis(cluster.group, frequency, part.vector).offset < ON_A_MARK
-    return f"{'at' if is_on else 'nearest'} {reflections[0]}"
+    return [f"{'at' if is_on else 'nearest'} {reflections[0]}"]
 
 
 def _verdict(cluster: ClusterHinges) -> str:
     if cluster.arrangement == "several":
         return f"{len(cluster.parts)} hinges"
     if cluster.arrangement == "one":
-        return f"one hinge, {_negation(cluster, cluster.parts[0])}"
+        return ", ".join(["one hinge", *_negation(cluster, cluster.parts[0])])
     return "a continuum of hinges" if cluster.arrangement == "continuum" else "no hinge was found"
 
 
@@ -202,7 +202,7 @@ def dial_scene(cluster: ClusterHinges) -> Scene:
         colour = PART_COLOURS[number % len(PART_COLOURS)]
         colour_of |= dict.fromkeys(part.neurons.tolist(), colour)
         if cluster.arrangement == "several":
-            keys[f"{number + 1}: {len(part.neurons)} neurons, {_negation(cluster, part)}"] = colour
+            keys[", ".join([f"{number + 1}: {len(part.neurons)} neurons", *_negation(cluster, part)])] = colour
     stray = FAINT_INK if cluster.parts else BLUE
     if cluster.parts and len(colour_of) < len(cluster.neurons):
         keys[f"{len(cluster.neurons) - len(colour_of)} with no shared hinge"] = stray

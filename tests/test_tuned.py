@@ -5,7 +5,8 @@ import pytest
 import torch
 from test_models import every_architecture
 
-from mechdihedral import models, tasks
+from mechdihedral import models, tasks, training
+from mechdihedral.training.cost import step_work
 from mechdihedral.training.streams import RowStream
 from mechdihedral.training.tuned import products
 from mechdihedral.training.tuned.batches import Indices, batches
@@ -53,6 +54,34 @@ def test_the_tuned_pass_has_the_hooked_models_logits_and_gradients(
         found = unpack({name: slot.grad[member] for name, slot in parameters.slots.items()}, architecture, length)
         for name, expected in models.weights_of(model).items():
             assert torch.allclose(found[name], expected, atol=1e-4, rtol=1e-3), name
+
+
+def test_a_pass_in_bfloat16_has_nearly_the_float32_gradients_even_where_the_loss_is_small():
+    task = tasks.dihedral(4)
+    architecture = models.Architecture(width=64, d_model=16)
+    weights = disturbed(task, architecture, 0)
+    weights["unembed.b_U"][0] = 12.0  # bfloat16 rounds these rows' chance of the right answer to 1
+    parameters = Parameters([weights], architecture, 2, CPU)
+    (batch,) = batches(task, "mlp", task.order, np.flatnonzero(task.labels == 0)[None, None], CPU)
+    reduced = Pass(parameters, batch, backward=True, numpy_products=False, dtype=torch.bfloat16)
+    parameters.slots["blocks.0.mlp.W_in"].value.neg_()  # the pass must read the weights anew
+    reduced(batch)
+    found = parameters.grad.clone()
+    Pass(parameters, batch, backward=True, numpy_products=False, precise=True)(batch)
+    assert 0 < (found - parameters.grad).norm() < 0.1 * parameters.grad.norm()
+
+
+def test_only_a_large_plain_mlp_at_the_precision_medium_is_computed_in_bfloat16(monkeypatch):
+    monkeypatch.setattr(products, "has_bfloat16", lambda: True)
+
+    def type_of(group, *arguments, **options):
+        task = tasks.parse(group)
+        architecture, recipe = training.plan(task, *arguments, **options)
+        return products.pass_type(architecture, step_work(task, architecture, recipe), recipe.matmul_precision, CPU)
+
+    assert type_of("D96") == torch.bfloat16
+    others = [type_of("D64"), type_of("D96", "transformer"), type_of("D96", layers=2), type_of("D96", "mlp", "paper")]
+    assert {*others, type_of("D96", matmul_precision="highest")} == {torch.float32}
 
 
 def test_a_batch_computes_only_the_tokens_that_it_holds_however_the_steps_are_grouped():

@@ -32,8 +32,16 @@ def _onednn(left: Tensor, right: Tensor, bias: Tensor | None = None) -> Tensor:
 @cache
 def on_intel() -> bool:
     """Whether the processor is one of Intel's."""
-    capabilities: dict = getattr(torch.cpu, "get_capabilities", dict)()  # older releases of torch do not say
-    return "Intel" in capabilities.get("cpu_name", "")
+    return "Intel" in _capabilities().get("cpu_name", "")
+
+
+def has_bfloat16() -> bool:
+    """Whether the processor multiplies bfloat16 numbers itself."""
+    return bool(_capabilities().get("avx512_bf16"))
+
+
+def _capabilities() -> dict:
+    return getattr(torch.cpu, "get_capabilities", dict)()  # older releases of torch do not say
 
 
 def product(

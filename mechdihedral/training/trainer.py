@@ -160,7 +160,8 @@ def _train(
     size = cohort_size(origin.task, origin.architecture, planned, origin.device)
     checkpoints = Checkpoints(checkpoint_dir)
     trained = []
-    with bar(len(checked_seeds) * planned.steps, str(origin), shown=progress) as steps:
+    description = f"{origin}, to its budget" if planned.goal == "test" else str(origin)  # most runs stop well before
+    with bar(len(checked_seeds) * planned.steps, description, shown=progress) as steps:
 
         def advance(count: int) -> None:
             while steps.n + count > steps.total:  # another round has begun

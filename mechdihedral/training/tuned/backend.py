@@ -20,7 +20,7 @@ from mechdihedral.training.tuned import equals
 from mechdihedral.training.tuned.batches import Batch, batches
 from mechdihedral.training.tuned.parameters import Parameters
 from mechdihedral.training.tuned.passes import Pass
-from mechdihedral.training.tuned.products import suits_numpy
+from mechdihedral.training.tuned.products import pass_type, suits_numpy
 
 KINDS = ("mlp", "rnn", "transformer")
 ACTIVATIONS = ("relu", "quadratic")
@@ -134,9 +134,15 @@ class Tuned:
         return batches(self._examples, kind, self._vocabulary, rows, self._device)
 
     def _new_pass(self, batch: Batch, *, backward: bool) -> Pass:
-        numpy_products = suits_numpy(self._work * self._seeds, self._recipe.matmul_precision, self._device)
+        precision = self._recipe.matmul_precision
+        numpy_products = suits_numpy(self._work * self._seeds, precision, self._device)
         precise = self._recipe.precise_loss
-        return Pass(self.parameters, batch, backward=backward, numpy_products=numpy_products, precise=precise)
+        dtype = torch.float32  # the history's scores are of the model that the run returns
+        if backward and not precise:
+            dtype = pass_type(self.parameters.architecture, self._work, precision, self._device)
+        return Pass(
+            self.parameters, batch, backward=backward, numpy_products=numpy_products, precise=precise, dtype=dtype
+        )
 
     def watcher(self, rows: Int[np.ndarray, "seed example"]) -> Callable[[], Float[Tensor, "seed example answer"]]:
         """A function that gives the present logits of these rows."""

@@ -15,17 +15,19 @@ def cross_entropy_gradient(
     In float32, "less one" leaves nothing of a loss below 1e-7. With `precise`, the label's entry is instead minus the
     sum of the others, which is the same number with all its digits.
     """
-    seeds, examples, _ = logits.shape
-    labels = labels.view(seeds, examples, 1)
+    seeds, examples, answers = logits.shape
     grad = torch.empty_like(logits)
     program.call(torch.softmax, logits, 2, out=grad)
     if precise:
-        others = logits.new_empty(labels.shape)
-        program.call(grad.scatter_, 2, labels, 0.0)
-        program.call(torch.sum, grad, 2, True, out=others)
+        row_starts = torch.arange(len(labels), device=labels.device) * answers
+        at_labels = program.result(torch.add, row_starts, labels)
+        others = logits.new_empty(len(labels))
+        program.call(grad.view(-1).index_fill_, 0, at_labels, 0.0)
+        program.call(torch.sum, grad.view(-1, answers), 1, out=others)
         program.call(others.neg_)
-        program.call(grad.scatter_, 2, labels, others)
+        program.call(grad.view(-1).index_copy_, 0, at_labels, others)
     else:
+        labels = labels.view(seeds, examples, 1)
         program.call(grad.scatter_add_, 2, labels, logits.new_full(labels.shape, -1))
-    program.call(grad.div_, logits.new_tensor(examples))
+    program.call(grad.div_, logits.new_tensor(examples, dtype=torch.float32))
     return grad

@@ -58,7 +58,7 @@ def dense(program: Program, inputs: Rows, weight: Slot, bias: Slot, biased: slic
 
 
 def activate(program: Program, pre: Rows, activation: str) -> tuple[Rows, Back]:
-    """May overwrite `pre`, on either pass, and overwrites the gradient."""
+    """May overwrite `pre`, and overwrites the gradient."""
 
     def square_back(grad: Rows) -> Rows:
         program.call(grad.mul_, pre)
@@ -66,8 +66,7 @@ def activate(program: Program, pre: Rows, activation: str) -> tuple[Rows, Back]:
         return grad
 
     def relu_back(grad: Rows) -> Rows:
-        program.call(pre.sign_)
-        program.call(grad.mul_, pre)
+        program.call(relu_gradient, grad, pre, 0, grad_input=grad)
         return grad
 
     if activation == "quadratic":

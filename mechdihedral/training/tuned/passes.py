@@ -6,12 +6,14 @@ at the last position only.
 
 from collections.abc import Callable
 
+import torch
+
 from mechdihedral.training.tuned import operations
 from mechdihedral.training.tuned.attention import attend
 from mechdihedral.training.tuned.batches import Batch, Indices
 from mechdihedral.training.tuned.losses import cross_entropy_gradient
 from mechdihedral.training.tuned.operations import Back, Rows
-from mechdihedral.training.tuned.parameters import Parameters
+from mechdihedral.training.tuned.parameters import Parameters, Slot
 from mechdihedral.training.tuned.program import Program
 
 Branch = Callable[[Rows, int], Rows]  # of the stream and the block
@@ -26,13 +28,24 @@ class Pass:
         backward: Whether the pass also computes the gradients.
         numpy_products: Whether NumPy may do matrix products.
         precise: As the recipe's `precise_loss`.
+        dtype: What it computes in. In any but float32 it works on copies of the weights.
     """
 
     def __init__(
-        self, parameters: Parameters, example: Batch, *, backward: bool, numpy_products: bool, precise: bool = False
+        self,
+        parameters: Parameters,
+        example: Batch,
+        *,
+        backward: bool,
+        numpy_products: bool,
+        precise: bool = False,
+        dtype: torch.dtype = torch.float32,
     ) -> None:
         self.program = Program(numpy_products)
         self._slots = parameters.slots
+        is_reduced = dtype != torch.float32
+        if is_reduced:
+            self._slots = {name: self._copy_of(slot, dtype) for name, slot in parameters.slots.items()}
         self._architecture = parameters.architecture
         self._length = parameters.length
         self._buffer = example.indices.clone()
@@ -44,14 +57,24 @@ class Pass:
         hidden = bodies[self._architecture.kind](embeddings)
         self.logits = self._dense(hidden, "unembed", "U")
         if backward:
-            logit_grad = cross_entropy_gradient(self.program, self.logits, self._indices.labels, precise=precise)
+            logit_grad = cross_entropy_gradient(
+                self.program, self.logits, self._indices.labels, precise=precise or is_reduced
+            )
             _unwind(self._tape, logit_grad)
+        if backward and is_reduced:
+            for name, slot in parameters.slots.items():
+                self.program.call(slot.grad.copy_, self._slots[name].grad)
 
     def __call__(self, batch: Batch) -> Rows:
         """The logits. A backward pass also fills every gradient in the parameters."""
         self._buffer.copy_(batch.indices)
         self.program.run()
         return self.logits
+
+    def _copy_of(self, slot: Slot, dtype: torch.dtype) -> Slot:
+        copy = Slot(value=slot.value.to(dtype), grad=slot.grad.to(dtype))
+        self.program.call(copy.value.copy_, slot.value)
+        return copy
 
     def _record(self, operation: Callable[..., tuple[Rows, Back]], *arguments: object) -> Rows:
         output, back = operation(self.program, *arguments)

@@ -1,11 +1,25 @@
-"""Which library multiplies a step's matrices."""
+"""Which library multiplies a step's matrices, and in which type."""
 
 import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from mechdihedral.hooks.products import on_intel
+from mechdihedral.hooks.products import has_bfloat16, on_intel
+from mechdihedral.models import Architecture
 from mechdihedral.training.machine import SHARED_WORK
+
+BFLOAT16_WORK = 5e8  # multiply-adds of one seed's step, as `fast` has from D96 on; smaller runs take a second or two
+
+
+def pass_type(architecture: Architecture, work: float, matmul_precision: str, device: torch.device) -> torch.dtype:
+    """The type in which the gradient is computed. The weights and the optimiser stay in float32.
+
+    The precision "medium" allows bfloat16, which doubles the speed of the products, but torch takes that up only on
+    processors with AMX. So the one model on which it has been compared with float32 asks for it outright.
+    """
+    is_checked = architecture.kind == "mlp" and architecture.layers == 1 and architecture.activation == "relu"
+    pays = device.type == "cpu" and work >= BFLOAT16_WORK and has_bfloat16()
+    return torch.bfloat16 if matmul_precision == "medium" and is_checked and pays else torch.float32
 
 
 def suits_numpy(work: float, matmul_precision: str, device: torch.device) -> bool:

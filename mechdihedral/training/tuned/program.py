@@ -47,7 +47,9 @@ class Program:
         if out is None:
             matrices, rows, _ = left.shape
             out = left.new_empty(matrices, rows, right.shape[2])
-        if self._numpy_products and quicker_in_numpy(right):
+        if left.dtype == torch.bfloat16 and len(left) == 1:  # bmm would first copy a transposed factor
+            self.call(torch.mm, left[0], right[0], out=out[0])
+        elif self._numpy_products and quicker_in_numpy(right):
             self.call(np.matmul, left.numpy(), right.numpy(), out.numpy())
         else:
             self.call(torch.bmm, left, right, out=out)

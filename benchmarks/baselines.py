@@ -1,6 +1,7 @@
 """The paper's recipe in ordinary training loops. Each `_loop` function returns a callable that runs some epochs."""
 
 from collections.abc import Callable
+from functools import cache
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
@@ -25,10 +26,10 @@ EPSILON = 1e-8
 MASKED = -1e9  # a score that the softmax ignores
 
 
-def epoch_batches(task: tasks.Task, epochs: int) -> np.ndarray:
+def epoch_batches(task: tasks.Task, epochs: int, seed: int = 0) -> np.ndarray:
     """The rows of each step, |G| at a time."""
-    rows = np.flatnonzero(task.split(0))
-    random = np.random.default_rng(0)
+    rows = np.flatnonzero(task.split(seed))
+    random = np.random.default_rng(seed)
     whole = len(rows) // task.order * task.order
     shuffled = [random.permutation(rows)[:whole] for _ in range(epochs)]
     return np.reshape(shuffled, (-1, task.order))
@@ -90,8 +91,8 @@ def jax_transformer_logits(weights: JaxWeights, tokens: "jax.Array") -> "jax.Arr
     return stream[:, -1] @ weights["unembed.W_U"] + weights["unembed.b_U"]
 
 
-def jax_loop(task: tasks.Task, kind: str) -> Epochs:
-    """One jitted scan over the steps, which is how the paper's authors train."""
+def jax_loop(task: tasks.Task, kind: str, seeds: int = 1) -> Epochs:
+    """One jitted scan over the steps, vmapped over the seeds, which is how the paper's authors train."""
     import jax
     import jax.numpy as jnp
 
@@ -123,14 +124,25 @@ def jax_loop(task: tasks.Task, kind: str) -> Epochs:
         weights = jax.tree.map(updated, weights, means, squares)
         return (weights, means, squares, count), None
 
-    scan = jax.jit(lambda state, rows: jax.lax.scan(step, state, rows)[0])
-    initial = models.initial_weights(task, models.Architecture(kind), 0)
-    start = {name: jnp.asarray(weight.numpy()) for name, weight in initial.items()}
+    def scan(state: AdamState, rows: jax.Array) -> AdamState:
+        return jax.lax.scan(step, state, rows)[0]
+
+    def stacked(arrays: list[np.ndarray]) -> jax.Array:
+        """A lone seed goes without the seeds' axis, and without vmap."""
+        return jnp.asarray(arrays[0] if seeds == 1 else np.stack(arrays))
+
+    @cache  # drawn in the warm-up, so that the timings are of JAX alone
+    def batches(epochs: int) -> jax.Array:
+        return stacked([epoch_batches(task, epochs, seed) for seed in range(seeds)])
+
+    compiled = jax.jit(scan if seeds == 1 else jax.vmap(scan))
+    initial = [models.initial_weights(task, models.Architecture(kind), seed) for seed in range(seeds)]
+    start = {name: stacked([weights[name].numpy() for weights in initial]) for name in initial[0]}
     zeros = jax.tree.map(jnp.zeros_like, start)
-    state = (start, zeros, zeros, jnp.zeros(()))
+    state = (start, zeros, zeros, stacked([np.zeros(())] * seeds))
 
     def run(epochs: int) -> None:
         nonlocal state
-        state = jax.block_until_ready(scan(state, epoch_batches(task, epochs)))
+        state = jax.block_until_ready(compiled(state, batches(epochs)))
 
     return run

@@ -57,6 +57,7 @@ nav:
       - Figures and pages: figures.md
   - Get a model:
       - Training: training.md
+      - Grokking: grokking.md
       - Your own group: groups.md
       - Your own model: own-models.md
       - Other people's checkpoints: checkpoints.md

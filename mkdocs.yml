@@ -52,11 +52,14 @@ nav:
       - Neurons and clusters: neurons.md
       - Hinges and graphs: graphs.md
       - Irreps anywhere: irreps.md
+      - Algorithm 1: algorithm.md
       - Interventions: interventions.md
       - Comparing two models: compare.md
       - Figures and pages: figures.md
   - Get a model:
       - Training: training.md
+      - Other operations: operations.md
+      - Mixtures: mixtures.md
       - Grokking: grokking.md
       - Your own group: groups.md
       - Your own model: own-models.md

@@ -60,17 +60,16 @@ def worked_example() -> dict[str, viz.Figure]:
     planes = [graph for graph in probes.cayley(analysis).values() if graph.step is not None]
     graph = min(planes, key=lambda graph: graph.cosets)
     return {
-        "neuron": viz.neuron(probes.neuron(analysis, graph.irrep)),
-        "graph": viz.cayley(graph).still(),
-        "hinges": viz.hinges(probes.hinges(analysis)),
-        "votes": viz.decomposition(probes.decompose(analysis, "r^5", "sr^3")).still(),
+        "concepts-neuron.png": viz.neuron(probes.neuron(analysis, graph.irrep)),
+        "cayley.png": viz.cayley(graph).still(),
+        "concepts-hinges.png": viz.hinges(probes.hinges(analysis)),
+        "decomposition.png": viz.decomposition(probes.decompose(analysis, "r^5", "sr^3")).still(),
     }
 
 
 def concepts() -> dict[str, viz.Figure]:
     """Every picture of the concepts page, by its file's name."""
-    figures = {"group": symmetries(), "irreps": irreps(), **worked_example()}
-    return {f"concepts-{name}.png": drawn for name, drawn in figures.items()}
+    return {"concepts-group.png": symmetries(), "concepts-irreps.png": irreps(), **worked_example()}
 
 
 def sweep() -> dict[str, viz.Figure]:

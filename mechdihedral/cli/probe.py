@@ -1,5 +1,6 @@
 """`mechdihedral probe`."""
 
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
@@ -7,15 +8,15 @@ from typer import Exit, Option
 import mechdihedral as md
 from mechdihedral.cli.opening import File, Opening, with_opening
 from mechdihedral.cli.options import Json, Layer, show
-from mechdihedral.errors import require_choice
+from mechdihedral.errors import InputError, require_choice
 
 if TYPE_CHECKING:
     from mechdihedral.probes import Probe
 
 
 def _offered() -> dict[str, "Probe"]:
-    """The probes that need nothing but a model."""
-    return {name: probe for name, probe in md.probes.registered().items() if probe.stands_alone}
+    """The probes that need nothing but a model, and `compare`, which takes --other."""
+    return {name: probe for name, probe in md.probes.registered().items() if probe.stands_alone or name == "compare"}
 
 
 def _list_probes(wanted: bool) -> None:
@@ -36,6 +37,7 @@ def probe(
         list[str] | None,
         Option(metavar="NAME", help="Print the spectrum of this hook or weight, such as hook_embed; may be repeated."),
     ] = None,
+    other: Annotated[Path | None, Option(metavar="FILE", help="The second checkpoint, for -p compare.")] = None,
     layer: Layer = None,
     as_json: Json = False,
     listed: Annotated[bool, Option("--list", callback=_list_probes, is_eager=True, help="List the probes.")] = False,
@@ -50,7 +52,10 @@ def probe(
         require_choice("probe", name, offered)
     if of and "spectrum" in chosen:  # the places named take the place of the overview
         chosen.remove("spectrum")
+    if ("compare" in chosen) != (other is not None):
+        raise InputError("-p compare and --other FILE go together: the file is the model to compare with.")
     analysis = opening.open(file)
-    results = {name: offered[name].run(analysis, layer=layer) for name in chosen}
+    further = {} if other is None else {"compare": [opening.open(other)]}
+    results = {name: offered[name].run(analysis, *further.get(name, []), layer=layer) for name in chosen}
     results |= {f"spectrum of {place}": offered["spectrum"].run(analysis, place) for place in of or []}
     show(results, as_json)

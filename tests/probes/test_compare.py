@@ -163,5 +163,7 @@ def test_the_command_prints_tables_or_json_and_refuses_another_group(cli, tmp_pa
     found = json.loads(cli("compare", first, second, "--json")[1])
     assert found["shared"] == ["2D_3"] and found["angle"]["value"] == pytest.approx(20, abs=0.01)
     assert "random hinges" in cli("compare", first, second)[1]
+    assert json.loads(cli("probe", first, "-p", "compare", "--other", second, "--json")[1]) == found
+    assert "--other FILE" in cli("probe", first, "-p", "compare")[2]
     status, _, error = cli("compare", first, other)
     assert status == 1 and "D9 and D5" in error

@@ -147,6 +147,14 @@ def test_copies_of_one_neuron_share_a_hinge_but_are_not_called_a_graph(name, irr
     assert graphs.shown()[0]["found"] == "low_rank" and graphs[irrep].geometry.closure < 0.1
 
 
+def test_two_neurons_are_too_few_to_test_and_are_not_said_to_fail():
+    task = tasks.symmetric(4)
+    model = planted.on(task, planted.with_hinge(task.group, "standard", np.eye(3)[0], count=2))
+    found = hinges(model, force=True)
+    assert found["standard"].agreement > 0.999 and found["standard"].too_few
+    assert found.shown()[0]["hinges"] == probes.cayley(model, force=True).shown()[0]["found"] == "few neurons"
+
+
 @pytest.mark.parametrize(("name", "irrep"), [("D18", "2D_5"), ("S4", "standard")])
 @pytest.mark.parametrize("count", [40, 400])
 def test_a_continuum_is_named_and_not_cut_into_parts(name, irrep, count):

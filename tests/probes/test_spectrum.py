@@ -260,7 +260,7 @@ def test_the_reference_transformer_has_a_head_for_each_factor_and_each_frequency
 def test_figures_draw_the_shares():
     model = planted_heads()
     drawn = viz.heads(heads(model)).figure
-    assert [panel.get_title("left").split(":")[0] for panel in drawn.axes][1:3] == [
+    assert [panel.get_title("left").split(" (")[0] for panel in drawn.axes][1:3] == [
         "head 0, output",
         "head 1, attention",
     ]

@@ -102,10 +102,17 @@ class ClusterHinges:
     notes: tuple[Note, ...] = field(repr=False)
 
     @property
+    def too_few(self) -> bool:
+        """Whether the arrangement is "none" because so few neurons could agree by chance."""
+        return self.arrangement == "none" and len(self.neurons) < PART_NEURONS
+
+    @property
     def remark(self) -> Note | None:
         """Why it has no parts, where its agreement does not show that."""
         if self.arrangement == "continuum":
             return Note(f"{self.irrep}: its neurons have hinges, spread too widely to form a few graphs.")
+        if self.too_few:
+            return Note(f"{self.irrep}: it takes {PART_NEURONS} neurons to tell a shared hinge from chance.")
         if self.arrangement == "none" and self.first_order < FIRST_ORDER:
             return Note(
                 f"{self.irrep}: its a- and b-parts hold {self.first_order:.0%} of its variance, too little for a hinge."
@@ -154,9 +161,9 @@ class Hinges(ByCluster[ClusterHinges]):
         """How many clusters have hinges, of those that can be tested."""
         if not self:
             return ""
-        tested = [cluster for cluster in self.values() if cluster.arrangement != "not_applicable"]
+        tested = [each for each in self.values() if each.arrangement != "not_applicable" and not each.too_few]
         if not tested:
-            return "The test for hinges says nothing in these irreps."
+            return "The test for hinges says nothing of these clusters."
         found = sum(cluster.arrangement != "none" for cluster in tested)
         return f"The neurons have hinges in {found} of the {counted(len(tested), 'cluster')} that can be tested."
 
@@ -179,6 +186,8 @@ def _in_words(cluster: ClusterHinges) -> str:
     if cluster.arrangement == "several":
         sizes = " + ".join(str(len(part.neurons)) for part in cluster.parts)
         return f"{len(cluster.parts)}: {sizes}"
+    if cluster.too_few:
+        return "few neurons"
     return "not found" if cluster.arrangement == "none" else cluster.arrangement.replace("_", " ")
 
 

@@ -37,6 +37,7 @@ FINDINGS = {
     "hinges": "it has several, and the neurons of each are listed as a part",
     "continuum": TERMS["continuum"],
     "no hinge": "its neurons' a-sides and b-sides do not meet",
+    "few neurons": "it has too few to tell a shared hinge from chance",
     "no graph": "its points do not lie as a Cayley graph's would",
     "low_rank": "its neurons are too alike to span a graph",
     "?": "the methods of the generators probe disagree",
@@ -70,6 +71,8 @@ def finding(graph: CayleyGraph) -> str:
     assert graph.hinges is not None
     if graph.hinges.arrangement == "not_applicable":  # so the only evidence is the geometry
         return "graph" if (graph.geometry.closure or 0) > MOSTLY_CLOSED else "no graph"
+    if graph.hinges.too_few:
+        return "few neurons"
     return "continuum" if graph.hinges.arrangement == "continuum" else "no hinge"
 
 

@@ -1,5 +1,6 @@
 """Which irreps each attention head carries, and how its attention depends on a and b."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Unpack
@@ -68,11 +69,14 @@ class Heads(Result):
 
     def headline(self) -> str:
         """Each head's strongest irrep."""
-        strongest = []
+        heads_of = defaultdict(list)
         for head in self:
-            leading = (head.output or head.attention).leading
-            strongest.append(f"{leading[0] if leading else 'none above chance'} in head {head.index}")
-        return f"The strongest irrep is {listed(strongest)}." if strongest else ""
+            for strongest in (head.output or head.attention).leading[:1]:
+                heads_of[strongest].append(str(head.index))
+        if not heads_of:
+            return "No irrep is above chance in any head."
+        places = [f"{name} in head{'s' if len(own) > 1 else ''} {listed(own)}" for name, own in heads_of.items()]
+        return f"The strongest irrep is {'; '.join(places)}."
 
     def meanings(self) -> dict[str, str]:
         """The columns."""

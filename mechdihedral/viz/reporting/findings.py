@@ -12,6 +12,7 @@ from mechdihedral.viz.scenes.joint import follows_factors
 
 SHAPES = {
     "continuum": "Each neuron has a hinge, but few share the same one, so they form a continuum and not one graph.",
+    "few neurons": "It has too few neurons to tell a shared hinge from chance, or to span a graph.",
     "no hinge": "Its neurons' a-sides and b-sides meet in no hinge, so they form no graph.",
     "no graph": "Its points do not lie as a Cayley graph's would.",
     "low_rank": "Its neurons are too alike to span a whole graph.",

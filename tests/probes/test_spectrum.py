@@ -264,7 +264,8 @@ def test_figures_draw_the_shares():
         "head 0, output",
         "head 1, attention",
     ]
-    tops = [max(bar.get_y() + bar.get_height() for bar in panel.patches) for panel in drawn.axes]
+    stacks = [[each for each in panel.collections if each.get_label() != "chance"] for panel in drawn.axes]
+    tops = [max(bar.vertices[:, 1].max() for stack in each for bar in stack.get_paths()) for each in stacks]
     assert tops == pytest.approx([1, 0, 0, 1], abs=1e-3)
     assert (
         len(viz.spectrum(spectrum(model, "hook_z")).figure.axes) == 6

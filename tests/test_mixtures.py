@@ -196,3 +196,32 @@ def test_other_architectures_with_other_operations_as_members(settings, tmp_path
         _, patched = view.run_with_cache(view.task.encode("e", "e"))
     assert torch.allclose(patched["post", 0][0, -1], cache["post", 0][9, -1], atol=1e-5)
     assert list(probes.survey(model, force=True).views) == ["U7", "D3 (a/b)", "table"]
+
+
+@pytest.mark.parametrize("backend", ["tuned", "autograd"])
+def test_separate_neurons_stay_apart(backend):
+    model = md.train("D3+C4+C5:shared", width=24, d_model=12, steps=30, backend=backend)
+    found = probes.sharing(model)
+    assert all(row.both == 0 < row.first_neurons for row in found.neurons.rows)
+    assert any("shares none by design" in note for note in found.notes)
+    reads = model.W_in[0][:24].view(2, 4, 3, 8, 3).abs().sum(dim=(0, 1, 3))  # by the feature's group and the neuron's
+    assert torch.equal(reads > 0, torch.eye(3, dtype=torch.bool))
+
+
+def test_neurons_are_kept_apart_only_where_it_is_needed():
+    needed = {name: md.training.plan(name)[1].separate_neurons for name in ("D6+A5:shared", "D18+A5:shared", "D6+A5")}
+    assert list(needed.values()) == [True, False, False]
+    with pytest.raises(InputError, match="shared tokens"):
+        md.training.plan("D6+A5", separate_neurons=True)
+
+
+@pytest.mark.parametrize(("arch", "recipe"), [("transformer", "fast"), ("rnn", "paper"), ("transformer", "grokking")])
+def test_every_recipe_takes_a_mixture(arch, recipe):
+    assert md.train("D3+C4:shared", arch, recipe=recipe, width=16, d_model=16, steps=3).view("C4").run.steps == 3
+
+
+def test_a_mixture_from_elsewhere(model, tmp_path):
+    torch.save(model.state_dict(), tmp_path / "theirs.pt")
+    expected = list(probes.clusters(model.view("D6")))
+    for theirs in (md.load(tmp_path / "theirs.pt", model.task), hooks.attach(copy.deepcopy(model), model.task)):
+        assert list(probes.clusters(theirs.view("D6"))) == expected

@@ -80,7 +80,7 @@ def findings(source):
     analysis = probes.Analysis(source)
     found = {}
     for name, probe in probes.registered().items():
-        arguments = {"neuron": [int(analysis.layer(0).effect.argmax())]}.get(name, [])
+        arguments = {"neuron": [int(analysis.layer(0).effect.argmax())], "compare": [source]}.get(name, [])
         if (probe.stands_alone or arguments) and probe.obstacle(analysis) is None:
             result = probe.run(analysis, *arguments).to_dict()
             if name == "neuron":  # its blocks are in order of energy, which among the empty ones is rounding

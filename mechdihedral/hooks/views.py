@@ -31,6 +31,8 @@ NamedHooks = Sequence[tuple[HookNames, HookFunction]]
 # What a view has in common with the whole model. W_E and W_U are left out: they run over the whole's tokens.
 SHARED_ATTRIBUTES = ("architecture", "cfg", "blocks", "W_in", "b_in", "own_numbering")
 
+WHOLE_HISTORY = Note("The history is that of the whole mixture, and not of this group alone.", "caution")
+
 
 class View(TaskModel):
     """What `model.view(name)` returns. It takes its own task's tokens, and gives logits for its own classes.
@@ -209,7 +211,7 @@ class View(TaskModel):
             return None
         if self.task.size == self.outer.task.size:
             return replace(run, train_mask=mask)
-        run = replace(run, title=f"{self.task} in {run.title}", train_mask=mask)
+        run = replace(run, title=f"{self.task} in {run.title}", train_mask=mask, notes=(*run.notes, WHOLE_HISTORY))
         if run.solved:
             return run
         scores = self._score_again(self._digest())

@@ -14,13 +14,12 @@ USUAL_WIDTH = 512
 WIDTH_SEEDS = 8
 QUOTIENT_SEEDS = 30
 D3_ORDER = 6
-SAME_SUBSPACE = 0.9  # an alignment from which two subspaces count as one; few lie between this and chance
 
 # For S4's two-dimensional cluster: which mixture, and which of the dihedral group's clusters it is set against.
 PARTNERS = {
     "D6's 2D_2, which also sees D3": (MIXTURE, "twin"),
     "control: D6's 2D_1": (MIXTURE, "stranger"),
-    "control: each 2D cluster of D7": (CONTROL, "stranger"),
+    "control: D7's 2D clusters, on average": (CONTROL, "stranger"),
 }
 
 
@@ -29,8 +28,8 @@ def _needs(scope: Scope) -> list[Need]:
     return [*usual, *(scope.need(MIXTURE, WIDTH_SEEDS, MIXTURE, width=width) for width in WIDTHS)]
 
 
-def _mean(sample: Sample, quantity: str, values: pd.Series, within: tuple[float, float] = SHARE) -> Comparison:
-    return sample.compare(quantity, None, mean_over_runs(values, within))
+def _mean(sample: Sample, quantity: str, values: pd.Series) -> Comparison:
+    return sample.compare(quantity, None, mean_over_runs(values, SHARE))
 
 
 def _by_width(samples: list[Sample]) -> tuple[list[Comparison], pd.DataFrame]:
@@ -57,16 +56,14 @@ def _alignments(sample: Sample, kind: str) -> pd.DataFrame:
 
 def _by_quotient(samples: dict[str, Sample]) -> tuple[list[Comparison], pd.DataFrame]:
     comparisons = []
-    tables = {}
+    tables = []
     for label, (name, kind) in PARTNERS.items():
         sample = samples[name]
-        table = tables[kind, name] = _alignments(sample, kind).assign(measure="alignment", partner=label)
+        table = _alignments(sample, kind).assign(measure="alignment", partner=label)
+        tables.append(table)
         comparisons.append(_mean(sample, f"{label}: alignment with S4's D3 cluster", table["value"]))
         comparisons.append(_mean(sample, f"{label}: by chance", table["null"]))
-        comparisons.append(sample.rate(f"{label}: one subspace", None, table["value"] > SAME_SUBSPACE))
-    lead = tables["twin", MIXTURE]["value"] - tables["stranger", MIXTURE]["value"]
-    comparisons.append(_mean(samples[MIXTURE], "2D_2's alignment less 2D_1's, in runs with both", lead, (-1, 1)))
-    return comparisons, pd.concat(tables.values())
+    return comparisons, pd.concat(tables)
 
 
 def _analyse(samples: list[Sample], title: str) -> Findings:

@@ -78,6 +78,16 @@ class Mixture(Task):
         return self
 
     @property
+    def label(self) -> str:
+        """Its name, which has its members' operations."""
+        return self.name
+
+    @property
+    def operation(self) -> str:
+        """Its members' operation, or all of theirs if they differ."""
+        return " ".join(dict.fromkeys(member.operation for member in self.members.values()))
+
+    @property
     def take_a_view(self) -> str:
         """What to do where one group is needed."""
         first = next(iter(self.members))

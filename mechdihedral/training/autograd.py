@@ -1,7 +1,7 @@
 """The plain back end: any hooked model, trained by autograd and torch.optim."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ from mechdihedral.tasks import seeded
 from mechdihedral.training.examples import Examples
 from mechdihedral.training.optimizers import OPTIMIZERS, Groups, add_penalty
 from mechdihedral.training.recipe import Recipe
-from mechdihedral.training.separation import held, name_weights
+from mechdihedral.training.separation import FirstLayer
 from mechdihedral.training.states import State
 
 
@@ -54,7 +54,6 @@ class Autograd:
         for parameter, grad in zip(self._parameters, self._grads, strict=True):
             parameter.grad = grad
         self._optimizer = OPTIMIZERS[recipe.optimizer].create(self._groups(is_inner), recipe)
-        self._held = name_weights(model.stored()) if recipe.separate_neurons else []
 
     def _groups(self, is_inner: Callable[[str], bool]) -> Groups:
         # Matched by address, since `stored` may give views of the parameters.
@@ -85,7 +84,7 @@ class Autograd:
             add_penalty(self._grads, self._parameters, self._recipe.penalty_at(step))
         for group in self._optimizer.param_groups:
             group["lr"] = self._recipe.rate_at(step) * group["factor"]
-        with held(self._held):
+        with FirstLayer.of(self._model.stored()).kept_apart() if self._recipe.separate_neurons else nullcontext():
             self._optimizer.step()
 
     def watcher(self, rows: Int[np.ndarray, "1 example"]) -> Callable[[], Float[Tensor, "1 example answer"]]:

@@ -1,19 +1,47 @@
-"""Keeping an MLP's neurons to one group each, in a mixture with shared tokens.
+"""Keeping an MLP's first layer in a part for each group, in a mixture with shared tokens.
 
 The token that names the group only adds a bias to each neuron. Left to learn that bias, a neuron leaks into the other
-groups and helps to memorise them, and a small group then never generalises. So the bias is set, and held.
+groups and helps to memorise them. And a small group is content with the features that a large one has paid for,
+though they are the wrong functions of its tokens. Either way it never generalises. So each group gets its own neurons
+and its own features of the embedding.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple, Self
 
 import torch
+from jaxtyping import Float
 from torch import Tensor
 
 from mechdihedral.models import Architecture, Weights
 from mechdihedral.tasks import Mixture, Task
 
-OFF = 30.0  # how far below zero a neuron is put on another group's inputs; preactivations stay under 10
+OFF = 30.0  # how far below zero a neuron is put on another group's inputs; several times a usual preactivation
+
+
+class FirstLayer(NamedTuple):
+    """Views of an MLP's first weights, by the token's position. The last position holds the group's name."""
+
+    embedding: Float[Tensor, "*seed position token model"]
+    matrix: Float[Tensor, "*seed position model neuron"]
+
+    @classmethod
+    def of(cls, weights: Weights) -> Self:
+        """From weights under their usual names."""
+        embedding = weights["embed.W_E"].detach()
+        return cls(embedding, weights["blocks.0.mlp.W_in"].detach().unflatten(0, (len(embedding), -1)))
+
+    @contextmanager
+    def kept_apart(self) -> Iterator[None]:
+        """After a step of the optimiser, put back the names' weights, and the zeros between the groups' parts."""
+        of_names = [weight.select(-3, -1) for weight in self]
+        before = [weight.clone() for weight in of_names]
+        connected = self.matrix != 0
+        yield
+        self.matrix.mul_(connected)
+        for weight, values in zip(of_names, before, strict=True):
+            weight.copy_(values)
 
 
 def can_separate(task: Task, architecture: Architecture) -> bool:
@@ -24,34 +52,21 @@ def can_separate(task: Task, architecture: Architecture) -> bool:
     return has_room and architecture.kind == "mlp" and architecture.activation != "quadratic"
 
 
-def name_weights(weights: Weights) -> list[Tensor]:
-    """Views of the names' embedding, and of the rows of the first matrix that read it."""
-    embedding = weights["embed.W_E"].detach()[-1]
-    d_model = embedding.shape[-1]
-    return [embedding, weights["blocks.0.mlp.W_in"].detach()[-d_model:]]
-
-
 def separated(weights: Weights, task: Task) -> Weights:
-    """A copy of an MLP's weights in which each neuron is off for every group but one."""
+    """A copy of an MLP's weights, with its features and its first neurons dealt out among the groups in turn."""
     assert isinstance(task, Mixture)
     copied = {name: weight.clone() for name, weight in weights.items()}
-    embedding, matrix = (weight.zero_() for weight in name_weights(copied))
+    embedding, matrix = FirstLayer.of(copied)
     count = len(task.members)
-    owners = torch.arange(matrix.shape[1]) % count
+    feature_owners, neuron_owners = (torch.arange(size) % count for size in matrix.shape[1:])
+    same_owner = feature_owners[:, None] == neuron_owners
+    matrix *= same_owner * count**0.5  # a neuron has fewer inputs, and keeps its variance
+
+    # A name's pull is spread over its features, since one huge feature would make the rest look weak enough to retire.
+    size = (OFF * count / len(feature_owners)) ** 0.5
+    matrix[-1] = -size * ~same_owner
+    embedding[-1] = 0
     for group, placement in enumerate(task.placements.values()):
         (name,) = placement.suffix
-        # Spread over many features, since one huge feature would make the rest look weak enough to retire.
-        features = torch.arange(group, len(matrix), count)
-        size = (OFF / len(features)) ** 0.5
-        embedding[name, features] = size
-        matrix[features] = torch.where(owners == group, 0, -size)
+        embedding[-1, name, feature_owners == group] = size
     return copied
-
-
-@contextmanager
-def held(weights: Iterable[Tensor]) -> Iterator[None]:
-    """Undo whatever a block does to some weights."""
-    before = [(weight, weight.clone()) for weight in weights]
-    yield
-    for weight, values in before:
-        weight.copy_(values)

@@ -25,8 +25,8 @@ def sharing_study(title: str, widths: pd.DataFrame, alignments: pd.DataFrame) ->
         A panel for each.
     """
     drawn, (left, right) = canvas(title, (), (9, 3.8), 1, 2)
-    _draw(left, widths, "width", "neurons in the layer", "share of the smaller group's neurons in common")
-    _draw(right, alignments, "partner", "", "alignment with S4's cluster that sees D3")
+    _draw(left, widths, "width", "neurons in the layer", "share of the neurons in common")
+    _draw(right, alignments, "partner", "", "alignment with S4's D3 cluster")
     drawn.figure.legend(
         *left.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False, fontsize=SMALL_SIZE
     )
@@ -38,7 +38,7 @@ def _draw(panel: Axes, runs: pd.DataFrame, by: str, across: str, up: str) -> Non
     offsets = np.random.default_rng(0).uniform(-JITTER, JITTER, len(runs))
     means = runs.groupby(places)[["value", "null"]].mean()
     panel.plot(places + offsets, runs["value"], "o", color=BLUE, markersize=3, alpha=0.5, label="a run")
-    panel.plot(means.index, means["value"], "_", color="black", markersize=26, label="the mean")
+    panel.plot(means.index, means["value"], "_", color="black", markersize=18, label="the mean")
     panel.plot(means.index, means["null"], "x", color=GREY, markersize=7, label="by chance")
     panel.set_xticks(range(len(labels)), [literal(textwrap.fill(str(label), LABEL_CHARACTERS)) for label in labels])
     panel.set(xlim=(-0.5, max(len(labels), 1) - 0.5), ylim=LIMITS)

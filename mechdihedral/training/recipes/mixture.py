@@ -26,17 +26,22 @@ def mixture(task: Mixture, architecture: Architecture) -> Recipe:
         The settings, before the user's options.
     """
     is_plain_mlp = architecture.kind == "mlp" and architecture.layers == 1 and architecture.activation == "relu"
-    recipe = _one_hidden_layer(task) if is_plain_mlp and task.is_group else _as_for_the_largest(task, architecture)
-    smallest = min(member.order for member in task.members.values())
-    return replace(recipe, separate_neurons=can_separate(task, architecture) and smallest < SAFE_ORDER)
+    orders = [member.order for member in task.members.values()]
+    separates = can_separate(task, architecture) and min(orders) < SAFE_ORDER
+    if not (is_plain_mlp and task.is_group):
+        recipe = _as_for_the_largest(task, architecture)
+    elif separates:
+        recipe = _noisier(_one_hidden_layer(task, orders), orders)
+    else:
+        recipe = _one_hidden_layer(task, orders)
+    return replace(recipe, separate_neurons=separates)
 
 
-def _one_hidden_layer(task: Mixture) -> Recipe:
+def _one_hidden_layer(task: Mixture, orders: list[int]) -> Recipe:
     # A group's pull is its share of the rows, so with this each meets about the penalty that it would have alone.
     penalty_times_rows = 0.39
     steady_rate = 0.02  # two thirds of D18's own, since a small group has few rows in each batch
     rate_times_order = 2.9  # as for one group, whose signal falls with its order
-    orders = [member.order for member in task.members.values()]
     return replace(
         fast.BASE,
         learning_rate=min(steady_rate, rate_times_order / max(orders)),
@@ -45,6 +50,15 @@ def _one_hidden_layer(task: Mixture) -> Recipe:
         steps=1500,  # the groups find their irreps one after another
         penalty_ramp=0.3,  # as for one group
     )
+
+
+def _noisier(recipe: Recipe, orders: list[int]) -> Recipe:
+    """A small group that has neurons of its own needs the noise that prunes it when it is alone."""
+    most_rate = 0.04
+    rate_times_order = 1.8  # a large group beside it would not stand more
+    batch_share = 0.6 if max(orders) < fast.D18_ORDER else 1  # nor a smaller batch
+    rate = min(most_rate, rate_times_order / max(orders))
+    return replace(recipe, learning_rate=rate, batch_size=round(recipe.batch_size * batch_share))
 
 
 def _as_for_the_largest(task: Mixture, architecture: Architecture) -> Recipe:

@@ -14,7 +14,6 @@ from mechdihedral.models import Architecture, Weights
 from mechdihedral.training.examples import Examples, ending_in
 from mechdihedral.training.optimizers import OPTIMIZERS
 from mechdihedral.training.recipe import Recipe
-from mechdihedral.training.separation import held
 from mechdihedral.training.states import State
 from mechdihedral.training.tuned import equals
 from mechdihedral.training.tuned.batches import Batch, batches
@@ -85,7 +84,7 @@ class Tuned:
         """Take a step on each batch."""
         for step, fill_gradients in enumerate(self._gradients(rows), first_step):
             fill_gradients()
-            with held(self.parameters.of_names()) if self._recipe.separate_neurons else nullcontext():
+            with self.parameters.first_layer().kept_apart() if self._recipe.separate_neurons else nullcontext():
                 self.parameters.update(self._recipe, step)
 
     def _gradients(self, rows: Int[np.ndarray, "step seed example"]) -> list[Callable[[], None]]:

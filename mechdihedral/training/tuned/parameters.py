@@ -10,6 +10,7 @@ from torch import Tensor
 from mechdihedral.models import Architecture, Weights
 from mechdihedral.training.optimizers import OPTIMIZERS, Flat
 from mechdihedral.training.recipe import Recipe
+from mechdihedral.training.separation import FirstLayer
 from mechdihedral.training.states import State
 from mechdihedral.training.tuned.packing import FIRST_MATRIX, pack, unpack
 from mechdihedral.training.tuned.units import units_of
@@ -91,9 +92,9 @@ class Parameters:
             flat_step(self._outer, rate, penalty, recipe)
             flat_step(self._inner, rate * recipe.inner_rate, penalty, recipe)
 
-    def of_names(self) -> list[Float[Tensor, "seed ..."]]:
-        """An MLP's weights for its last token, which in a mixture with shared tokens names the group."""
-        return [self.slots[name].value[:, -1] for name in ("embed.W_E", FIRST_MATRIX)]
+    def first_layer(self) -> FirstLayer:
+        """An MLP's embedding and first matrix."""
+        return FirstLayer(self.slots["embed.W_E"].value, self.slots[FIRST_MATRIX].value)
 
     def strengths(self) -> list[Float[Tensor, "seed ..."]]:
         """The `Units.strength` of each of `units`."""

@@ -76,6 +76,8 @@ class TestAView:
         twins.assert_same(twins.findings(view), expected, but=["spectrum"] if view.placement.suffix else [])
 
     def test_every_figure(self, view):
+        if view.placement.suffix:
+            pytest.skip("a figure sees only the results, which the test above compares")
         analysis = probes.Analysis(view)
         cluster = list(probes.clusters(analysis))[-1]
         drawn = 0
@@ -141,7 +143,11 @@ class TestAView:
 
     def test_an_unsolved_run_is_scored_for_each_group(self, model):
         damaged = copy.deepcopy(model)
-        damaged.W_U.data[:, model.task.placements["D6"].classes[8:]] = 0
+        placement = model.task.placements["D6"]
+        if placement.suffix:  # D6 has neurons of its own
+            damaged.W_U.data[probes.Analysis(model.view("D6")).layer(0).live] = 0
+        else:
+            damaged.W_U.data[:, placement.classes] = 0
         assert damaged.view("C12").run.solved and not damaged.view("D6").run.solved
 
     def test_refusals(self, model, view, mlp, tmp_path):
@@ -181,6 +187,9 @@ class TestTheWhole:
         assert "--view" in cli("probe", path, "-p", "cayley")[2]
         assert "--view" in cli("explain", path, "r", "s")[2]
         assert "D6: s · r = sr" in cli("explain", path, "s", "r", "--view", "d6")[1]
+        assert "--view" in cli("trajectory", path)[2]
+        steps = json.loads(cli("trajectory", path, "--view", "D6", "--json")[1])["losses"]
+        assert steps[0] == pytest.approx(probes.trajectory(model.view("D6")).losses[0])
 
 
 @pytest.mark.parametrize("settings", [{"kind": "transformer", "equals_token": True}, {"kind": "rnn"}], ids=str)
@@ -195,7 +204,7 @@ def test_other_architectures_with_other_operations_as_members(settings, tmp_path
     with hooks.patch(view, range(16), view.task.encode("r", "s")):
         _, patched = view.run_with_cache(view.task.encode("e", "e"))
     assert torch.allclose(patched["post", 0][0, -1], cache["post", 0][9, -1], atol=1e-5)
-    assert list(probes.survey(model, force=True).views) == ["U7", "D3 (a/b)", "table"]
+    assert list(probes.summary(model, force=True).views) == ["U7", "D3 (a/b)", "table"]
 
 
 @pytest.mark.parametrize("backend", ["tuned", "autograd"])

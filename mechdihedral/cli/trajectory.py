@@ -32,6 +32,8 @@ def trajectory(
     device = md.models.find_device(opening.device)
     series = md.checkpoints.read_series(files[0] if len(files) == 1 else files, opening.group, **opening.settings)
     steps = history.of_files(series, train_mask, device)
+    if opening.view is not None:
+        steps = steps.view(opening.view)
     result = follow(steps, md.probes.Analysis(steps.final, **opening.options), layer)
     show({"trajectory": result}, as_json)
     if out is not None:

@@ -3,7 +3,7 @@
 import copy
 import os
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeGuard
 
@@ -19,7 +19,7 @@ from mechdihedral.errors import InputError
 from mechdihedral.files import PathLike
 from mechdihedral.hooks import TaskModel
 from mechdihedral.notes import Note
-from mechdihedral.tasks import TaskLike
+from mechdihedral.tasks import Mixture, TaskLike
 from mechdihedral.tasks.masks import TrainMask, read_mask
 
 Member = nn.Module | Mapping[str, Tensor] | PathLike
@@ -54,6 +54,26 @@ class History:
                 "Every step has the same weights. A state dict shares the module's tensors, so keep "
                 "copy.deepcopy(module.state_dict()) at each step."
             )
+
+    def view(self, name: str) -> "History":
+        """The history of one group of a mixture.
+
+        Raises:
+            InputError: If there is no such group.
+        """
+        view = self.final.view(name)
+        task = self.final.task
+        if not isinstance(task, Mixture):
+            return self
+        mask = self.train_mask
+        if mask is not None:
+            mask = mask[task.spans[task.member(name)]][view.task.product.given_rows()]
+
+        def viewed(build: Callable[[], TaskModel]) -> Callable[[], TaskModel]:
+            return lambda: view.over(build())
+
+        builders = {step: viewed(build) for step, build in self.builders.items()}
+        return replace(self, builders=builders, final=view, train_mask=mask)
 
 
 def of_snapshots(model: TaskModel, train_mask: TrainMask | None) -> History:

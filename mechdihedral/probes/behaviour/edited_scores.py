@@ -30,7 +30,7 @@ def _under(intervention: AbstractContextManager[TaskModel]) -> Scores:
 
 def substituted(analysis: Analysis, fits: list[Sinusoids], neurons: Int[np.ndarray, " _"] | None = None) -> Scores:
     """The scores under `hooks.substitute`. To a shortcut, first-order fits of layer 0 are just another table."""
-    shortcut = analysis.reader.shortcut()
+    shortcut = analysis.reader.shortcut() or Reader(analysis.model).shortcut()  # a cache's reader has none
     expansion = fits[0].expansion
     if shortcut is None or [each.layer for each in fits] != [0] or not expansion.is_first_order:
         return _under(hooks.substitute(analysis.model, fits, neurons))

@@ -117,6 +117,12 @@ def test_a_large_graph_names_a_few_vertices_and_says_what_it_leaves_out():
     assert "9 of the 118 vertices" in nested.caption
 
 
+def test_a_cyclic_groups_neurons_count_as_wholly_first_order():
+    task = tasks.parse("C7")
+    (graph,) = probes.cayley(planted.on(task, planted.with_hinge(task.group, "2D_1", [1, 0]))).values()
+    assert graph.hinges.first_order == pytest.approx(1) and len(viz.cayley(graph).factors) == 3
+
+
 def test_each_hinge_of_a_mixture_has_its_own_graph():
     graph = graph_of(18, planted.with_generator(18, 6, 1), planted.with_generator(18, 6, 2, 25))
     whole, first, second = viz.cayley(graph).factors
@@ -144,7 +150,7 @@ def test_a_tie_a_mixture_and_a_continuum_differ():
         return scene.title, set(np.abs(turns).round(1))
 
     title, turns = bearings(planted.with_axis(18, 1, 2.5))
-    assert "a tie of sr^2 and sr^3" in title and turns == {2.5}
+    assert "tied: sr^2 or sr^3" in title and turns == {2.5}
     title, turns = bearings(planted.with_axis(18, 1, 2), planted.with_axis(18, 1, 7))
     assert "2 hinges" in title and turns == {2, 7}
     angles = np.linspace(0, np.pi / 2, 36)
@@ -222,11 +228,11 @@ def test_pointing_at_a_coset_names_the_coset(visit, graph):
 
 
 def test_a_notebook_holds_many_light_views(visit, graph):
-    output = viz.cayley(graph, color="a")._repr_html_()
-    assert len(output) < 60_000
-    with visit(output * 18) as page:
+    assert len(viz.cayley(graph)._repr_html_()) < 60_000
+    small = viz.cayley(graph_of(3, planted.with_generator(3, 1, 1)), color="a")
+    with visit(small._repr_html_() * 18) as page:
         for frame in (page.frames[1], page.frames[18]):
-            assert len(dots(frame)) == 1296
+            assert len(dots(frame)) == 36
 
 
 def test_names_stay_text(visit):

@@ -52,9 +52,14 @@ def _neuron_pictures(result: Neuron) -> NeuronPictures:
     return NeuronPictures(result=result, grid=grid_url(result), parts=parts)
 
 
-def _bare(scene: Scene) -> Scene:
-    """A scene without the words round it."""
-    return replace(scene, title="", caption="", lines=[replace(lines, label="") for lines in scene.lines])
+def _bare(graph: CayleyGraph, scene: Scene) -> Scene:
+    """A graph's first scene, with only the words that keep it from misleading."""
+    sentences = [f"{scene.title}."] if graph.parts else []
+    dimension = graph.group.irreps[graph.irrep].dimension
+    if dimension > 3:
+        sentences.append(f"A shadow of {dimension} dimensions.")
+    unnamed = [replace(lines, label="") for lines in scene.lines]
+    return replace(scene, title="", caption=" ".join(sentences), lines=unnamed)
 
 
 def _small(joint: Scene, colouring: Colouring) -> Scene:
@@ -75,7 +80,7 @@ def _drawn(survey: Survey, graph: CayleyGraph) -> ClusterSection:
 
     if follows_factors(graph):
         scenes = factor_scenes(graph)
-        thumbnail = replace(_bare(scenes[0]), caption=f"{scenes[0].title}." if graph.parts else "")
+        thumbnail = _bare(graph, scenes[0])
         if graph.hinges is not None and graph.hinges.arrangement != "not_applicable":
             scenes.append(dial_scene(graph.hinges))
     else:

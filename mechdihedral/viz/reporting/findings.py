@@ -53,7 +53,8 @@ def _votes(survey: Survey) -> list[str]:
     opening = f"{whose} votes for a set of answers."
     where = f"all of {inputs}" if alone == 1 else f"{percent(alone)} of {inputs}"
     sentence = f"{opening} On {where}, the right answer is the only one in every vote."
-    return [sentence if holds.all() else f"{sentence} Some vote misses it on {(~holds).sum():,} of them."]
+    missed = int(np.sum(~holds))
+    return [f"{sentence} On {counted(missed, 'input')}, a vote misses it." if missed else sentence]
 
 
 def _substitution(survey: Survey) -> list[str]:

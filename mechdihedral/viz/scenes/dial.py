@@ -180,7 +180,7 @@ def _negation(cluster: ClusterHinges, part: HingePart) -> list[str]:
         return [f"negated by {name}" for name in part.negating[:1]]
     reflections = part.generators[1:]
     if len(reflections) > 1:
-        return [f"a tie of {' and '.join(reflections)}"]
+        return [f"tied: {' or '.join(reflections)}"]
     is_on = dihedral_axis(cluster.group, frequency, part.vector).offset < ON_A_MARK
     return [f"{'at' if is_on else 'nearest'} {reflections[0]}"]
 

@@ -3,30 +3,23 @@
 from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Float, Int
-from scipy.spatial.distance import cdist, pdist
+from jaxtyping import Int
+from scipy.spatial.distance import pdist
 
 from mechdihedral.probes import CayleyGraph
-from mechdihedral.probes.graphs.wiring import PRODUCT_SIDES, QUOTIENT_SIDES, Wire
-from mechdihedral.viz.canvas import BLUE, GREEN, PALETTE, VERMILLION
 from mechdihedral.viz.names import first_few, raised, unbroken
 from mechdihedral.viz.scenes.colouring import cosets_of, walk
 from mechdihedral.viz.scenes.labels import LINE, any_way, outward, place, shortened
 from mechdihedral.viz.scenes.placing import Placed, place_factor
 from mechdihedral.viz.scenes.scene import FAINT_INK, INK, Label, Lines, Points, Scene, fitted, in_space
+from mechdihedral.viz.scenes.strokes import FLIP_COLOURS, ROOMY, dot_styles, edge_lines, is_crowded, move_label
 
-HALVES = (("rotations", BLUE), ("reflections", VERMILLION))
-FLIP_COLOURS = (BLUE, GREEN)  # of a's edge and b's, in one dimension
 RADIUS = 0.76  # of a graph, which leaves room for its labels
 SOLID_RADIUS = 0.87  # of a polyhedron or a shadow, which has few
 SEGMENT_RADIUS = 0.5  # of a graph of two vertices
 LISTED = 3  # elements from each half of a coset, under such a vertex
 ALL_NAMED = 40  # vertices, up to which every one is named if there is room
 SOME_NAMED = 12  # of each half of a larger graph
-ROOMY = 24  # vertices, up to which edges have arrows and a ring has all its labels outside
-TOUCHING = 0.12  # of the radius: vertices this close hide one another's edges and labels
-ARROW = 0.045  # the length of an arrowhead
-ARROW_AT = 0.8  # of a long edge, clear of where it crosses the others; a short edge has it halfway
 MOST_PANELS = 6  # for a cluster with several hinges
 
 NEST_RADIUS = 0.6  # of b's graph
@@ -34,91 +27,6 @@ MOST_COPIES = 9  # of a's graph, where b's has more than `ALL_COPIES` vertices
 ALL_COPIES = 12
 COPY_GAP = 0.45  # of the radius: the least distance between two copies
 PALE_INK = "#dddddd"
-
-
-def _fineness(placed: Placed) -> float:
-    """How much thinner than a small graph's this one's dots and lines are."""
-    return float(np.clip(np.sqrt(ROOMY / placed.graph.cosets), 0.4, 1))
-
-
-def _halves_touch(placed: Placed) -> bool:
-    """Whether the reflections' vertices lie on the rotations', as they do in a full graph of even g."""
-    halves = placed.halves
-    if halves is None:
-        return False
-    return bool(cdist(placed.points[halves == 0], placed.points[halves == 1]).min() < TOUCHING)
-
-
-def _is_crowded(placed: Placed) -> bool:
-    """Whether the reflections' ring would hide the rotations'."""
-    return placed.graph.cosets > ROOMY or _halves_touch(placed)
-
-
-def _move(placed: Placed, wire: Wire) -> str:
-    """Such as "a → a·r^2"."""
-    graph = placed.graph
-    name = graph.group.names[wire.generator]
-    side = QUOTIENT_SIDES.get(graph.status, PRODUCT_SIDES)[wire.factor]
-    moved = "g" if placed.factor in name else placed.factor  # Dic_n has an element called a
-    return f"{moved} → {moved}·{name}" if side == "right" else f"{moved} → {name}·{moved}"
-
-
-def _one_way(pairs: Int[np.ndarray, "step 2"]) -> tuple[Int[np.ndarray, "_ 2"], bool]:
-    """Each edge once, and whether the edges have a direction, which those of an involution do not."""
-    _, firsts = np.unique(np.sort(pairs, axis=1), axis=0, return_index=True)
-    return pairs[np.sort(firsts)], len(firsts) == len(pairs)
-
-
-def _arrowheads(segments: Float[np.ndarray, "segment 2 3"], along: float) -> Float[np.ndarray, "stroke 2 3"]:
-    """Two strokes for each segment, which meet at the fraction `along` of its length."""
-    starts, ends = segments[:, 0], segments[:, 1]
-    lengths = np.linalg.norm(ends - starts, axis=1, keepdims=True)
-    forward = ARROW * (ends - starts) / np.maximum(lengths, 3 * ARROW)
-    sideways = 0.55 * np.cross(forward, [0, 0, 1])
-    tips = starts + along * (ends - starts) + forward / 2
-    return np.concatenate([np.stack([tips, tips - forward + side], axis=1) for side in (sideways, -sideways)])
-
-
-def _edges(placed: Placed, points: Points, *, arrows: bool) -> list[Lines]:
-    """In a plane of D_n the rotation's edges take the colour of their half. Elsewhere each generator has a colour."""
-    halves = placed.halves
-    width = 1.6 * _fineness(placed)
-    found: list[tuple[Lines, bool]] = []
-    for number, wire in enumerate(placed.wires):
-        pairs, directed = _one_way(wire.pairs)
-        label = _move(placed, wire)
-        colour = FLIP_COLOURS[wire.factor] if placed.dimension == 1 else PALETTE[number % len(PALETTE)]
-        lines = Lines(segments=points[pairs], colour=colour, width=width, label=label)
-        if halves is None:
-            found.append((lines, directed))
-        elif wire.label == "reflection":
-            rivals = placed.graph.generators[2:]
-            tie = f" (tied with {rivals[0]})" if rivals else ""
-            found.insert(0, (replace(lines, colour=FAINT_INK, width=width / 2, label=label + tie), False))
-        else:
-            for half, (name, colour) in enumerate(HALVES):
-                segments = lines.segments[halves[pairs[:, 0]] == half]
-                dashed = half == 1 and _is_crowded(placed)
-                own = replace(lines, segments=segments, colour=colour, dashed=dashed, label=f"{label}, among {name}")
-                found.append((own, directed))
-
-    edges = [lines for lines, _ in found]
-    if not arrows:
-        return edges
-    for lines in [lines for lines, directed in found if directed]:
-        heads = _arrowheads(lines.segments, ARROW_AT if placed.graph.cosets <= ALL_COPIES else 0.5)
-        edges.append(Lines(segments=heads, colour=lines.colour, width=lines.width))
-    return edges
-
-
-def _dots(placed: Placed) -> tuple[list[str], Float[np.ndarray, " coset"]]:
-    """Each vertex's colour and size. A reflection's dot is the smaller where it lies on a rotation's."""
-    sizes = np.full(placed.graph.cosets, 6 * _fineness(placed))
-    if placed.halves is None:
-        return [INK] * len(sizes), sizes
-    if _halves_touch(placed):
-        sizes *= np.where(placed.halves == 0, 1.25, 0.75)
-    return [HALVES[half][1] for half in placed.halves], sizes
 
 
 def _evenly(vertices: Int[np.ndarray, " vertex"], count: int) -> Int[np.ndarray, " _"]:
@@ -141,7 +49,7 @@ def _to_name(placed: Placed) -> Int[np.ndarray, " _"]:
 def _vertex_labels(placed: Placed, points: Points, colours: list[str]) -> dict[int, Label]:
     """Outside the graph, but for the reflections of a crowded ring, which go inside."""
     halves = placed.halves
-    crowded = _is_crowded(placed)
+    crowded = is_crowded(placed)
     vertices = _to_name(placed).tolist()
     wanted = []
     for vertex in vertices:
@@ -197,7 +105,7 @@ def _columns_of_names(placed: Placed, points: Points) -> list[Label]:
 
 def factor_scene(placed: Placed) -> Scene:
     """The graph along one factor, with its vertices named."""
-    colours, sizes = _dots(placed)
+    colours, sizes = dot_styles(placed)
     if placed.dimension == 1:
         points = placed.points * SEGMENT_RADIUS + [0, SEGMENT_RADIUS, 0]
         labels = _columns_of_names(placed, points)
@@ -214,7 +122,7 @@ def factor_scene(placed: Placed) -> Scene:
         sizes=sizes,
         colours=colours,
         hints=[f"{placed.factor} = {_coset(placed, vertex)}" for vertex in range(len(points))],
-        lines=_edges(placed, points, arrows=placed.dimension <= 2 and placed.graph.cosets <= ROOMY),
+        lines=edge_lines(placed, points, arrows=placed.dimension <= 2 and placed.graph.cosets <= ROOMY),
         labels=labels,
         solid=placed.dimension == 3,
     )
@@ -247,16 +155,16 @@ def nested_scene(a: Placed, b: Placed) -> Scene:
     copy = a.points * radius
     backdrop = [
         replace(lines, colour=PALE_INK, width=lines.width / 2, dashed=False, label="")
-        for lines in _edges(b, b.points * NEST_RADIUS, arrows=False)
+        for lines in edge_lines(b, b.points * NEST_RADIUS, arrows=False)
         if lines.colour != FAINT_INK or b.graph.cosets <= ALL_COPIES
     ]
     copies = []
-    for lines in _edges(a, copy, arrows=False):
+    for lines in edge_lines(a, copy, arrows=False):
         segments = np.concatenate(centres[:, None, None] + lines.segments)
         copies.append(replace(lines, segments=segments, width=lines.width / 2, label=""))
     points = np.concatenate(centres[:, None] + copy)
-    colours, sizes = _dots(a)
-    host_colours, _ = _dots(b)
+    colours, sizes = dot_styles(a)
+    host_colours, _ = dot_styles(b)
     rims = [centre + np.append(outward(centre), 0) * radius for centre in centres]
     wanted = [
         (Label(b.names[host], rim, host_colours[host]), outward(rim)) for host, rim in zip(hosts, rims, strict=True)
@@ -288,7 +196,7 @@ def square_scene(a: Placed, b: Placed) -> Scene:
             segments=points[wire.joint_edges(2)],
             colour=FLIP_COLOURS[wire.factor],
             width=1.6,
-            label=_move((a, b)[wire.factor], wire),
+            label=move_label((a, b)[wire.factor], wire),
         )
         for wire in graph.wires
     ]

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 # Each is a phrase that can follow "term: ", and most fit on one line of a terminal.
 TERMS = {
     # Groups
-    "irrep": "the irreducible representation that these neurons carry",
+    "irrep": "an irreducible representation, which gives its name to a cluster",
     "2D_f": "2D_f is a plane that r turns by f/n of a full circle",
     "coset": "a set of elements that a cluster cannot tell apart",
     "approximate coset": "a run of elements that are neighbours on a cluster's graph",
@@ -19,12 +19,12 @@ TERMS = {
     "generators": "the elements whose multiplication makes the graph's edges",
     # Neurons
     "cluster": "the live neurons of a layer that carry the same irrep",
-    "layer": "counted from 0",
+    "layer": "a layer of neurons, counted from 0",
     "head": "an attention head, counted from 0",
-    "neurons": "how many there are",
+    "neurons": "how many neurons are in it",
     "dead": "with almost no effect on the next layer",
     "unassigned": "live, but near chance or in an irrep with a tiny share",
-    "share": "their part of the variance of the layer's output",
+    "share": "its part of the variance of the layer's output",
     "purity": "the part of a neuron's variance that lies in its irrep",
     "R²": "how much of a neuron its own irrep explains",
     "null": "the same score by chance, with the elements shuffled",

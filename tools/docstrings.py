@@ -1,12 +1,17 @@
 """An extension for Griffe, which reads the docstrings for the API reference."""
 
+import re
+
 import griffe
 
+RETURNED = re.compile(r"(?<=\nReturns:\n).*")  # the section's first line
 
-class Examples(griffe.Extension):
-    """Griffe shows doctests as code only under the heading "Examples", and the docstrings say "Example"."""
+
+class PlainProse(griffe.Extension):
+    """Fits the package's docstrings to Griffe's reading of Google's style."""
 
     def on_instance(self, *, obj: griffe.Object, **_: object) -> None:
-        """Rename the heading in one object's docstring."""
+        """Griffe shows doctests as code only under "Examples", and takes what is before a colon for a type."""
         if obj.docstring is not None:
-            obj.docstring.value = obj.docstring.value.replace("\nExample:\n", "\nExamples:\n")
+            text = obj.docstring.value.replace("\nExample:\n", "\nExamples:\n")
+            obj.docstring.value = RETURNED.sub(lambda line: line[0].replace(": ", "&#58; "), text)

@@ -17,7 +17,7 @@ from mechdihedral.groups import Dihedral
 from mechdihedral.probes.graphs.phases import CONCENTRATED
 from mechdihedral.training.convergence import fit_quality
 
-FIRST_SEED = 9000  # the recipe was tuned on seeds below 1000
+FIRST_SEED = 9000  # the recipe was tuned on seeds below 1000, and on the first ones of D65-98/3
 SEEDS_PER_ORDER = 20
 
 

@@ -119,6 +119,21 @@ def test_a_transformer_computes_what_its_settings_say(options):
     assert torch.allclose(logits, expected_logits, atol=1e-4)
 
 
+@pytest.mark.parametrize("norm", ["LN", "RMS", "LNPre", "RMSPre"])
+def test_a_transformers_readout_goes_through_its_final_norm(norm):
+    task = tasks.dihedral(3)
+    architecture = Architecture("transformer", width=24, d_model=16, normalization=norm)
+    random = torch.Generator().manual_seed(0)
+    shapes = {name: w.shape for name, w in models.initial_weights(task, architecture, 0).items()}
+    weights = {name: torch.randn(shape, generator=random) for name, shape in shapes.items()}
+    model = models.build(task, architecture, weights)
+    readout = model.readout(0)
+    logits, cache = model.run_with_cache(task.tokens)
+    edits = [(names.post(0), lambda post, hook: post + 1), (readout.scale, lambda scale, hook: cache[readout.scale])]
+    change = model.run_with_hooks(task.tokens, fwd_hooks=edits) - logits
+    assert torch.allclose(change, readout.weights.sum(0) / cache[readout.scale], atol=1e-3)
+
+
 def test_an_attention_only_model_has_no_neurons_and_is_scored_saved_and_loaded(tmp_path):
     model = md.train("D3", "transformer", attention_only=True, d_model=16, steps=3)
     loaded = md.load(md.save(model, tmp_path / "run.safetensors"))

@@ -9,6 +9,7 @@ from mechdihedral.paper.experiment import Experiment, Findings, Need, Scope, all
 from mechdihedral.paper.fits import cluster_means
 from mechdihedral.paper.frequencies import learned_graphs, quality
 from mechdihedral.paper.sample import PLANAR, Comparison, Sample, column
+from mechdihedral.probes.graphs.splitting import PART_NEURONS
 
 # Abelian, dicyclic, products, solvable permutation groups, and those built on the two smallest non-abelian simple ones.
 OTHER_GROUPS = ("C36", "Dic6", "Dic15", "C5xS3", "C3xA4", "S4", "C2xS4", "A5", "S5", "PSL7")
@@ -21,6 +22,7 @@ ARRANGEMENTS = {
     "several": "several hinges",
     "continuum": "a continuum of hinges",
     "none": "no hinge",
+    "few": "too few neurons to tell",
 }
 ACCOUNT = {
     "algorithm_explained": "logits explained by Algorithm 1",
@@ -36,9 +38,16 @@ def _account(sample: Sample) -> list[Comparison]:
     return [sample.mean(f"{sample.label}: {words}", None, sample.runs, name) for name, words in ACCOUNT.items()]
 
 
+def _arrangement_of(clusters: pd.DataFrame) -> pd.Series:
+    """Each cluster's key in `ARRANGEMENTS`, or whatever else its run recorded."""
+    recorded = clusters.reindex(columns=["hinges"])["hinges"].astype(object)
+    is_few = (recorded == "none") & (column(clusters, "neurons") < PART_NEURONS)
+    return recorded.mask(is_few, "few")
+
+
 def _arrangements(sample: Sample) -> list[Comparison]:
     """How often each arrangement occurs, among the clusters on which the hinge test says anything."""
-    found = sample.layer().reindex(columns=["hinges"])["hinges"]
+    found = _arrangement_of(sample.layer())
     tested = found[found.isin(ARRANGEMENTS)]
     return [
         sample.rate(f"{sample.label}: clusters with {words}", None, tested == name)
@@ -70,8 +79,8 @@ def _graphs(sample: Sample) -> list[Comparison]:
     group = sample.setting.task.group
     comparisons = []
     for name, irrep in group.irreps.items():
-        described = sample.layer(0, name).reindex(columns=["irrep", "hinges", "cosets", "generators"])
-        clusters = described.dropna(subset="hinges")  # runs of release 0.1.0 have none
+        own = sample.layer(0, name)
+        clusters = own.assign(hinges=_arrangement_of(own)).dropna(subset="hinges")  # runs of release 0.1.0 have none
         if irrep.dimension == 1 or clusters.empty:
             continue
         shapes = pd.Series({key: _shape(group, cluster) for key, cluster in clusters.iterrows()})

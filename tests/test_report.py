@@ -73,7 +73,7 @@ def test_in_a_notebook_a_link_scrolls_the_report(visit, report):
 
 
 def test_it_says_when_there_is_nothing_and_when_it_samples(untrained, monkeypatch, no_charts):
-    monkeypatch.setattr(overview, "EXPLORER_LOGITS", 36 * 26)
+    monkeypatch.setattr(overview, "EXPLORER_LOGITS", 4 * 36 * 26)
     html = viz.report(untrained).html
     assert "No structure" in html and "Substitution does not hold" in html and "a sample of 5 of the" in html
 

@@ -16,6 +16,7 @@ from mechdihedral.results import Result
 from mechdihedral.tasks import Mixture, sample
 
 EXPLORER_LOGITS = 128**3  # inputs times classes in the report's explorer: every input of D64
+SAMPLE_OF_THAT = 0.25  # in a larger table, where no sample would hold most of the inputs
 EXAMPLES = 2  # neurons of each cluster, the strongest
 
 Wanted = TypeVar("Wanted", bound=Result)
@@ -129,6 +130,8 @@ def _contributions(analysis: Analysis) -> Contributions | None:
         return None
     task = analysis.task
     inputs = EXPLORER_LOGITS / task.order
+    if inputs < task.size:
+        inputs *= SAMPLE_OF_THAT
     per_factor = max(int(inputs ** (1 / task.length)), 2)
     elements = torch.from_numpy(sample(task.order, per_factor))
     tokens = torch.cartesian_prod(*[elements] * task.length)

@@ -1,17 +1,22 @@
-"""Draws the pictures of docs/concepts.md, and the sweep in docs/sweeps.md. Run it as `make pictures`."""
+"""Draws the pictures of the pages concepts, figures and sweeps in docs/. Run it as `make pictures`."""
 
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 import mechdihedral as md
 from mechdihedral import files, probes, viz
+from mechdihedral.probes.graphs.hinges import ClusterHinges
 from mechdihedral.viz.canvas import BLUE, GREY, LABEL_SIZE, SMALL_SIZE, VERMILLION, literal
+from mechdihedral.viz.scenes.dial import dial_scene
+from mechdihedral.viz.scenes.still import draw_scenes
 
 FOLDER = Path(__file__).parent.parent / "docs" / "figures"
 DPI = 130  # sharp at the width of the site's text, and small in the repository
+DIALS = {"full": "A full graph", "tie": "A tie", "several": "A mixture", "continuum": "A continuum"}
 
 
 def symmetries() -> viz.Figure:
@@ -72,6 +77,26 @@ def concepts() -> dict[str, viz.Figure]:
     return {"concepts-group.png": symmetries(), "concepts-irreps.png": irreps(), **worked_example()}
 
 
+def dials() -> viz.Figure:
+    """The first cluster of each kind, among some D18 models."""
+    found: dict[str, ClusterHinges] = {}
+    for architecture, seed in [("mlp", 0), *(("transformer", seed) for seed in range(10))]:
+        for graph in probes.cayley(md.train("D18", architecture, seed=seed)).values():
+            if graph.hinges is not None:
+                kind = graph.status if graph.hinges.arrangement == "one" else graph.hinges.arrangement
+                found.setdefault(kind, graph.hinges)
+        if found.keys() >= DIALS.keys():
+            break
+    scenes = [replace(dial_scene(found[kind]), title=title, caption="", keys={}) for kind, title in DIALS.items()]
+    return draw_scenes("The hinges of four clusters, from models of D18", (), scenes)
+
+
+def figures() -> dict[str, viz.Figure]:
+    """The pictures that only docs/figures.md shows."""
+    permutohedron = probes.cayley(md.train("S4", seed=0))["standard"]
+    return {"polyhedron.png": viz.cayley(permutohedron).still(), "dials.png": dials()}
+
+
 def sweep() -> dict[str, viz.Figure]:
     """A small sweep over the penalty."""
     with tempfile.TemporaryDirectory() as folder:
@@ -80,7 +105,7 @@ def sweep() -> dict[str, viz.Figure]:
 
 
 if __name__ == "__main__":
-    makers = {"concepts": concepts, "sweep": sweep}
+    makers = {"concepts": concepts, "figures": figures, "sweep": sweep}
     for chosen in sys.argv[1:] or makers:
         for name, figure in makers[chosen]().items():
             print(f"Wrote {files.write(FOLDER / name, figure.render('png', dpi=DPI))}")

@@ -51,8 +51,11 @@ wheel: .venv/.dev
 bench: .venv/.bench
 	$(BIN)/python benchmarks/training.py
 	$(BIN)/python benchmarks/steps.py
+	$(BIN)/python benchmarks/grokking.py
 	$(BIN)/python benchmarks/probing.py
 	$(BIN)/python benchmarks/commands.py
+	$(BIN)/python benchmarks/sweeping.py
+	$(BIN)/python benchmarks/gpu.py
 
 .venv/.base: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; v = tuple(sys.version_info[:3]); sys.exit(0 if $(SUPPORTED) else "$(REFUSAL)" % v)'

@@ -61,8 +61,6 @@ nav:
       - Other operations: operations.md
       - Mixtures: mixtures.md
       - Grokking: grokking.md
-      - Other operations: operations.md
-      - Mixtures: mixtures.md
       - Your own group: groups.md
       - Your own model: own-models.md
       - Other people's checkpoints: checkpoints.md

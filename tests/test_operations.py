@@ -91,6 +91,17 @@ class TestTables:
         assert np.array_equal(model.task.table, table) and model.run.train_accuracy == 1
         assert any(reason in note and note.is_caution for note in probes.clusters(model).notes)
 
+    @pytest.mark.parametrize("name", ["D3", "C7", "S4", "D59"])
+    def test_a_typo_is_refused_unless_it_is_meant(self, name):
+        table = tasks.parse(name).table
+        mistyped, swapped = table.copy(), table.copy()
+        mistyped[4, 2] = table[4, 3]
+        swapped[4, [2, 3]] = table[4, [3, 2]]
+        for wrong, place in ((mistyped, "row of 4"), (swapped, "column of 2")):
+            with pytest.raises(InputError, match=f"no group.*typo: the {place}"):
+                tasks.from_table(wrong)
+            assert np.array_equal(tasks.from_table(wrong, as_is=True).table, wrong)
+
     @pytest.mark.parametrize(
         ("make", "message"),
         [

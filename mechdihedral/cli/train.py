@@ -34,7 +34,7 @@ def train(
     options = read_flags(flags)
     options["recipe"] = recipe
     task = md.tasks.parse(group, length=length, operation=operation)
-    for note in task.notes:  # before the work, since a table that is no group's may hold a typo
+    for note in task.notes:  # before the work, since the probes will have little to say of a table that is no group's
         print(note, file=sys.stderr)
     path = out or Path(f"{task.stem}-{arch}-{seed}.safetensors")
     files.check_writable(path, overwrite=force)

@@ -14,7 +14,7 @@ from mechdihedral.checks import whole_number
 from mechdihedral.errors import InputError
 from mechdihedral.files import PathLike
 from mechdihedral.groups.axioms import NotAGroup, check_order
-from mechdihedral.tasks import operations
+from mechdihedral.tasks import isotopy, operations
 from mechdihedral.tasks.mixtures import SHARED, Mixture
 from mechdihedral.tasks.randomness import seeded
 from mechdihedral.tasks.relabelling import Operation
@@ -134,7 +134,7 @@ def isotope(
     return operations.isotope_of(found, {"rows": rows, "columns": columns, "symbols": symbols})
 
 
-def from_table(table: TableLike, names: Iterable[str] | None = None, *, length: int = 2) -> Task:
+def from_table(table: TableLike, names: Iterable[str] | None = None, *, length: int = 2, as_is: bool = False) -> Task:
     """The task of any table: a group's, a group's under other labels, or no group's.
 
     A table that is no group's under any labels can still be trained on. Its `notes` say what the probes lose.
@@ -143,9 +143,10 @@ def from_table(table: TableLike, names: Iterable[str] | None = None, *, length: 
         table: A square of indices, in which `table[a][b]` is a·b, or the path of a file for `groups.read_table`.
         names: The names of a square's elements.
         length: The number of factors.
+        as_is: Whether to accept a table that is a Latin square but for a few cells, which are usually typos.
 
     Raises:
-        InputError: It is no square of its own elements.
+        InputError: It is no square of its own elements, or seems to hold a typo.
 
     Example:
         >>> import mechdihedral as md
@@ -158,6 +159,11 @@ def from_table(table: TableLike, names: Iterable[str] | None = None, *, length: 
     except NotAGroup as error:
         if error.square is None:
             raise
+        if isotopy.looks_mistyped(error.square[0]) and not as_is:
+            raise NotAGroup(
+                f"{error} That looks like a typo: {isotopy.why_not(*error.square)}. Mend it or, if it is meant, "
+                "pass as_is=True to tasks.from_table."
+            ) from None
         name = Path(str(table)).stem if is_file else "table"
         return operations.of_square(name, *error.square).with_length(length)
     return from_group(group, length=length)

@@ -15,6 +15,9 @@ PIVOTS = 2  # a row without a repeat is nearly always right, so a second try is 
 
 Factors = Int[np.ndarray, "2 token"]
 
+SLIP_REPEATS = 2  # two cells that were swapped repeat this many symbols
+ROWS_PER_SLIP = 10  # a long table may hold several slips; one that is meant to repeat does so in a whole row
+
 
 def find_group(table: Table, names: tuple[str, ...], name: str) -> tuple[Group, Relabelling] | None:
     """The group whose table this is under other labels, if there is one.
@@ -68,6 +71,12 @@ def _explain(group: Group, factors: Factors, names: tuple[str, ...]) -> tuple[Gr
             return group, quotient
     named, images = groups.identify(group) or (group, np.arange(group.order))
     return named, replace(plain, factors=factors, operation=ISOTOPE).under(images)
+
+
+def looks_mistyped(table: Table) -> bool:
+    """Whether a table is a Latin square but for a few cells, as a group's is after a slip of the hand."""
+    repeats = round((1 - repair.variety(table)) * table.size)
+    return 0 < repeats <= max(SLIP_REPEATS, len(table) // ROWS_PER_SLIP)
 
 
 def why_not(table: Table, names: tuple[str, ...]) -> str:

@@ -51,7 +51,10 @@ def _mixed(mix: float, softmax: Float[Tensor, "row head query key"]) -> Float[Te
 class GroupTransformer(Model):
     """Mixed into a transformer of TransformerLens, so that it carries its task."""
 
-    cfg: Any  # either version's config
+    # The two versions have these in common, under different types.
+    cfg: Any
+    ln_final: Any
+    unembed: Any
 
     def _adopt(self, task: Task, architecture: Architecture) -> None:
         self.task = task

@@ -307,7 +307,9 @@ def test_an_attached_transformer_shows_its_heads():
     attached = hooks.attach(model, model.task)
     assert heads(attached)[1].output["2D_2"].energy == pytest.approx(2)
     assert spectrum(attached, "resid_post").variance == pytest.approx(spectrum(model, "resid_post").variance)
-    assert spectrum(attached, "W_E")["2D_1"].share == pytest.approx(1 / 3)
+    # An attached module's weights keep their own names, and a bridge's embedding is not called W_E.
+    (embedding,) = (name for name, each in attached.stored().items() if each.data_ptr() == model.W_E.data_ptr())
+    assert spectrum(attached, embedding, axis=0)["2D_1"].share == pytest.approx(1 / 3)
     with project(attached, "hook_embed", remove="2D_2"):
         assert heads(attached)[1].output.variance < 1e-10
 

@@ -13,6 +13,8 @@ from mechdihedral.results import ByCluster, Row
 
 GENERATORS_WIDTH = 40  # characters; the rest are in `.generators`
 MOSTLY_CLOSED = 0.5  # the closure from which a cluster with no hinge test is called a graph
+IN_ORDER = 0.99  # the trace ρ from which a cycle's vertices are in order
+LONG_CYCLE = 8  # vertices; fewer could fall in order by chance
 GEOMETRY_HEADINGS = {
     "coset_score": "s_cluster",
     "disjointness": "disjoint",
@@ -52,6 +54,15 @@ def _is_flat(graph: CayleyGraph) -> bool:
     return rank <= 2 * graph.group.irreps[graph.irrep].dimension - 2
 
 
+def _is_cycle(graph: CayleyGraph) -> bool:
+    """Whether the generator goes once round a long cycle, in order.
+
+    A long cycle's edges are so short that a trace of another irrep moves its vertices by more than closure allows.
+    """
+    geometry = graph.geometry
+    return graph.cosets >= LONG_CYCLE and geometry.crossings == 0 and (geometry.trace_rho or 0) > IN_ORDER
+
+
 def finding(graph: CayleyGraph) -> str:
     """A word or two for what a cluster is."""
     if graph.parts:
@@ -70,7 +81,7 @@ def finding(graph: CayleyGraph) -> str:
         return "graph, tie" if len(graph.candidates) > 1 else "graph"
     assert graph.hinges is not None
     if graph.hinges.arrangement == "not_applicable":  # so the only evidence is the geometry
-        return "graph" if (graph.geometry.closure or 0) > MOSTLY_CLOSED else "no graph"
+        return "graph" if (graph.geometry.closure or 0) > MOSTLY_CLOSED or _is_cycle(graph) else "no graph"
     if graph.hinges.too_few:
         return "few neurons"
     return "continuum" if graph.hinges.arrangement == "continuum" else "no hinge"

@@ -150,7 +150,8 @@ def heads(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> Head
 
 def _output_weights(analysis: Analysis, block: int) -> Float[Tensor, "head feature _"] | None:
     """For each head a matrix that gives the same norms as its W_O, with no more columns than rows."""
-    for name, weights in analysis.model.stored().items():
-        if f".{name}".endswith(f".blocks.{block}.attn.W_O") and weights.dim() == 3:
+    for name, module in analysis.model.named_modules(remove_duplicate=False):
+        weights = getattr(module, "W_O", None) if f".{name}".endswith(f".blocks.{block}.attn") else None
+        if isinstance(weights, Tensor) and weights.dim() == 3:  # in a bridge it is a property, and no parameter
             return torch.linalg.qr(weights.detach().cpu().float().mT).R.mT
     return None

@@ -26,6 +26,7 @@ import torch
 import mechdihedral as md
 
 HERE = Path(__file__).resolve().parents[1]
+GROUPS = ("D18", "D128", "D256")  # whose MLPs are trained if no file is given
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1")
 MEMORY_INTERVAL = 0.01  # seconds between readings
 REPEAT_FOR = 0.2  # seconds; a quicker probe is run again, and its least time counts
@@ -145,7 +146,7 @@ def print_rows(file: Path, rows: list[str], against: Path | None) -> None:
 def main() -> None:
     """Print a Markdown table."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("files", nargs="+", type=Path, help="checkpoints of the paper's architectures")
+    parser.add_argument("files", nargs="*", type=Path, help="of the paper's architectures; default: train some")
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS, metavar="PROBE", help="default: every one")
     parser.add_argument("--against", type=Path, help="another checkout")
     parser.add_argument("--here", action="store_true", help=argparse.SUPPRESS)
@@ -156,7 +157,8 @@ def main() -> None:
 
     print("| Model | Probe | Seconds | GB | Other's seconds | Other's GB | Ratio |", "|---" * 7 + "|", sep="\n")
     with tempfile.TemporaryDirectory() as folder:
-        for checkpoint in arguments.files:
+        trained = (md.save(md.train(name, progress=False), Path(folder, f"{name}.safetensors")) for name in GROUPS)
+        for checkpoint in arguments.files or trained:
             print_rows(portable(checkpoint, Path(folder)), arguments.rows, arguments.against)
 
 

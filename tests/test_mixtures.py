@@ -194,7 +194,7 @@ class TestTheWhole:
 
 @pytest.mark.parametrize("settings", [{"kind": "transformer", "equals_token": True}, {"kind": "rnn"}], ids=str)
 def test_other_architectures_with_other_operations_as_members(settings, tmp_path):
-    task = tasks.mixture("U7", "D3:a/b", tasks.from_table([[0, 0], [1, 0]]), shared_tokens=True)
+    task = tasks.mixture("U7", "D3:a/b", tasks.from_table([[0, 0], [1, 0]], as_is=True), shared_tokens=True)
     built = md.models.build(task, md.models.Architecture(**settings, width=16, d_model=16))
     model = md.load(md.save(built, tmp_path / "run.safetensors"))
     view = model.view("D3:a/b")
@@ -204,6 +204,11 @@ def test_other_architectures_with_other_operations_as_members(settings, tmp_path
     with hooks.patch(view, range(16), view.task.encode("r", "s")):
         _, patched = view.run_with_cache(view.task.encode("e", "e"))
     assert torch.allclose(patched["post", 0][0, -1], cache["post", 0][9, -1], atol=1e-5)
+    seen = {}
+    boundary = (view.tokens_hook, hooks.names.LOGITS)
+    listeners = [(name, lambda value, hook, name=name: seen.update({name: value})) for name in boundary]
+    view.run_with_hooks(view.task.tokens, fwd_hooks=listeners)
+    assert all(torch.equal(seen[name], cache[name]) for name in boundary)
     assert list(probes.summary(model, force=True).views) == ["U7", "D3 (a/b)", "table"]
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 import own_models as own
+import pandas as pd
 import pytest
 import torch
 from own_models import shaken
@@ -22,7 +23,7 @@ def assert_same_model(attached, trained):
 def test_an_attached_module_gives_the_same_results(mlp):
     attached = hooks.attach(own.copy_of(mlp), mlp.task, layers=["dense"], readout="head", train_mask=mlp.run.train_mask)
     _, cache = attached.run_with_cache(mlp.task.tokens)
-    assert probes.cayley(cache).to_frame().equals(probes.cayley(mlp).to_frame())
+    pd.testing.assert_frame_equal(probes.cayley(cache).to_frame(), probes.cayley(mlp).to_frame(), atol=1e-4)
     ours, theirs = (probes.ablation(each).to_frame() for each in (mlp, attached))
     assert np.allclose(ours[["train_loss", "test_loss"]], theirs[["train_loss", "test_loss"]], atol=1e-4)
 

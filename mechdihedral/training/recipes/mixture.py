@@ -13,6 +13,7 @@ from mechdihedral.training.separation import can_separate
 
 # With shared tokens, a group of fewer elements is memorised by the other groups' neurons before it finds its own.
 SAFE_ORDER = 36
+SAFE_GROUPS = 2  # and beside two others, so are a few rows of a larger one
 
 
 def mixture(task: Mixture, architecture: Architecture) -> Recipe:
@@ -27,7 +28,7 @@ def mixture(task: Mixture, architecture: Architecture) -> Recipe:
     """
     is_plain_mlp = architecture.kind == "mlp" and architecture.layers == 1 and architecture.activation == "relu"
     orders = [member.order for member in task.members.values()]
-    separates = can_separate(task, architecture) and min(orders) < SAFE_ORDER
+    separates = can_separate(task, architecture) and (min(orders) < SAFE_ORDER or len(orders) > SAFE_GROUPS)
     if not (is_plain_mlp and task.is_group):
         recipe = _as_for_the_largest(task, architecture)
     elif separates:

@@ -74,6 +74,8 @@ class Option:
     def flags(self, name: str) -> tuple[str, ...]:
         """Its flags, given its name in `OPTIONS`."""
         flag = "--" + name.replace("_", "-")
+        if self.is_switch:  # a recipe may turn it on
+            flag += "/--no-" + flag.removeprefix("--")
         return (flag,) if self.alias is None else (flag, self.alias)
 
     def read(self, text: str) -> object:

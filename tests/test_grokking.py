@@ -10,7 +10,7 @@ from test_backends import CPU, SMALL, both_backends, logits
 from test_tuned import disturbed
 
 import mechdihedral as md
-from mechdihedral import InputError, models, tasks, training
+from mechdihedral import InputError, cli, models, tasks, training
 from mechdihedral.hooks import products
 from mechdihedral.models import Architecture
 from mechdihedral.tasks.scoring import row_scores
@@ -140,6 +140,14 @@ def test_a_run_that_does_not_grok_says_that_it_used_its_budget(backend):
     run = md.train("C7", "transformer", recipe="grokking", steps=5, snapshots=1, backend=backend, **SMALL).run
     assert (run.stop, run.solved_at, run.converged, list(run.snapshots)) == ("budget", None, False, [5])
     assert "budget of 5 steps" in str(run)
+
+
+def test_a_command_can_turn_off_what_the_recipe_turns_on(tmp_path):
+    command = "train C7 --arch transformer --recipe grokking --no-equals-token --no-precise-loss --steps 1 --width 8"
+    with pytest.raises(SystemExit, match="0"):
+        cli.main([*command.split(), "-o", str(tmp_path / "run")])
+    model = md.load(tmp_path / "run")
+    assert not model.architecture.equals_token and not model.run.recipe["precise_loss"]
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,9 @@ import torch
 
 from mechdihedral.models import Architecture
 from mechdihedral.tasks import Task
-from mechdihedral.training.planning import backend_of
+from mechdihedral.training.planning import backend_of, is_full_batch
 from mechdihedral.training.recipe import Recipe
+from mechdihedral.training.tuned import equals
 
 # Multiply-adds a step for a whole cohort. On a CPU, larger ones fall out of the cache and gain nothing.
 COHORT_WORK = {"cpu": 1.5e8, "cuda": 2e10}
@@ -17,6 +18,7 @@ TRAINING_SPEED = {"tuned": 8e10, "autograd": 3e10}  # `step_work` a second
 PROBING_SPEED = 4e10  # multiply-adds a second
 PROBING_PASSES = 10  # over the table
 PROBING_WORK = 2e5  # for each row, beyond the model's own
+GROKKING_STEPS = 15_000  # about where C113 stops, well short of its budget
 LAYER_SECONDS = 0.25  # of probing, whatever the size of the table
 
 
@@ -46,8 +48,10 @@ def estimated_seconds(task: Task, architecture: Architecture, recipe: Recipe) ->
     """For one round and its probing, on one core."""
     backend = backend_of(architecture, recipe)
     step = STEP_SECONDS[backend] + step_work(task, architecture, recipe) / TRAINING_SPEED[backend]
-    if architecture.attends:
+    has_tables = backend == "tuned" and is_full_batch(task, recipe) and equals.applies(architecture, recipe.batch_size)
+    if architecture.attends and not has_tables:
         step *= 2  # attention is many small calls
     probing_work = PROBING_PASSES * task.size * (architecture.design.work(task) + PROBING_WORK)
     probing = LAYER_SECONDS * architecture.n_layers + probing_work / PROBING_SPEED
-    return recipe.steps * step + probing
+    steps = min(recipe.steps, GROKKING_STEPS) if recipe.goal == "test" else recipe.steps
+    return steps * step + probing

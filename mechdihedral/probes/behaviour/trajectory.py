@@ -7,14 +7,16 @@ from itertools import takewhile
 from typing import Unpack
 
 import numpy as np
+import torch
 from jaxtyping import Bool
 from torch import nn
 
 from mechdihedral import checkpoints
 from mechdihedral.errors import InputError
 from mechdihedral.groups import Dihedral
-from mechdihedral.hooks import Reader, names
+from mechdihedral.hooks import Reader, TaskModel, names
 from mechdihedral.hooks.reading import Cache
+from mechdihedral.models import Model
 from mechdihedral.notes import Note, listed, percent
 from mechdihedral.probes import needs
 from mechdihedral.probes.behaviour import history
@@ -28,6 +30,8 @@ from mechdihedral.results import Result, Row
 from mechdihedral.tasks import TaskLike
 from mechdihedral.tasks.masks import TrainMask
 from mechdihedral.tasks.scoring import Scores, Tally
+
+CACHED_VALUES = 2**26  # 256 MB of float32
 
 MEANINGS = {
     "step": "of training",
@@ -174,7 +178,7 @@ def follow(steps: History, final: Analysis, layer: int) -> Trajectory:
     clusters = []
     structured = {}
     for step, build in steps.builders.items():
-        analysis = Analysis(build(), **forced)
+        analysis = Analysis(_run_once(build()), **forced)
         with analysis.measuring():
             losses.append({"step": step, **_losses(analysis.reader, learned, steps.train_mask)})
             clusters += [{"step": step, **row} for row in _irreps(analysis, layer, learned)]
@@ -192,6 +196,19 @@ def follow(steps: History, final: Analysis, layer: int) -> Trajectory:
         clusters=tuple(clusters),
         structured=structured,
     )
+
+
+def _run_once(model: TaskModel) -> Cache | TaskModel:
+    """A cache of all that a step's measures read, where that fits. They would run a transformer several times."""
+    if not isinstance(model, Model) or not model.architecture.attends:
+        return model
+    neurons = [name(layer) for layer in range(model.n_layers) for name in (names.pre, names.post)]
+    positions = model.task.length + model.architecture.equals_token
+    if model.task.size * positions * len(neurons) * model.architecture.width > CACHED_VALUES:
+        return model
+    with torch.no_grad(), torch.autocast(model.W_U.device.type, enabled=False):
+        _, cache = model.run_with_cache(model.task.tokens, names_filter=[model.tokens_hook, *neurons, names.LOGITS])
+    return cache
 
 
 def _irreps(analysis: Analysis, layer: int, learned: tuple[str, ...]) -> list[Row]:

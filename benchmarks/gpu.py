@@ -38,7 +38,7 @@ class Sizes(NamedTuple):
     fast_steps: int | None
 
 
-FULL = Sizes(group="D18", seeds=(1, 100, 1000), large_group="D512", sampled_epochs=10, fast_steps=None)
+FULL = Sizes(group="D18", seeds=(1, 100, 1000), large_group="D512", sampled_epochs=50, fast_steps=None)
 TINY = Sizes(group="D3", seeds=(1, 2), large_group="D4", sampled_epochs=10, fast_steps=5)
 EPOCHS = 5000
 FIRST_SEED = 5000  # not used in choosing the recipes

@@ -7,7 +7,7 @@ import pandas as pd
 
 import mechdihedral as md
 from mechdihedral.runs import Run
-from mechdihedral.viz.canvas import SMALL_SIZE, canvas
+from mechdihedral.viz.canvas import LABEL_SIZE, SMALL_SIZE, canvas
 
 LOSSES = {"train_loss": "-", "test_loss": "-", "restricted_loss": "--", "excluded_loss": ":"}
 PANEL_INCHES = (2.3, 2.7)
@@ -42,12 +42,13 @@ def draw(rises: dict[str, md.probes.Trajectory], path: Path) -> None:
     """A panel of the four losses for each run."""
     width, height = PANEL_INCHES
     size = (width * len(rises), height)
-    drawn, panels = canvas("Progress measures", (), size, 1, len(rises), sharey=True, squeeze=False)
+    drawn, panels = canvas("Progress measures", (), size, 1, len(rises), sharex=True, sharey=True, squeeze=False)
     for panel, (name, rise) in zip(panels.flat, rises.items(), strict=True):
         losses = pd.DataFrame(rise.losses)
         for loss, style in LOSSES.items():
             panel.plot(losses["step"] / 1000, losses[loss], style, label=loss.removesuffix("_loss"))
-        panel.set(title=name, xlabel="thousands of steps", yscale="log")
+        panel.set_title(name, fontsize=LABEL_SIZE)
+        panel.set(xlabel="thousands of steps", yscale="log")
     panels[0, 0].set_ylabel("loss")
     legend = panels[0, 0].get_legend_handles_labels()
     drawn.figure.legend(*legend, loc="outside lower center", ncols=len(LOSSES), frameon=False, fontsize=SMALL_SIZE)

@@ -202,3 +202,11 @@ def test_autocast_does_not_change_a_probe(model):
         assert (probes.summary(model).to_dict(), probes.ablation(model).scores) == expected
         cache = cache_of(model)
     assert list(probes.cayley(cache)) == list(probes.cayley(model))
+
+
+@pytest.mark.parametrize("place", ["", "unembed"])
+def test_a_hook_of_torchs_on_the_output_is_scored(mlp, place):
+    with mlp.get_submodule(place).register_forward_hook(lambda module, inputs, logits: -logits):
+        assert probes.performance(mlp).accuracy == 0
+        assert probes.ablation(mlp, clusters=False).scores["fits"]["accuracy"] == 0
+    assert probes.performance(mlp).accuracy == 1

@@ -245,9 +245,10 @@ class Reader:
 
             return hook_function
 
-        listeners = [(name, keep(name)) for name in hooks]
+        # The logits are what the model returns, since a hook of torch's may still edit them after their hook point.
+        listeners = [(name, keep(name)) for name in hooks if name != names.LOGITS]
         with exclusive(self.model), torch.no_grad(), self.model.hooks([*listeners]), suppress(_Enough):
-            self.model.answer(tokens)
+            seen[names.LOGITS] = _at(names.LOGITS, self.model.answer(tokens), position)
         return [seen[name] for name in hooks]
 
     def chunks(self, hooks: list[str], position: int | None = -1) -> Iterator[tuple[slice, list[Tensor]]]:

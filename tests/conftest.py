@@ -1,3 +1,4 @@
+import copy
 import functools
 import gc
 import os
@@ -75,6 +76,23 @@ def mlp():
 @pytest.fixture(scope="session")
 def transformer():
     return md.train("D9", "transformer", seed=0)
+
+
+@pytest.fixture(scope="session")
+def trained_once():
+    """`md.train`, which gives a copy of an MLP that was asked for before. Many examples begin with the same call."""
+    train = md.train
+    known = {}
+
+    def copying(task, *arguments, **options):
+        if arguments or not isinstance(task, str) or not set(options) <= {"seed", "progress"}:
+            return train(task, *arguments, **options)
+        key = task, options.get("seed", 0)
+        if key not in known:
+            known[key] = train(task, **options)
+        return copy.deepcopy(known[key])
+
+    return copying
 
 
 @pytest.fixture(scope="session")

@@ -23,7 +23,8 @@ def blocks(page):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
-def test_examples(page, cli, tmp_path, monkeypatch):
+def test_examples(page, cli, trained_once, tmp_path, monkeypatch):
+    monkeypatch.setattr(md, "train", trained_once)
     monkeypatch.chdir(tmp_path)
     names = {}
     for language, code in blocks(page):
@@ -58,13 +59,20 @@ def test_the_contributors_page_shows_the_files_that_are_tested(name):
     assert example in (ROOT / "docs" / "contributing.md").read_text(encoding="utf-8")
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("demos/*.ipynb")), ids=lambda path: path.stem)
-def test_notebooks(path, tmp_path, monkeypatch):
+def test_notebooks(tmp_path, monkeypatch):
+    """In one kernel, so that the libraries are imported once. Each notebook begins without the last one's names."""
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    notebook = NotebookClient(nbformat.read(path, 4), resources={"metadata": {"path": tmp_path}}).execute()
-    shown = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])]
-    assert any("<table" in data.get("text/html", "") for data in shown)
-    assert any("image/png" in data or "<iframe" in data.get("text/html", "") for data in shown)
+    notebooks = {path.stem: nbformat.read(path, 4) for path in sorted(ROOT.glob("demos/*.ipynb"))}
+    joined = nbformat.v4.new_notebook()
+    for notebook in notebooks.values():
+        joined.cells += [nbformat.v4.new_code_cell("%reset -f"), *notebook.cells]
+    for cell in joined.cells:
+        cell.get("outputs", []).clear()  # the saved ones
+    NotebookClient(joined, resources={"metadata": {"path": tmp_path}}).execute()
+    for name, notebook in notebooks.items():
+        shown = [output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", [])]
+        assert any("<table" in data.get("text/html", "") for data in shown), name
+        assert any("image/png" in data or "<iframe" in data.get("text/html", "") for data in shown), name
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("demos/*.ipynb")), ids=lambda path: path.stem)

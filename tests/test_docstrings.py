@@ -19,7 +19,8 @@ MAIN = ["train", "load", "save", "probes.cayley", "probes.decompose", "probes.ab
 
 
 @pytest.mark.parametrize("module", WITH_EXAMPLES)
-def test_examples(module, tmp_path, monkeypatch):
+def test_examples(module, trained_once, tmp_path, monkeypatch):
+    monkeypatch.setattr(md, "train", trained_once)
     monkeypatch.chdir(tmp_path)
     outcome = doctest.testmod(importlib.import_module(module), optionflags=doctest.NORMALIZE_WHITESPACE)
     assert outcome.attempted and not outcome.failed

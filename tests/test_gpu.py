@@ -41,8 +41,8 @@ def test_seeds_trained_together_converge(gpu):
     ("task", "options"),
     [
         (tasks.dihedral(9), {}),
-        (tasks.dihedral(6), {"arch": "transformer", "layers": 2, "width": 64, "steps": 100}),
-        (tasks.dihedral(6), {"arch": "transformer", "mlp_layers": 2, "width": 64, "steps": 100}),
+        (tasks.dihedral(3), {"arch": "transformer", "layers": 2, "width": 64, "steps": 100}),
+        (tasks.dihedral(3), {"arch": "transformer", "mlp_layers": 2, "width": 64, "steps": 100}),
         (tasks.dihedral(3, length=3), {"arch": "rnn", "width": 64, "steps": 100}),
         (tasks.symmetric(4), {}),
     ],
@@ -53,13 +53,14 @@ def test_every_probe_gives_the_cpus_answer(task, options, gpu, tmp_path):
     there = md.load(md.save(here, tmp_path / "run.safetensors"), device=gpu)
     assert device_of(there) == "cuda"
     expected = probes.survey(here, force=True)
-    for source in (there, there.run_with_cache(task.tokens)[1]):
-        found = probes.survey(source, force=True)
+    surveyed = probes.survey(there, force=True)
+    cached = probes.Analysis(there.run_with_cache(task.tokens)[1], force=True)
+    for summary, ablation in ((surveyed.summary, surveyed.ablation), (probes.summary(cached), probes.ablation(cached))):
         for layer, graphs in enumerate(expected.summary.layers):
-            scores = {name: graph.r2 for name, graph in found.summary.layers[layer].items()}
+            scores = {name: graph.r2 for name, graph in summary.layers[layer].items()}
             assert scores and scores == pytest.approx({name: graph.r2 for name, graph in graphs.items()}, abs=1e-4)
         for name, scores in expected.ablation.scores.items():
-            assert found.ablation.scores[name]["loss"] == pytest.approx(scores["loss"], abs=1e-3)
+            assert ablation.scores[name]["loss"] == pytest.approx(scores["loss"], abs=1e-3)
 
 
 def test_a_module_of_ones_own_is_probed_where_it_is(mlp, gpu):

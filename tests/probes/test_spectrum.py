@@ -92,7 +92,7 @@ def test_logits_have_a_class_axis_and_no_common_shift():
         + 4 * np.outer(irreps["rp"].character[a] * irreps["rp"].character[b], irreps["srp"].character)
         + 100 * irreps["2D_2"].character[b, None]
     )
-    with model.hooks([(hooks.names.LOGITS, lambda value, hook: torch.tensor(logits[:, None]).float())]):
+    with model.hooks([(hooks.names.LOGITS, lambda value, hook: torch.tensor(logits[: len(value), None]).float())]):
         found = spectrum(model, "logits")
     assert found.leading == ("rp", "sign")
     assert (found["sign"].by_factor["a"], found["2D_1"].classes) == pytest.approx((9 / 25, 9 / 25), abs=1e-4)

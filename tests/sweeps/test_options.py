@@ -136,7 +136,8 @@ def test_a_callback_needs_a_name_of_its_own():
 
 def test_a_worker_process_loads_an_outside_group_architecture_and_probe(tmp_path):
     plugins = [f"--plugin={EXAMPLES / name}.py" for name in ("group", "architecture", "probe")]
-    arguments = ["sweep", "Aff3", "C7", "--arch", "summed", "--width", "64", "--workers", "1", "-o", tmp_path]
+    arguments = ["sweep", "Aff3", "C7", "--arch", "summed", "--width", "64", "--steps", "300"]
+    arguments += ["--workers", "1", "-o", tmp_path]
     done = subprocess.run([sys.executable, "-m", "mechdihedral", *plugins, *arguments], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     runs = pd.read_csv(tmp_path / "runs.csv")

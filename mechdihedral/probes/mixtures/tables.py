@@ -80,9 +80,8 @@ class Pairings(Table[Pairing]):
         """How many pairs stand out."""
         if not self.rows:
             return ""
-        return (
-            f"Of {len(self.rows)} pairs of clusters, those with more neurons than chance allows: {len(self.favoured)}."
-        )
+        pairs = f"{len(self.favoured)} of {len(self.rows)} pairs of clusters"
+        return f"In {pairs}, more neurons are in both than chance allows."
 
     def meanings(self) -> dict[str, str]:
         """The columns."""

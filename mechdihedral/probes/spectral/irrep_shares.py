@@ -250,9 +250,16 @@ class Spectrums(_ByName[Spectrum]):
         """The irreps that lead everywhere."""
         if not self:
             return ""
-        first, *others = self.values()
-        common = [name for name in first.leading if all(name in other.leading for other in others)]
-        return f"Leading in every place: {listed(common)}." if common else "No irrep leads in every place."
+        leading = [spectrum.leading for spectrum in self.values() if spectrum.leading]
+        if not leading:
+            return "No irrep is clearly above chance in any place."
+        common = [name for name in leading[0] if all(name in others for others in leading)]
+        if not common:
+            return "The irreps that are clearly above chance differ from place to place."
+        if len(leading) == len(self):
+            return f"Leading in every place: {listed(common)}."
+        places = f"{len(leading)} of {len(self)} places"
+        return f"Leading in {places}: {listed(common)}. In the others, no irrep is clearly above chance."
 
     def meanings(self) -> dict[str, str]:
         """The columns."""

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from mechdihedral.groups import Group
+from mechdihedral.groups import Group, PolygonGroup
 from mechdihedral.paper.experiment import Experiment, Findings, Need, Scope, all_clusters
 from mechdihedral.paper.fits import cluster_means
 from mechdihedral.paper.frequencies import learned_graphs, quality
@@ -93,8 +93,11 @@ def _graphs(sample: Sample) -> list[Comparison]:
 def _other_groups(samples: list[Sample], title: str) -> Findings:
     findings = learned_graphs(samples, title)
     for sample in samples:
-        wide = [name for name, irrep in sample.setting.task.group.irreps.items() if irrep.dimension > 1]
-        scores = dict.fromkeys(("agreement", "agreement_null", "closure", "closure_null", *SUBGROUP_SCORES))
+        group = sample.setting.task.group
+        wide = [name for name, irrep in group.irreps.items() if irrep.dimension > 1]
+        scores = dict.fromkeys(("agreement", "agreement_null", "closure", "closure_null"))
+        if not isinstance(group, PolygonGroup):  # whose runs record active sets in place of subgroups
+            scores |= dict.fromkeys(SUBGROUP_SCORES)
         findings.comparisons.extend(quality(sample))
         findings.comparisons.extend(cluster_means(_counting_absent_subgroups(sample), scores, irrep="|".join(wide)))
         findings.comparisons.extend(_arrangements(sample))

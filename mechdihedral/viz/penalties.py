@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from mechdihedral.viz.canvas import Figure, canvas, series_style
+from mechdihedral.viz.canvas import LABEL_SIZE, SMALL_SIZE, Figure, canvas, series_style
 
 
 def counts_by_penalty(title: str, data: pd.DataFrame) -> Figure:
@@ -22,6 +22,6 @@ def counts_by_penalty(title: str, data: pd.DataFrame) -> Figure:
     if sizes:
         panel.set_xscale("log", base=2)
         panel.set_xticks(sizes, [str(n) for n in sizes])
-        panel.legend(frameon=False, title="mean and range")
-    panel.set(xlabel="n", ylabel="representations in a solved run", ylim=(0, None))
+        panel.legend(frameon=False, title="mean and range", fontsize=SMALL_SIZE, title_fontsize=LABEL_SIZE)
+    panel.set(xlabel="n of Dₙ", ylabel="representations in a solved run", ylim=(0, None))
     return drawn

@@ -39,7 +39,7 @@ test-tl4: .venv/.dev
 	$(call overlay,.venv-tl4)
 	.venv-tl4/bin/python -m pip install --quiet "transformer-lens>=4,<5"
 	.venv-tl4/bin/python -c "from mechdihedral.models.transformer import BRIDGED; assert BRIDGED"
-	.venv-tl4/bin/python -m pytest -n 2 --dist worksteal -m bridge
+	.venv-tl4/bin/python -m pytest -n 2 --dist loadfile -m bridge
 
 wheel: .venv/.dev
 	rm -rf build dist

@@ -102,7 +102,8 @@ class Sweep(Result):
         for records in _by_setting(self.stored).values():
             first = run_row(records[0])
             row = {name: first.get(name) for name in names}
-            rows.append(row | {"runs": len(records)} | {status: _counts(records)[status] for status in endings})
+            counts = _counts(records)
+            rows.append(row | {"runs": len(records)} | {status: counts[status] for status in endings})
         return sorted(rows, key=lambda row: [_sortable(row[name]) for name in names])
 
     def headline(self) -> str:

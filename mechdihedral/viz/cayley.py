@@ -1,6 +1,6 @@
 """A cluster's Cayley graph: in each factor's own components, and in the paper's joint PCA (Figure 3)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import get_args
 
@@ -141,4 +141,4 @@ def cayley(
     wants_joint = any(argument is not None for argument in (embedding, color, components))
     if wants_joint or not follows_factors(graph):
         return joint
-    return View(graph=graph, factors=factor_scenes(graph), joint=joint.joint, color=joint.color)
+    return replace(joint, factors=factor_scenes(graph))

@@ -5,6 +5,7 @@ import numpy as np
 from mechdihedral import glossary
 from mechdihedral.notes import counted, listed, percent
 from mechdihedral.probes import STATUSES, CayleyGraph, CayleyGraphs, Summary, Survey
+from mechdihedral.probes.behaviour.ablation import CONTROL, FITS
 from mechdihedral.probes.behaviour.performance import has_sides
 from mechdihedral.probes.graphs.tables import finding
 from mechdihedral.viz.names import unbroken
@@ -60,8 +61,8 @@ def _votes(survey: Survey) -> list[str]:
 def _substitution(survey: Survey) -> list[str]:
     if survey.ablation is None:
         return []
-    fitted = survey.ablation.scores["fits"]["accuracy"]
-    control = survey.ablation.scores["wrong frequencies"]["accuracy"]
+    fitted = survey.ablation.scores[FITS]["accuracy"]
+    control = survey.ablation.scores[CONTROL]["accuracy"]
     verdict = "holds" if fitted == 1 and any(survey.summary.layers) else "does not hold"
     return [
         f"Substitution {verdict}: with every neuron replaced by its fit to the irreps, the model scores "

@@ -11,9 +11,9 @@ import torch
 
 from mechdihedral import models, tasks, training
 from mechdihedral.training.machine import stepping
-from mechdihedral.training.tuned.batches import batches
 from mechdihedral.training.tuned.parameters import Parameters
 from mechdihedral.training.tuned.passes import Pass
+from mechdihedral.training.tuned.sorted_bags import sorted_batches
 
 TASK = tasks.dihedral(18)
 CPU = torch.device("cpu")
@@ -49,16 +49,16 @@ def sample(architecture: models.Architecture, seeds: int) -> Counter:
     weights = [models.initial_weights(TASK, architecture, seed) for seed in range(seeds)]
     parameters = Parameters(weights, architecture, TASK.length, CPU)
     rows = np.random.default_rng(0).integers(TASK.size, size=(STEPS, seeds, recipe.batch_size))
-    every_batch = partial(batches, TASK, architecture.kind, TASK.order, rows, CPU)
+    every_batch = partial(sorted_batches, TASK, architecture.kind, TASK.order, rows)
     examples = {batch.sizes: batch for batch in every_batch()}
     passes = {sizes: Pass(parameters, batch, backward=True, numpy_products=True) for sizes, batch in examples.items()}
     for each in passes.values():
         each.program.calls = [watched(call) for call in each.program.calls]
 
     def run() -> None:
-        for step, batch in enumerate(every_batch()):
+        for batch in every_batch():
             passes[batch.sizes](batch)
-            timed("adam", partial(parameters.update, recipe, step))
+            timed("adam", partial(parameters.update, recipe, recipe.learning_rate, recipe.penalty))
 
     timed("all", run)
     return spent

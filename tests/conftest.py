@@ -10,11 +10,12 @@ import pytest
 import torch
 from browser import visit  # noqa: F401
 from hypothesis import settings
-from pretend_gpu import PretendGPU
+from pretend_gpu import PretendGPU, make_each_call
 from threadpoolctl import threadpool_limits
 
 import mechdihedral as md
 from mechdihedral.cli import ALLOCATIONS_BETWEEN_COLLECTIONS, main
+from mechdihedral.training.tuned.graphs import Graph
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -110,6 +111,7 @@ def gpu(request, monkeypatch):
     """The device "cuda": one that only checks where tensors are, and a real one where there is one."""
     if request.param == "pretend":
         monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+        monkeypatch.setattr(Graph, "__call__", make_each_call)
         with PretendGPU():
             yield "cuda"
     elif torch.cuda.is_available():

@@ -10,11 +10,17 @@ CROSS_DEVICES = {"copy_", "__set__", "_has_compatible_shallow_copy_type"}
 
 
 def on_gpu(tensor):
-    return getattr(tensor.untyped_storage(), "on_gpu", False)
+    return tensor.layout == torch.strided and getattr(tensor.untyped_storage(), "on_gpu", False)
 
 
 def _names(value, kind):
     return isinstance(value, str | torch.device) and str(value).startswith(kind)
+
+
+def make_each_call(graph):
+    """In place of recording or replaying a CUDA graph."""
+    for call in graph._calls:
+        call()
 
 
 class PretendGPU(TorchFunctionMode):
@@ -29,6 +35,8 @@ class PretendGPU(TorchFunctionMode):
             return GPU
         if name in ("numpy", "__array__") and there:
             raise TypeError("can't convert cuda:0 device type tensor to numpy")
+        if name == "pin_memory":
+            return args[0]
         if name in ("device", "_parse_to") or name in CROSS_DEVICES:
             return function(*args, **kwargs)
         places = [leaf for leaf in leaves if _names(leaf, ("cuda", "cpu"))]

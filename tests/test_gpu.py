@@ -1,4 +1,5 @@
 import json
+from functools import partial
 
 import numpy as np
 import pytest
@@ -6,7 +7,10 @@ import torch
 from test_models import every_architecture
 
 import mechdihedral as md
-from mechdihedral import hooks, models, probes, tasks
+from mechdihedral import hooks, models, probes, tasks, training
+from mechdihedral.models.weights import MAX_WEIGHTS, count_weights
+from mechdihedral.training import cost
+from mechdihedral.training.tuned import Tuned
 
 
 def device_of(model):
@@ -31,6 +35,63 @@ def test_seeds_start_on_a_gpu_as_they_do_on_the_cpu(architecture, gpu):
     alone = md.train(task, architecture, seed=3, **options)
     assert device_of(together[1]) == "cuda"
     assert torch.allclose(together[1](task.tokens).cpu(), alone(task.tokens), atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("group", "options"),
+    [
+        ("D4", {"recipe": "paper"}),  # every step replays one graph
+        ("D4", {"learning_rate": 0.003}),  # the rate rises, stays and falls
+        ("D4", {"recipe": "paper", "optimizer": "adamw", "weight_decay": 1.0}),
+        ("D4", {"recipe": "paper", "arch": "transformer", "inner_rate": 0.1}),
+        ("D4", {"recipe": "paper", "retire_below": 0.7}),  # the buffers are replaced on the way
+        ("D3+C4:shared", {"learning_rate": 0.003}),
+        ("C43", {"recipe": "grokking", "arch": "transformer"}),
+    ],
+    ids=str,
+)
+def test_many_steps_on_a_gpu_follow_those_on_the_cpu(group, options, gpu):
+    options = options | {"steps": 40, "width": 32, "d_model": 16, "matmul_precision": "highest"}
+    here = md.train(group, **options)
+    there = md.train(group, device=gpu, **options)
+    expected = here(here.task.tokens)
+    moved = expected - models.build(here.task, here.architecture)(here.task.tokens)
+    assert (there(here.task.tokens).cpu() - expected).norm() < 0.01 * moved.norm()
+
+
+def test_a_batch_in_pieces_gives_the_same_steps_on_a_gpu(gpu, monkeypatch):
+    options = {"recipe": "paper", "steps": 10, "batch_size": 25, "width": 32, "device": gpu}
+    whole = md.train("D4", **options)
+    monkeypatch.setattr(cost, "rows_at_once", lambda *_: 7)
+    pieces = md.train("D4", **options)
+    assert torch.allclose(whole(whole.task.tokens), pieces(whole.task.tokens), atol=1e-4)
+
+
+@pytest.mark.parametrize("arch", ["mlp", "transformer"])
+def test_a_run_on_a_gpu_repeats_exactly_even_if_it_is_interrupted(arch, gpu, tmp_path, monkeypatch):
+    train = partial(md.train_many, "D8", arch, seeds=[0, 1], steps=120, width=64, d_model=32, device=gpu)
+    expected = train()
+    learn = Tuned.learn
+
+    def interrupted(backend, rows, first_step):
+        if first_step > 70:
+            raise KeyboardInterrupt
+        learn(backend, rows, first_step)
+
+    folder = training.CheckpointDir(tmp_path, every=0)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Tuned, "learn", interrupted)
+        train(checkpoint_dir=folder)
+    assert any(tmp_path.iterdir())
+    for resumed, whole in zip(train(checkpoint_dir=folder), expected, strict=True):
+        torch.testing.assert_close(models.weights_of(resumed), models.weights_of(whole), rtol=0, atol=0)
+
+
+def test_a_cohort_of_small_models_is_limited_by_its_memory():
+    task = tasks.dihedral(2)
+    architecture, recipe = training.plan(task, "mlp", "paper")
+    size = cost.cohort_size(task, architecture, recipe, torch.device("cuda"))
+    assert 100 < size <= MAX_WEIGHTS / count_weights(task, architecture)
 
 
 def test_seeds_trained_together_converge(gpu):

@@ -9,10 +9,11 @@ from mechdihedral import models, tasks, training
 from mechdihedral.training.cost import step_work
 from mechdihedral.training.streams import RowStream
 from mechdihedral.training.tuned import products
-from mechdihedral.training.tuned.batches import Indices, batches
+from mechdihedral.training.tuned.one_hot import OneHotBatches
 from mechdihedral.training.tuned.packing import unpack
 from mechdihedral.training.tuned.parameters import Parameters
 from mechdihedral.training.tuned.passes import Pass
+from mechdihedral.training.tuned.sorted_bags import Indices, sorted_batches
 
 CPU = torch.device("cpu")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -27,7 +28,13 @@ def disturbed(task, architecture, seed):
 
 @pytest.mark.parametrize(
     ("device", "library"),
-    [("cpu", "numpy"), ("cpu", "mixed"), ("cpu", "torch"), pytest.param("cuda", "torch", marks=needs_gpu)],
+    [
+        ("cpu", "numpy"),
+        ("cpu", "mixed"),
+        ("cpu", "torch"),
+        ("cpu", "one-hot"),
+        pytest.param("cuda", "one-hot", marks=needs_gpu),
+    ],
 )
 @every_architecture
 @pytest.mark.parametrize(("length", "examples"), [(2, 3), (3, 9)])  # few enough to leave tokens out, and most in
@@ -39,9 +46,12 @@ def test_the_tuned_pass_has_the_hooked_models_logits_and_gradients(
     weights = [disturbed(task, architecture, seed) for seed in (0, 1)]
     parameters = Parameters(weights, architecture, length, device)
     rows = np.random.default_rng(0).integers(task.size, size=(40, 2, examples))
-    *earlier, last = batches(task, architecture.kind, task.order, rows, device)
+    if library == "one-hot":
+        *earlier, last = OneHotBatches(task, architecture.kind, task.order, device)(rows)
+    else:
+        *earlier, last = sorted_batches(task, architecture.kind, task.order, rows)
     alike = [batch for batch in earlier if batch.sizes == last.sizes]
-    tuned = Pass(parameters, alike[0], backward=True, numpy_products=library != "torch")
+    tuned = Pass(parameters, alike[0], backward=True, numpy_products=library in ("numpy", "mixed"))
     for batch in (*alike, last):  # a replay must keep nothing from the batches before it
         tuned(batch)
     for member in (0, 1):
@@ -62,7 +72,7 @@ def test_a_pass_in_bfloat16_has_nearly_the_float32_gradients_even_where_the_loss
     weights = disturbed(task, architecture, 0)
     weights["unembed.b_U"][0] = 12.0  # bfloat16 rounds these rows' chance of the right answer to 1
     parameters = Parameters([weights], architecture, 2, CPU)
-    (batch,) = batches(task, "mlp", task.order, np.flatnonzero(task.labels == 0)[None, None], CPU)
+    (batch,) = sorted_batches(task, "mlp", task.order, np.flatnonzero(task.labels == 0)[None, None])
     reduced = Pass(parameters, batch, backward=True, numpy_products=False, dtype=torch.bfloat16)
     parameters.slots["blocks.0.mlp.W_in"].value.neg_()  # the pass must read the weights anew
     reduced(batch)
@@ -87,11 +97,11 @@ def test_only_a_large_plain_mlp_at_the_precision_medium_is_computed_in_bfloat16(
 def test_a_batch_computes_only_the_tokens_that_it_holds_however_the_steps_are_grouped():
     task = tasks.dihedral(18)
     rows = RowStream(0, task.split(0), 36).take(50)[:, None]
-    together = batches(task, "mlp", task.order, rows, CPU)
+    together = sorted_batches(task, "mlp", task.order, rows)
     for batch, step in zip(together, rows, strict=True):
         most = max(len(factor.unique()) for factor in task.tokens[step[0]].T)
         assert most <= len(Indices(*batch.indices.split(batch.sizes)).used) / 2 < most + 4
-    for batch, again in zip(together[7:14], batches(task, "mlp", task.order, rows[7:14], CPU), strict=True):
+    for batch, again in zip(together[7:14], sorted_batches(task, "mlp", task.order, rows[7:14]), strict=True):
         assert torch.equal(batch.indices, again.indices)
 
 

@@ -22,7 +22,8 @@ from mechdihedral.training.recipe import Recipe
 from mechdihedral.training.states import State
 from mechdihedral.training.streams import RowStream
 
-ROWS_DRAWN_AT_ONCE = 100_000  # over steps and seeds; large batches or many seeds would otherwise take gigabytes
+# Over steps and seeds; large batches or many seeds would otherwise take gigabytes. A CPU sorts them, in its cache.
+ROWS_DRAWN_AT_ONCE = {"cpu": 100_000, "cuda": 1_000_000}
 
 
 @dataclass(kw_only=True)
@@ -188,7 +189,7 @@ class Cohort:
 
     def _learn_until(self, step: int, advance: Callable[[int], object]) -> None:
         rows_a_step = self.recipe.batch_size * len(self.members)
-        most = max(ROWS_DRAWN_AT_ONCE // rows_a_step, 1)
+        most = max(ROWS_DRAWN_AT_ONCE[self._device.type] // rows_a_step, 1)
         while self.step < step:
             count = min(most, step - self.step)
             rows = np.stack([member.stream.take(count) for member in self.members], axis=1)

@@ -3,6 +3,7 @@
 import torch
 
 from mechdihedral.models import Architecture
+from mechdihedral.models.weights import MAX_WEIGHTS, count_weights
 from mechdihedral.tasks import Task
 from mechdihedral.training.planning import backend_of, is_full_batch
 from mechdihedral.training.recipe import Recipe
@@ -41,7 +42,9 @@ def cohort_size(task: Task, architecture: Architecture, recipe: Recipe, device: 
     """How many seeds train side by side. Autograd gains nothing from company, and a stop is for one seed alone."""
     if backend_of(architecture, recipe) == "autograd" or recipe.may_stop:
         return 1
-    return max(int(COHORT_WORK[device.type] / step_work(task, architecture, recipe)), 1)
+    by_work = int(COHORT_WORK[device.type] / step_work(task, architecture, recipe))
+    by_memory = MAX_WEIGHTS // count_weights(task, architecture)
+    return max(min(by_work, by_memory), 1)
 
 
 def estimated_seconds(task: Task, architecture: Architecture, recipe: Recipe) -> float:

@@ -19,7 +19,7 @@ ADAM_EPSILON = 1e-8  # torch's default
 
 
 class Flat(NamedTuple):
-    """Many weights end to end, with their state. Each is a list of one, as torch's fused kernels take it."""
+    """Many weights end to end, with their state. Each is a list of pieces, as torch's fused kernels take it."""
 
     value: list[Tensor]
     mean: list[Tensor]

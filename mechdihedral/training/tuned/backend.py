@@ -16,10 +16,13 @@ from mechdihedral.training.optimizers import OPTIMIZERS
 from mechdihedral.training.recipe import Recipe
 from mechdihedral.training.states import State
 from mechdihedral.training.tuned import equals
-from mechdihedral.training.tuned.batches import Batch, batches
+from mechdihedral.training.tuned.batches import Batch
+from mechdihedral.training.tuned.graphs import Graph
+from mechdihedral.training.tuned.one_hot import OneHotBatches
 from mechdihedral.training.tuned.parameters import Parameters
 from mechdihedral.training.tuned.passes import Pass
 from mechdihedral.training.tuned.products import pass_type, suits_numpy
+from mechdihedral.training.tuned.sorted_bags import sorted_batches
 
 KINDS = ("mlp", "rnn", "transformer")
 ACTIVATIONS = ("relu", "quadratic")
@@ -71,10 +74,17 @@ class Tuned:
         self._work = work
         self._rows_at_once = rows_at_once
         self._seeds = len(weights)
-        self._vocabulary = weights[0]["embed.W_E"].shape[-2]
+        vocabulary = weights[0]["embed.W_E"].shape[-2]
         self._passes: dict[tuple[int, ...], Pass] = {}  # by a batch's sizes, which vary with the tokens that it holds
         self._full_passes: list[Callable[[], object]] = []  # together they give the gradient of a full batch
-        self._examples = ending_in(self._vocabulary - 1, examples) if architecture.equals_token else examples
+        self._examples = ending_in(vocabulary - 1, examples) if architecture.equals_token else examples
+        self._batches: Callable[[Int[np.ndarray, "step seed example"]], list[Batch]]
+        if device.type == "cuda":
+            self._batches = OneHotBatches(self._examples, architecture.kind, vocabulary, device)
+        else:
+            self._batches = partial(sorted_batches, self._examples, architecture.kind, vocabulary)
+        self._last_settings: tuple[float, float] | None = None  # the rate and the penalty
+        self._update_graph: Graph | None = None
         length = self._examples.tokens.shape[1]
         with torch.inference_mode():
             self.parameters = Parameters(weights, architecture, length, device)
@@ -84,8 +94,23 @@ class Tuned:
         """Take a step on each batch."""
         for step, fill_gradients in enumerate(self._gradients(rows), first_step):
             fill_gradients()
-            with self.parameters.first_layer().kept_apart() if self._recipe.separate_neurons else nullcontext():
-                self.parameters.update(self._recipe, step)
+            update = self._updater(self._recipe.rate_at(step), self._recipe.penalty_at(step))
+            update()
+
+    def _updater(self, rate: float, penalty: float) -> Callable[[], None]:
+        """The optimiser's step. A CUDA graph holds the rate and the penalty, so it serves only while they stay put."""
+        update = partial(self._update, rate, penalty)
+        if self._device.type != "cuda" or (rate, penalty) != self._last_settings:
+            self._last_settings = (rate, penalty)
+            self._update_graph = None
+            return update
+        if self._update_graph is None:
+            self._update_graph = Graph([update], self._device)
+        return self._update_graph
+
+    def _update(self, rate: float, penalty: float) -> None:
+        with self.parameters.first_layer().kept_apart() if self._recipe.separate_neurons else nullcontext():
+            self.parameters.update(self._recipe, rate, penalty)
 
     def _gradients(self, rows: Int[np.ndarray, "step seed example"]) -> list[Callable[[], None]]:
         """For each step, the function that leaves its gradients in the parameters."""
@@ -102,7 +127,8 @@ class Tuned:
             full_pass()
 
     def _new_full_passes(self, rows: Int[np.ndarray, "seed example"]) -> list[Callable[[], object]]:
-        if not equals.applies(self.parameters.architecture, rows.shape[1]):
+        # The tables save arithmetic at the price of many small calls, which is the wrong trade on a GPU.
+        if self._device.type == "cuda" or not equals.applies(self.parameters.architecture, rows.shape[1]):
             (batch,) = self._batches(rows[None])
             return [partial(self._gradient, batch)]
         factors = self._examples.tokens[:, :-1]
@@ -127,10 +153,6 @@ class Tuned:
             self._gradient(batch)
             total.add_(self.parameters.grad, alpha=piece.shape[1] / count)
         self.parameters.grad.copy_(total)
-
-    def _batches(self, rows: Int[np.ndarray, "step seed example"]) -> list[Batch]:
-        kind = self.parameters.architecture.kind
-        return batches(self._examples, kind, self._vocabulary, rows, self._device)
 
     def _new_pass(self, batch: Batch, *, backward: bool) -> Pass:
         precision = self._recipe.matmul_precision
@@ -185,3 +207,4 @@ class Tuned:
         """They work on buffers that have been replaced."""
         self._passes.clear()
         self._full_passes.clear()
+        self._update_graph = None

@@ -1,4 +1,4 @@
-"""The full-batch gradient of a one-block transformer that answers at "=".
+"""The full-batch gradient of a one-block transformer that answers at "=", on a CPU.
 
 The query at "=" is the same for every input. So each head's score and value depend on one token and its position, and
 so does all that is linear in the value: what it adds to the neurons' inputs, and to the logits. Those are worked out
@@ -76,24 +76,23 @@ class EqualsPass:
         self._member = member
         self._length = parameters.length
         self._heads = parameters.architecture.heads
-        device = parameters.grad.device
         examples, count = factors.shape
         elements = self._slots["embed.W_E"].value.shape[1] - self._length - 1
 
         # Each position has its own copy of each token, and each of those a table row for each head.
-        placed = factors.to(device) + elements * torch.arange(count, device=device)
+        placed = factors + elements * torch.arange(count)
         self._placed = placed.T.flatten()
-        by_head = placed[:, :, None] * self._heads + torch.arange(self._heads, device=device)
+        by_head = placed[:, :, None] * self._heads + torch.arange(self._heads)
         last_row = count * elements * self._heads
         entries = torch.cat([by_head.flatten(1), placed.new_full((examples, 1), last_row)], dim=1)
         self._mixing = Mixing(entries, last_row + 1)
 
         # The large tensors are kept between steps and filled in pieces, since fresh memory is slow to get.
         self._pieces = [slice(start, start + PIECE_ROWS) for start in range(0, examples, PIECE_ROWS)]
-        self._neurons = torch.empty(examples, self._slots["blocks.0.mlp.b_in"].value.shape[-1], device=device)
-        self._logits = torch.empty(examples, self._slots["unembed.b_U"].value.shape[-1], device=device)
+        self._neurons = torch.empty(examples, self._slots["blocks.0.mlp.b_in"].value.shape[-1])
+        self._logits = torch.empty(examples, self._slots["unembed.b_U"].value.shape[-1])
         self._loss = Program(numpy_products=False)
-        self._logit_grad = cross_entropy_gradient(self._loss, self._logits[None], labels.to(device), precise=precise)[0]
+        self._logit_grad = cross_entropy_gradient(self._loss, self._logits[None], labels, precise=precise)[0]
 
     def __call__(self) -> None:
         """Fill the seed's gradients."""

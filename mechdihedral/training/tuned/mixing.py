@@ -23,14 +23,14 @@ class Mixing:
         examples, each = entries.shape
         self._entries = entries
         flat = entries.flatten()
-        self._bounds = torch.arange(examples + 1, device=entries.device) * each
+        self._bounds = torch.arange(examples + 1) * each
         self._by_table_row = flat.argsort(stable=True)
         self._readers = self._by_table_row // each
         counts = flat.bincount(minlength=table_rows)
         self._reader_starts = counts.cumsum(0) - counts
-        zeros = torch.zeros(len(flat), device=entries.device)
+        zeros = torch.zeros(len(flat))
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Sparse CSR tensor support is in beta")
+            warnings.filterwarnings("ignore", "Sparse (CSR tensor support is in beta|invariant checks are implicitly)")
             self._matrix = torch.sparse_csr_tensor(
                 self._bounds, flat, zeros, (examples, table_rows), check_invariants=True
             )

@@ -10,10 +10,9 @@ a copy would keep its first values through every replay.
 from collections.abc import Callable
 
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from torch import Tensor
 
-from mechdihedral.training.tuned.batches import Indices
 from mechdihedral.training.tuned.parameters import Slot
 from mechdihedral.training.tuned.program import Program
 
@@ -21,20 +20,6 @@ Rows = Float[Tensor, "seed _ _"]
 Back = Callable[[Rows], Rows]
 
 relu_gradient = torch.ops.aten.threshold_backward.grad_input  # keeps a gradient where the output exceeds a threshold
-
-
-def embed(program: Program, embedding: Slot, indices: Indices) -> tuple[Rows, Back]:
-    """The rows of the embedding that the batch uses."""
-    seeds = len(embedding.value)
-    width = embedding.value.shape[-1]
-
-    def back(grad: Rows) -> Rows:
-        program.call(embedding.grad.zero_)
-        program.call(embedding.grad.view(-1, width).index_copy_, 0, indices.used, grad.view(-1, width))
-        return grad
-
-    used = program.result(torch.index_select, embedding.value.view(-1, width), 0, indices.used)
-    return used.view(seeds, -1, width), back
 
 
 def dense(program: Program, inputs: Rows, weight: Slot, bias: Slot, biased: slice = slice(None)) -> tuple[Rows, Back]:
@@ -47,8 +32,9 @@ def dense(program: Program, inputs: Rows, weight: Slot, bias: Slot, biased: slic
         return rows.view(len(matrices), -1, rows.shape[2])
 
     def back(grad: Rows) -> Rows:
-        program.call(torch.sum, grad[:, biased], 1, True, out=bias.grad)
-        program.product(by_matrix(inputs).mT, by_matrix(grad), matrix_grads)
+        with program.aside():
+            program.call(torch.sum, grad[:, biased], 1, True, out=bias.grad)
+            program.product(by_matrix(inputs).mT, by_matrix(grad), matrix_grads)
         input_grad = program.product(by_matrix(grad), matrices.mT)
         return input_grad.view(inputs.shape)
 
@@ -73,22 +59,6 @@ def activate(program: Program, pre: Rows, activation: str) -> tuple[Rows, Back]:
         return program.result(torch.square, pre), square_back
     program.call(pre.relu_)
     return pre, relu_back
-
-
-def look_up(program: Program, table: Rows, indices: Indices) -> tuple[Rows, Back]:
-    """Each bag's sum of table rows."""
-    seeds, _, width = table.shape
-
-    def sums(source: Rows, entries: Int[Tensor, " entry"], starts: Int[Tensor, " sum"]) -> Rows:
-        rows = source.view(-1, width)
-        out = source.new_empty(len(starts), width)
-        program.call(lambda: out.copy_(torch.embedding_bag(rows, entries, starts)[0]))
-        return out.view(seeds, -1, width)
-
-    def back(grad: Rows) -> Rows:
-        return sums(grad, indices.bags, indices.bag_starts)
-
-    return sums(table, indices.rows, indices.row_starts), back
 
 
 def recur(program: Program, drive: Rows, weight: Slot, length: int, activation: str) -> tuple[Rows, Back]:

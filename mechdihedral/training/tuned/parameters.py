@@ -18,6 +18,8 @@ from mechdihedral.training.tuned.units import units_of
 INNER = ("W_QKV", "W_O", "W_out")  # the packed matrices that learn at the recipe's `inner_rate`
 CACHE_LINE = 16  # floats; each weight starts on one
 REGISTER = 8  # floats in a vector register; a layer shrinks by whole ones
+# The fused optimisers give each 65,536 numbers of a tensor one of a GPU's cores, and take this many tensors a launch.
+GPU_PIECES = 36
 
 Stacks = dict[str, Float[Tensor, "3 ..."]]  # each weight's value and two moments, for every seed
 
@@ -76,15 +78,16 @@ class Parameters:
             self.slots[name] = Slot(value=part[0], grad=part[3])
 
     def _flat(self, buffer: Float[Tensor, "4 number"]) -> Flat:
-        value, mean, square, grad = buffer
-        return Flat(value=[value], mean=[mean], square=[square], grad=[grad], steps=[self._steps])
+        length = buffer.shape[1]
+        pieces = GPU_PIECES if buffer.device.type == "cuda" else 1
+        piece_length = _round_up(math.ceil(length / pieces), CACHE_LINE)
+        value, mean, square, grad = (list(row.split(piece_length)) for row in buffer)
+        return Flat(value=value, mean=mean, square=square, grad=grad, steps=[self._steps] * len(value))
 
-    def update(self, recipe: Recipe, step: int) -> None:
+    def update(self, recipe: Recipe, rate: float, penalty: float) -> None:
         """Take one step of the recipe's optimiser, with the gradients that a pass has left."""
         flat_step = OPTIMIZERS[recipe.optimizer].flat_step
         assert flat_step is not None
-        rate = recipe.rate_at(step)
-        penalty = recipe.penalty_at(step)
         self._steps.add_(self._one)
         if recipe.inner_rate == 1:
             flat_step(self._whole, rate, penalty, recipe)

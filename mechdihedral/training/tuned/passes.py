@@ -10,7 +10,7 @@ import torch
 
 from mechdihedral.training.tuned import operations
 from mechdihedral.training.tuned.attention import attend
-from mechdihedral.training.tuned.batches import Batch, Indices
+from mechdihedral.training.tuned.batches import Batch
 from mechdihedral.training.tuned.losses import cross_entropy_gradient
 from mechdihedral.training.tuned.operations import Back, Rows
 from mechdihedral.training.tuned.parameters import Parameters, Slot
@@ -49,26 +49,29 @@ class Pass:
         self._architecture = parameters.architecture
         self._length = parameters.length
         self._buffer = example.indices.clone()
-        self._indices = Indices(*self._buffer.split(example.sizes))
+        self._lookups = example.lookups(self.program, self._buffer, example.sizes)
         self._tape: list[Back] = []
 
         bodies = {"mlp": self._mlp, "rnn": self._rnn, "transformer": self._transformer}
-        embeddings = self._record(operations.embed, self._slots["embed.W_E"], self._indices)
+        embeddings = self._record(self._lookups.embed, self._slots["embed.W_E"])
         hidden = bodies[self._architecture.kind](embeddings)
         self.logits = self._dense(hidden, "unembed", "U")
         if backward:
             logit_grad = cross_entropy_gradient(
-                self.program, self.logits, self._indices.labels, precise=precise or is_reduced
+                self.program, self.logits, self._lookups.labels, precise=precise or is_reduced
             )
             _unwind(self._tape, logit_grad)
         if backward and is_reduced:
             for name, slot in parameters.slots.items():
                 self.program.call(slot.grad.copy_, self._slots[name].grad)
+        device = parameters.grad.device
+        is_graphed = backward and device.type == "cuda"  # a forward pass is run only once
+        self._run = self.program.as_graph(device) if is_graphed else self.program.run
 
     def __call__(self, batch: Batch) -> Rows:
         """The logits. A backward pass also fills every gradient in the parameters."""
         self._buffer.copy_(batch.indices)
-        self.program.run()
+        self._run()
         return self.logits
 
     def _copy_of(self, slot: Slot, dtype: torch.dtype) -> Slot:
@@ -93,7 +96,7 @@ class Pass:
         return self._activate(self._dense(inputs, module))
 
     def _look_up(self, table: Rows) -> Rows:
-        return self._record(operations.look_up, table, self._indices)
+        return self._record(self._lookups.look_up, table)
 
     def _last_position(self, states: Rows) -> Rows:
         return self._record(operations.last_position, states, self._length)

@@ -1,6 +1,7 @@
 """A computation written down once, as calls on fixed buffers, and replayed at every step."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from mechdihedral.training.tuned.graphs import Graph
 from mechdihedral.training.tuned.products import quicker_in_numpy
 
 
@@ -21,11 +23,23 @@ class Program:
     def __init__(self, numpy_products: bool) -> None:
         self._numpy_products = numpy_products
         self.calls: list[partial[object]] = []
+        self._aside: set[int] = set()
 
     def run(self) -> None:
         """Make every call, in order."""
         for call in self.calls:
             call()
+
+    def as_graph(self, device: torch.device) -> Graph:
+        """What does the same as `run` on a GPU, with one launch."""
+        return Graph(self.calls, device, self._aside)
+
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """Mark the calls added within: no other call reads their results, and no later one overwrites their inputs."""
+        first = len(self.calls)
+        yield
+        self._aside.update(range(first, len(self.calls)))
 
     def call(self, function: Callable[..., object], *arguments: object, **options: object) -> None:
         """Add a call that writes into one of its arguments."""

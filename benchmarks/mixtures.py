@@ -3,7 +3,7 @@
 Usage: python benchmarks/mixtures.py [SEEDS [MIXTURE...]]
 
 It prints a line for each mixture and kind of token, with the unsolved runs' wrong answers by group, and the totals.
-The one MIXTURE "random" stands for 30 that are drawn from the named groups of order 12 to 60.
+The one MIXTURE "random" stands for 60 that are drawn from the named groups of order 12 to 60.
 """
 
 import sys
@@ -13,13 +13,13 @@ import numpy as np
 
 import mechdihedral as md
 
-FIRST_SEED = 5000  # the recipe was tuned on seeds below 1000
+FIRST_SEED = 7000  # the recipe was tuned on seeds below 1000
 SEEDS = 5
 MIXTURES = (
     *("D6+C12", "D6+S4", "C13+D12", "D9+C20", "D12+S4", "D18+C36", "Dic4+C45", "D7+A5", "D30+C60"),
     *("D6+A4+C16", "D10+C17+D15", "D8+S4+C30", "D18+C40+A5"),
 )
-DRAWN = 30
+DRAWN = 60
 GROUPS = (
     *(f"D{n}" for n in range(6, 31)),
     *(f"C{n}" for n in range(12, 61)),

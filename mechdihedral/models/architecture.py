@@ -124,6 +124,11 @@ class Architecture:
         return self.design.n_layers
 
     @property
+    def is_plain_mlp(self) -> bool:
+        """Whether this is an MLP with one layer of ReLUs, in any size."""
+        return self.kind == "mlp" and self.layers == 1 and self.activation == "relu"
+
+    @property
     def attends(self) -> bool:
         """Whether the model has attention."""
         return self.design.attends

@@ -26,10 +26,9 @@ def mixture(task: Mixture, architecture: Architecture) -> Recipe:
     Returns:
         The settings, before the user's options.
     """
-    is_plain_mlp = architecture.kind == "mlp" and architecture.layers == 1 and architecture.activation == "relu"
     orders = [member.order for member in task.members.values()]
     separates = can_separate(task, architecture) and (min(orders) < SAFE_ORDER or len(orders) > SAFE_GROUPS)
-    if not (is_plain_mlp and task.is_group):
+    if not (architecture.is_plain_mlp and task.is_group):
         recipe = _as_for_the_largest(task, architecture)
     elif separates:
         recipe = _noisier(_one_hidden_layer(task, orders), orders)
@@ -54,12 +53,14 @@ def _one_hidden_layer(task: Mixture, orders: list[int]) -> Recipe:
 
 
 def _noisier(recipe: Recipe, orders: list[int]) -> Recipe:
-    """A small group that has neurons of its own needs the noise that prunes it when it is alone."""
+    """A small group that has neurons of its own is pruned by noise. Under the usual penalty it loses test rows."""
+    penalty_share = 0.15  # the best from 0.05 to 1 on groups of order 12 to 17
     most_rate = 0.04
     rate_times_order = 1.8  # a large group beside it would not stand more
     batch_share = 0.6 if max(orders) < fast.D18_ORDER else 1  # nor a smaller batch
     rate = min(most_rate, rate_times_order / max(orders))
-    return replace(recipe, learning_rate=rate, batch_size=round(recipe.batch_size * batch_share))
+    batch = round(recipe.batch_size * batch_share)
+    return replace(recipe, learning_rate=rate, penalty=recipe.penalty * penalty_share, batch_size=batch)
 
 
 def _as_for_the_largest(task: Mixture, architecture: Architecture) -> Recipe:

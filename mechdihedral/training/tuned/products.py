@@ -17,9 +17,8 @@ def pass_type(architecture: Architecture, work: float, matmul_precision: str, de
     The precision "medium" allows bfloat16, which doubles the speed of the products, but torch takes that up only on
     processors with AMX. So the one model on which it has been compared with float32 asks for it outright.
     """
-    is_checked = architecture.kind == "mlp" and architecture.layers == 1 and architecture.activation == "relu"
     pays = device.type == "cpu" and work >= BFLOAT16_WORK and has_bfloat16()
-    return torch.bfloat16 if matmul_precision == "medium" and is_checked and pays else torch.float32
+    return torch.bfloat16 if matmul_precision == "medium" and architecture.is_plain_mlp and pays else torch.float32
 
 
 def suits_numpy(work: float, matmul_precision: str, device: torch.device) -> bool:

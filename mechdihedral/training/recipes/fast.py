@@ -16,6 +16,7 @@ D8_ORDER = 16  # below this, noisy steps overshoot, and the run memorises
 D18_ORDER = 36  # the paper's main group, from which the rules scale
 D24_ORDER = 48  # above this, a transformer's first irrep crowds out the rest unless it is held back
 D32_ORDER = 64  # above this, a good transformer's margins are more even
+D128_ORDER = 256  # above this, the transformer's rule alone leaves most runs unsolved
 
 BASE = Recipe(
     name="fast",
@@ -61,6 +62,8 @@ def fast(task: Task, architecture: Architecture) -> Recipe:
         recipe = _dense(task, architecture)
     elif _suits_noise(task, architecture):
         recipe = _noisy_transformer(task.order)
+        if task.order > D128_ORDER:
+            recipe = _for_a_faint_signal(recipe)
     else:
         recipe = _gentle_transformer(task.order, architecture)
 
@@ -167,15 +170,17 @@ def _noisy_transformer(order: int) -> Recipe:
     rate_times_order = 2.25  # at two thirds of this, impure clusters often survive
     if order <= D24_ORDER:
         penalty_at_d18 = 1e-3
-        steps = 1000  # nearly all of them prune
+        steps = 800  # nearly all of them prune
         search = 0.15  # since the irreps form at once
         ramp = 0.15
+        retire_below = 0.1  # at so high a rate, dead neurons jitter at up to this strength
     else:
         penalty_at_d18 = 1.5e-3  # stronger, since it has less of the run to act in
         least_steps = 1200
         steps = max(TRANSFORMER_STEPS_PER_ELEMENT * order, least_steps)
         search = 0.3  # the irreps take about 400 steps to form
         ramp = 0.2
+        retire_below = BASE.retire_below
     return replace(
         BASE,
         learning_rate=min(rate_times_order / order, MOST_RATE),
@@ -184,9 +189,16 @@ def _noisy_transformer(order: int) -> Recipe:
         steps=steps,
         search=search,
         penalty_ramp=ramp,
+        retire_below=retire_below,
         inner_rate=SLOW_INNER_RATE,
         evenness=EVENNESS if order <= D32_ORDER else LARGE_EVENNESS,
     )
+
+
+def _for_a_faint_signal(recipe: Recipe) -> Recipe:
+    """In a very large group, too few irreps form to solve the table, unless they are given more room."""
+    share = 0.3
+    return replace(recipe, inner_rate=recipe.inner_rate * share, penalty=recipe.penalty * share)
 
 
 def _gentle_transformer(order: int, architecture: Architecture) -> Recipe:

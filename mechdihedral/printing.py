@@ -84,9 +84,12 @@ def _narrowed(columns: list[_Column], width: int) -> list[_Column]:
         columns = [column.stacked() for column in columns]
     excess = _span(columns) - width
     widest = max(columns, key=lambda column: 0 if column.is_numeric else column.width)
-    if excess <= 0 or widest.is_numeric or widest.width - excess < NARROWEST_TEXT:
+    if excess <= 0 or widest.is_numeric:
         return columns
-    return [column.wrapped(column.width - excess) if column is widest else column for column in columns]
+    room = widest.width - excess
+    if room < NARROWEST_TEXT:  # it will be folded, and each part needs space beside the rows' names
+        room = width // 2
+    return [column.wrapped(room) if column is widest else column for column in columns]
 
 
 def _folded(columns: list[_Column], width: int) -> list[list[_Column]]:

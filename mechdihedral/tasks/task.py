@@ -182,10 +182,10 @@ class Task:
         Raises:
             InputError: There is no such element.
         """
-        labels = (self.given or self).relabelling
+        labels = self.as_given.relabelling
         if labels is None or labels.modulus is None or not str(given).strip().isdecimal():
             return self.group.element(given)
-        return int(labels.answers[(self.given or self)._token(given)])
+        return int(labels.answers[self.as_given._token(given)])
 
     def _token(self, element: Element) -> int:
         labels = self.relabelling
@@ -200,6 +200,11 @@ class Task:
         if labels.modulus is not None:
             choices = f"a residue from 1 to {labels.modulus - 1}; 0 has no inverse, and is left out"
         raise InputError(f"{element!r} is not an element of {self.name}. Give {choices}.")
+
+    @property
+    def as_given(self) -> "Task":
+        """The task in the user's own labels: `given` if this is its `product`, and otherwise this one."""
+        return self.given or self
 
     def from_given(self, tokens: Int[Tensor, "batch position"]) -> Int[Tensor, "batch _"]:
         """Inputs of the task that the user gave, as inputs of this one. They differ only in a `product`."""

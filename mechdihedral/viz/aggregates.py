@@ -21,6 +21,7 @@ from mechdihedral.viz.canvas import (
     VERMILLION,
     Figure,
     canvas,
+    label_colour_bar,
     series_style,
 )
 from mechdihedral.viz.labels import in_words, number_label
@@ -154,8 +155,7 @@ def heatmaps(title: str, data: pd.DataFrame, measures: Mapping[str, str]) -> Fig
             image = _draw_heatmap(panel, cells, measure)
             panel.set_title(in_words(model), fontsize=LABEL_SIZE)
         scale = drawn.figure.colorbar(image, ax=row, extend="min")
-        scale.set_label(f"{in_words(label)}, layer 0", fontsize=LABEL_SIZE)
-        scale.ax.tick_params(labelsize=SMALL_SIZE)
+        label_colour_bar(scale, f"{in_words(label)}, layer 0")
     drawn.figure.supxlabel(HEATMAP_KEY, fontsize=SMALL_SIZE)
     return drawn
 

@@ -11,6 +11,7 @@ from typing import Any
 import matplotlib.figure
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colorbar import Colorbar
 from matplotlib.image import AxesImage
 
 from mechdihedral import files
@@ -127,7 +128,11 @@ def canvas(
 
 def add_colour_bar(image: AxesImage, panels: Axes | np.ndarray, label: str = "") -> None:
     """Put an image's colour scale beside some panels."""
-    bar = image.axes.figure.colorbar(image, ax=panels, shrink=0.85)
+    label_colour_bar(image.axes.figure.colorbar(image, ax=panels, shrink=0.85), label)
+
+
+def label_colour_bar(bar: Colorbar, label: str) -> None:
+    """Give a colour scale its label, and the figures' sizes of text."""
     bar.set_label(label, fontsize=LABEL_SIZE)
     bar.ax.tick_params(labelsize=SMALL_SIZE)
 

@@ -86,7 +86,7 @@ def contributions(view: Layer, rows: Int[Tensor, " input"]) -> Contributions:
     """
     readout = view.require_logits("decompose")
     group = view.group
-    task = view.task.given or view.task
+    task = view.task.as_given
     inputs = task.tokens[rows]
     elements = np.arange(task.order) if task.relabelling is None else task.relabelling.answers  # of each class
     weights = readout.weights.float().cpu().numpy()[:, elements]

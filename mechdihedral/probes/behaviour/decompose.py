@@ -194,7 +194,7 @@ def decompose(
         True
     """
     analysis = Analysis.of(source, **options)
-    task = analysis.task.given or analysis.task
+    task = analysis.task.as_given
     rows = task.rows(task.encode(a, b, *more))
     view = analysis.layer(layer)
     parts = contributions(view, rows)

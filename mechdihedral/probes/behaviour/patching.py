@@ -59,7 +59,7 @@ def patching(
         given = as_inputs(task, source_tokens)
         if len(given) not in (1, task.size):
             raise InputError(f"patching takes one source, or {task.size}, one for each input; not {len(given)}.")
-        seen = (task.given or task).spell(given[0]) if len(given) == 1 else "the input that was given for each row"
+        seen = task.as_given.spell(given[0]) if len(given) == 1 else "the input that was given for each row"
         sources = task.from_given(given).expand(task.size, -1)[task.given_rows()]
     view = analysis.layer(layer_of(neurons) if layer is None else layer)
     return redirect(view, neurons, sources[tested_rows(task)], title="Patching", seen=seen)

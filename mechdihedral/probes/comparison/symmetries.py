@@ -71,18 +71,7 @@ class Symmetries:
         return self.automorphisms[automorphism][translated]
 
 
-def _generators(group: Group) -> list[int]:
-    """A few elements that generate the group, each the one of highest order that the earlier ones miss."""
-    generators: list[int] = []
-    members = group.subgroup()
-    while len(members) < group.order:
-        outside = np.setdiff1d(np.arange(group.order), members)
-        generators.append(int(outside[group.element_orders[outside].argmax()]))
-        members = group.subgroup(*generators)
-    return generators
-
-
-def _candidate_images(group: Group, generators: list[int]) -> Iterator[tuple[int, ...]]:
+def _candidate_images(group: Group, generators: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
     """Images for the generators that have the right orders, one tuple from each class under conjugation."""
     conjugates = group.table[group.table, group.inverse[:, None]]  # [g, x] is g·x·g⁻¹
 
@@ -90,8 +79,11 @@ def _candidate_images(group: Group, generators: list[int]) -> Iterator[tuple[int
         if len(images) == len(generators):
             yield images
             return
-        is_alike = group.element_orders == group.element_orders[generators[len(images)]]
-        is_first_of_class = conjugates[fixing].min(axis=0) == np.arange(group.order)
+        generator = generators[len(images)]
+        is_alike = group.element_orders == group.element_orders[generator]
+        rank = np.arange(group.order)
+        rank[generator] = -1  # so that the identity stands for the inner automorphisms
+        is_first_of_class = rank[conjugates[fixing]].min(axis=0) == rank
         for image in np.flatnonzero(is_alike & is_first_of_class).tolist():
             yield from extend((*images, image), fixing[conjugates[fixing, image] == image])
 
@@ -99,7 +91,7 @@ def _candidate_images(group: Group, generators: list[int]) -> Iterator[tuple[int
 
 
 def _automorphisms(group: Group) -> Int[np.ndarray, "automorphism element"] | None:
-    generators = _generators(group)
+    generators = group.generators
     most = MOST_ENTRIES // group.order
     images = np.array(list(islice(_candidate_images(group, generators), most + 1)))
     if len(images) > most:

@@ -6,15 +6,13 @@ from mechdihedral import glossary
 from mechdihedral.glossary import TERMS
 from mechdihedral.groups import PolygonGroup
 from mechdihedral.notes import cautions, counted, listed, spread
-from mechdihedral.probes.graphs.diagnosis import FAINT, STATUSES
+from mechdihedral.probes.graphs.diagnosis import STATUSES
 from mechdihedral.probes.graphs.display import BY_CHANCE, beside_null
 from mechdihedral.probes.graphs.graph import PROPERTIES, CayleyGraph
+from mechdihedral.probes.graphs.shapes import GRAPHS, Shape, shape_of
 from mechdihedral.results import ByCluster, Row
 
 GENERATORS_WIDTH = 40  # characters; the rest are in `.generators`
-MOSTLY_CLOSED = 0.5  # the closure from which a cluster with no hinge test is called a graph
-IN_ORDER = 0.99  # the trace ρ from which a cycle's vertices are in order
-LONG_CYCLE = 8  # vertices; fewer could fall in order by chance
 GEOMETRY_HEADINGS = {
     "coset_score": "s_cluster",
     "disjointness": "disjoint",
@@ -44,47 +42,23 @@ FINDINGS = {
     "low_rank": "its neurons are too alike to span a graph",
     "?": "the methods of the generators probe disagree",
 }
-GRAPHS = ("full graph", "graph, tie", "graph", "right_quotient", "left_quotient")  # the findings that are one graph
-
-
-def _is_flat(graph: CayleyGraph) -> bool:
-    """Whether it lacks two or more of its 2d dimensions: the rule of the status `low_rank`, in any irrep."""
-    shares = graph.embedding.explained
-    rank = int((shares > FAINT * shares[0]).sum())
-    return rank <= 2 * graph.group.irreps[graph.irrep].dimension - 2
-
-
-def _is_cycle(graph: CayleyGraph) -> bool:
-    """Whether the generator goes once round a long cycle, in order.
-
-    A long cycle's edges are so short that a trace of another irrep moves its vertices by more than closure allows.
-    """
-    geometry = graph.geometry
-    return graph.cosets >= LONG_CYCLE and geometry.crossings == 0 and (geometry.trace_rho or 0) > IN_ORDER
+SHAPE_WORDS: dict[Shape, str] = {  # any other goes by its own name
+    "full": "full graph",
+    "tie": "graph, tie",
+    "no_hinge": "no hinge",
+    "few_neurons": "few neurons",
+    "no_graph": "no graph",
+}
 
 
 def finding(graph: CayleyGraph) -> str:
     """A word or two for what a cluster is."""
-    if graph.parts:
+    shape = shape_of(graph)
+    if shape == "several_hinges":
         return f"{len(graph.parts)} hinges"
-    if graph.status == "full":
-        return "full graph"
-    if graph.status == "tie":
-        return "graph, tie"
-    if graph.status in ("one_dimensional", "long_product"):
+    if shape in ("one_dimensional", "long_product"):
         return f"{graph.cosets} cosets"
-    if graph.status not in ("unconcentrated", "cyclic", "general"):
-        return graph.status
-    if graph.hinge is not None and _is_flat(graph):
-        return "low_rank"
-    if graph.hinge is not None:
-        return "graph, tie" if len(graph.candidates) > 1 else "graph"
-    assert graph.hinges is not None
-    if graph.hinges.arrangement == "not_applicable":  # so the only evidence is the geometry
-        return "graph" if (graph.geometry.closure or 0) > MOSTLY_CLOSED or _is_cycle(graph) else "no graph"
-    if graph.hinges.too_few:
-        return "few neurons"
-    return "continuum" if graph.hinges.arrangement == "continuum" else "no hinge"
+    return SHAPE_WORDS.get(shape, shape)
 
 
 def _generators(graph: CayleyGraph) -> str | None:
@@ -103,8 +77,8 @@ def _generators(graph: CayleyGraph) -> str | None:
 
 def _verdict(graph: CayleyGraph) -> tuple[str, str]:
     """What the headline says of a cluster, and of several like it."""
-    found = finding(graph)
-    if found in GRAPHS:
+    shape = shape_of(graph)
+    if shape in GRAPHS:
         return "forms a Cayley graph", "form Cayley graphs"
     if graph.status == "one_dimensional":
         return "splits the group in two", "split the group in two"
@@ -112,7 +86,7 @@ def _verdict(graph: CayleyGraph) -> tuple[str, str]:
         return "has no graph test in so long a product", "have no graph test in so long a product"
     if graph.parts:
         return "has several hinges", "have several hinges"
-    if found == "continuum":
+    if shape == "continuum":
         return "has a continuum of hinges", "have a continuum of hinges"
     return "forms no whole graph", "form no whole graph"
 
@@ -160,7 +134,7 @@ class CayleyGraphs(ByCluster[CayleyGraph]):
         if not self:
             return ""
         by_verdict: dict[tuple[str, str], list[str]] = {}
-        for graph in sorted(self.values(), key=lambda graph: finding(graph) not in GRAPHS):
+        for graph in sorted(self.values(), key=lambda graph: shape_of(graph) not in GRAPHS):
             by_verdict.setdefault(_verdict(graph), []).append(graph.irrep)
         clauses = [f"{listed(names)} {many if names[1:] else one}" for (one, many), names in by_verdict.items()]
         return f"{counted(len(self), 'cluster')}: {'; '.join(clauses)}."

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float
 
+from mechdihedral.probes.comparison.score import scored
 from mechdihedral.probes.core.analysis import Layer
 from mechdihedral.probes.mixtures.overlaps import ClusterPair, Layers
 from mechdihedral.tasks import seeded
@@ -58,7 +59,8 @@ def _between(pair: ClusterPair, one: Basis, other: Basis, random: np.random.Gene
     signs = random.choice([-1, 1], (FLIPS, len(one)))
     products = np.einsum("fn,ni,nj->fij", signs, one, other)
     flipped = np.square(products).sum(axis=(1, 2)) / len(cosines)
-    as_good = int(np.sum((flipped > alignment) | np.isclose(flipped, alignment)))
+    score = scored(alignment, flipped)
+    assert score.p is not None
     return Angles(
         first=pair.first,
         first_irrep=pair.first_irrep,
@@ -66,8 +68,8 @@ def _between(pair: ClusterPair, one: Basis, other: Basis, random: np.random.Gene
         second_irrep=pair.second_irrep,
         degrees=tuple(np.degrees(np.arccos(cosines)).tolist()),
         alignment=alignment,
-        null=float(flipped.mean()),
-        p=(as_good + 1) / (FLIPS + 1),
+        null=score.null,
+        p=score.p,
     )
 
 

@@ -90,7 +90,7 @@ def summary(source: Source, **options: Unpack[Options]) -> Summary:
     return Summary(
         title=analysis.reader.title,
         notes=analysis.reader.notes,
-        task=analysis.task.given or analysis.task,
+        task=analysis.task.as_given,
         run=analysis.reader.run,
         performance=performance(analysis),
         layers=tuple(cayley(analysis, layer=layer) for layer in layers),

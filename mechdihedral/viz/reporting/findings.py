@@ -7,17 +7,16 @@ from mechdihedral.notes import counted, listed, percent
 from mechdihedral.probes import STATUSES, CayleyGraph, CayleyGraphs, Summary, Survey
 from mechdihedral.probes.behaviour.ablation import CONTROL, FITS
 from mechdihedral.probes.behaviour.performance import has_sides
-from mechdihedral.probes.graphs.tables import finding
+from mechdihedral.probes.graphs.shapes import PRODUCT_GRAPHS, Shape, shape_of
 from mechdihedral.viz.names import unbroken
 from mechdihedral.viz.scenes.joint import follows_factors
 
-SHAPES = {
+SHAPES: dict[Shape, str] = {
     "continuum": "Each neuron has a hinge, but few share the same one, so they form a continuum and not one graph.",
-    "few neurons": "It has too few neurons to tell a shared hinge from chance, or to span a graph.",
-    "no hinge": "Its neurons' a-sides and b-sides meet in no hinge, so they form no graph.",
-    "no graph": "Its points do not lie as a Cayley graph's would.",
+    "few_neurons": "It has too few neurons to tell a shared hinge from chance, or to span a graph.",
+    "no_hinge": "Its neurons' a-sides and b-sides meet in no hinge, so they form no graph.",
+    "no_graph": "Its points do not lie as a Cayley graph's would.",
     "low_rank": "Its neurons are too alike to span a whole graph.",
-    "unconcentrated": "Its neurons do not share one mirror axis.",
     "variant": "Its reflection multiplies on the outer side of each factor, not between the two.",
 }
 
@@ -96,7 +95,7 @@ def _edges(graph: CayleyGraph) -> str:
 
 
 def _shape(graph: CayleyGraph) -> str:
-    found = finding(graph)
+    shape = shape_of(graph)
     if graph.status == "one_dimensional":
         return "Its neurons split the group in two."
     if graph.status == "long_product":
@@ -105,9 +104,9 @@ def _shape(graph: CayleyGraph) -> str:
         return f"Only {graph.hinges.first_order:.1%} of its variance follows a or b alone, too little for a graph."
     if graph.parts:
         return f"Its neurons have {len(graph.parts)} hinges: a mixture, in which each hinge's neurons are a part."
-    if found in ("full graph", "graph, tie", "graph"):
+    if shape in PRODUCT_GRAPHS:
         return _edges(graph)
-    return SHAPES.get(found) or f"What was found: {STATUSES[graph.status]}."
+    return SHAPES.get(shape) or f"What was found: {STATUSES[graph.status]}."
 
 
 def describe(graph: CayleyGraph) -> str:

@@ -11,7 +11,7 @@ from scipy.stats import binomtest
 from mechdihedral import tasks
 from mechdihedral.errors import InputError
 from mechdihedral.notes import counted
-from mechdihedral.viz.canvas import LABEL_SIZE, PALETTE, SMALL_SIZE, literal
+from mechdihedral.viz.canvas import LABEL_SIZE, PALETTE, SMALL_SIZE, label_colour_bar, literal
 from mechdihedral.viz.labels import setting_label
 from mechdihedral.viz.sweeps.runs import Runs
 
@@ -87,8 +87,7 @@ def _map(panel: Axes, settings: Sequence[Runs], axes: Sequence[str], names: Sequ
             colour = "white" if rates[row, column] > 0.5 else "black"
             panel.text(column, row, counts[row, column], ha="center", va="center", color=colour, fontsize=SMALL_SIZE)
     scale = panel.figure.colorbar(image, cax=panel.inset_axes((1.015, 0, 0.015, 1)), format=PercentFormatter(1))
-    scale.set_label("runs that learn it", fontsize=LABEL_SIZE)
-    scale.ax.tick_params(labelsize=SMALL_SIZE)
+    label_colour_bar(scale, "runs that learn it")
 
 
 def draw(panel: Axes, settings: Sequence[Runs], axes: Sequence[str]) -> None:

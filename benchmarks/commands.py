@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/commands.py [OTHER]
 
-OTHER is the folder of another checkout, whose commands are timed beside these. It takes about four minutes.
+OTHER is the folder of another checkout, whose commands are timed beside these. It takes about six minutes.
 """
 
 import os

@@ -196,7 +196,7 @@ def _noisy_transformer(order: int) -> Recipe:
 
 
 def _for_a_faint_signal(recipe: Recipe) -> Recipe:
-    """In a very large group, too few irreps form to solve the table, unless they are given more room."""
+    """In a very large group the usual rule stalls short of 100%. This solves more runs, though far from all."""
     share = 0.3
     return replace(recipe, inner_rate=recipe.inner_rate * share, penalty=recipe.penalty * share)
 

@@ -114,6 +114,8 @@ class Parameters:
         shrunk = False
         for index, (units, strength) in enumerate(zip(self.units, self.strengths(), strict=True)):
             collapsed = strength < below
+            if not collapsed.any():
+                continue
             for name, axis in units.axes:
                 dimensions = state[name].dim() - 1
                 state[name].mul_(units.along(~collapsed, dimensions, axis))

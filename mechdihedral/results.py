@@ -5,15 +5,17 @@ import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
-import pandas as pd
 
 from mechdihedral import glossary
 from mechdihedral.errors import InputError
 from mechdihedral.notes import Note
 from mechdihedral.printing import Block, as_html, as_text
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 PRINTED_ROWS = 60
 ROUNDING = 1e-9  # a smaller number is printed as zero
@@ -127,8 +129,10 @@ class Result:
         """What JSON holds beside the rows."""
         return {}
 
-    def to_frame(self) -> pd.DataFrame:
+    def to_frame(self) -> "pd.DataFrame":
         """Every row and column, as a DataFrame."""
+        import pandas as pd  # slow to import, and most commands never need it
+
         return pd.DataFrame(self.records())
 
     def to_dict(self) -> Row:

@@ -10,11 +10,9 @@ from mechdihedral.cli.flags import read_flags
 from mechdihedral.cli.options import Device, Json, Scheduler, Workers, output, show
 from mechdihedral.cli.sweep_options import Patience, Settings, split_settings
 from mechdihedral.options import OPTIONS
+from mechdihedral.paper.names import NAMES, chosen_names
 
-NAMES_HELP = (
-    "figure4 to 6, 9 to 14, 17 to 19 and 43; table1 and 4 to 8; section5; recipes; penalty; hinges; groups. "
-    "Default: all."
-)
+NAMES_HELP = f"Any of {', '.join(NAMES)}. Default: all."
 
 
 def reproduce(
@@ -33,10 +31,11 @@ def reproduce(
     as_json: Json = False,
 ) -> None:
     """Redo the paper's figures and tables, with its values beside ours."""
+    chosen = chosen_names(names)  # before the slow imports
     options: dict[str, Any] = read_flags(dict(split_settings(settings, OPTIONS)))
     options["recipe"] = recipe
     results = md.reproduce(
-        names,
+        chosen,
         out,
         seeds=seeds,
         transformer_seeds=transformer_seeds,

@@ -14,6 +14,7 @@ from mechdihedral.cli.options import GROUP_HELP, Device, Json, Scheduler, Worker
 from mechdihedral.cli.sweep_options import Patience, Settings, split_settings
 from mechdihedral.errors import InputError
 from mechdihedral.options import OPTIONS
+from mechdihedral.sweeps.seeds import parse_seeds
 
 Texts = list[str] | None
 
@@ -46,12 +47,13 @@ def sweep(
             raise InputError(f"Give one sweep file, not both {groups[0]} and {config}.")
         config = Path(groups[0])
         groups = None
+    chosen_seeds = None if seeds is None else parse_seeds(seeds)  # before the slow imports
     grid = md.sweeps.read_grid(config) if config else {}
     grid |= _axes(flags | {"arch": arch, "recipe": recipe, "length": length, "operation": operation}, settings)
     if groups:
         grid["groups"] = [group.strip() for text in groups for group in text.split(",")]
-    if seeds is not None:
-        grid["seeds"] = seeds
+    if chosen_seeds is not None:
+        grid["seeds"] = chosen_seeds
 
     result = md.sweep(
         grid.pop("groups", []),

@@ -1,6 +1,5 @@
 """The paper's results, by name, from one shared sweep folder."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,6 +14,7 @@ from mechdihedral.options import OPTIONS, TrainOptions
 from mechdihedral.outputs import Origin, Outputs
 from mechdihedral.paper import beyond, fits, frequencies, generators, hyperparameters, penalties, scaling, sharing
 from mechdihedral.paper.experiment import MAX_N, TRANSFORMER_MAX_N, Experiment, Findings, Need, Scope
+from mechdihedral.paper.names import chosen_names
 from mechdihedral.paper.sample import Comparison, Sample
 from mechdihedral.results import Row, Table, cell
 from mechdihedral.runs import SELECTING_GOALS
@@ -28,18 +28,7 @@ from mechdihedral.viz import aggregates
 
 TABLE_HEAD = b"quantity,paper,ours,low,high,seeds,left_out,"  # of NAME.csv, in every release
 
-
-def _in_reading_order(experiments: dict[str, Experiment]) -> dict[str, Experiment]:
-    """Sorted so that figure9 comes before figure10."""
-
-    def place(name: str) -> tuple[str, int]:
-        word = name.rstrip("0123456789")
-        return word, int(name.removeprefix(word) or 0)
-
-    return {name: experiments[name] for name in sorted(experiments, key=place)}
-
-
-EXPERIMENTS = _in_reading_order(
+EXPERIMENTS = (
     frequencies.EXPERIMENTS
     | generators.EXPERIMENTS
     | scaling.EXPERIMENTS
@@ -135,7 +124,7 @@ def reproduce(
         device=device,
         options={name: value for name, value in options.items() if value is not None},
     )
-    chosen = _chosen(names)
+    chosen = chosen_names(names)
     store = Store(out)
     needs = {name: _as_stored(EXPERIMENTS[name].needs(scope), store) for name in chosen}
     every_need = [need for own in needs.values() for need in own]
@@ -171,16 +160,6 @@ def analyse(experiment: Experiment, needs: list[Need], store: Store, scope: Scop
         notes.append(Note(text, "caution"))
     findings = experiment.analyse(samples, experiment.title)
     return Reproduced(title=experiment.title, notes=tuple(notes), rows=tuple(findings.comparisons)), findings
-
-
-def _chosen(names: Iterable[str] | str | None) -> list[str]:
-    """The experiments' own names, from spellings such as "Figure 4"."""
-    if isinstance(names, str):
-        names = [names]
-    chosen = [re.sub(r"[\s_-]", "", name.lower()) for name in names or EXPERIMENTS]
-    for name in chosen:
-        require_choice("experiment", name, EXPERIMENTS)
-    return chosen
 
 
 def _as_stored(needs: list[Need], store: Store) -> list[Need]:

@@ -11,6 +11,7 @@ import mechdihedral as md
 from mechdihedral import InputError
 from mechdihedral.paper import scaling
 from mechdihedral.paper.experiment import Scope
+from mechdihedral.paper.names import NAMES
 from mechdihedral.paper.reproduction import EXPERIMENTS, analyse
 from mechdihedral.sweeps import worker
 from mechdihedral.sweeps.jobs import Job
@@ -114,6 +115,10 @@ def test_too_many_runs_are_refused(tmp_path):
     with pytest.raises(InputError, match="limit of 100,000"):
         md.reproduce("figure9", tmp_path, seeds=100_000)
     assert not list(tmp_path.iterdir())
+
+
+def test_every_experiment_can_be_asked_for_by_name():
+    assert sorted(NAMES) == sorted(EXPERIMENTS)
 
 
 @pytest.mark.parametrize("name", EXPERIMENTS)

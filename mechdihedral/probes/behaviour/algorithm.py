@@ -4,8 +4,7 @@ from dataclasses import dataclass
 from typing import Literal, Unpack
 
 import numpy as np
-from scipy.special import softmax
-from scipy.stats import entropy
+from scipy.special import entr, softmax
 
 from mechdihedral.groups import Element, Group
 from mechdihedral.notes import Note, counted, percent
@@ -169,7 +168,7 @@ def _stage(fit: ClusterTerms, kernel: Kernel, means: LogitMeans) -> Stage:
         alpha=fit.alpha,
         beta=fit.beta,
         candidates=int(is_best.sum()),
-        effective=float(np.exp(entropy(softmax(kernel)))),
+        effective=float(np.exp(entr(softmax(kernel)).sum())),
         accuracy=float(is_best[identity] / is_best.sum()),
         margin=round(float(margin), DECIMALS),
         explained=means.share(kernel),

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+import scipy  # which loads its slow parts on first use
 from einops import rearrange
 from jaxtyping import Bool, Complex, Float, Int
 from scipy.linalg import orthogonal_procrustes
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
-from scipy.stats import rankdata
 
 from mechdihedral.probes.graphs.points import means, squared_lengths
 from mechdihedral.tasks import sample
@@ -56,7 +56,7 @@ class Traces:
 def _spearman(loops: Complex[np.ndarray, "loop step"]) -> Float[np.ndarray, " loop"]:
     length = loops.shape[1]
     angles = np.unwrap(np.angle(loops), axis=1)
-    ranks = rankdata(angles, axis=1) - (length + 1) / 2
+    ranks = scipy.stats.rankdata(angles, axis=1) - (length + 1) / 2
     steps = np.arange(length) - (length - 1) / 2
     norms = np.linalg.norm(ranks, axis=1) * np.linalg.norm(steps)
     return ranks @ steps / np.where(norms > 0, norms, np.inf)

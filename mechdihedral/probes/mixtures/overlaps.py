@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
-from scipy import stats
+import scipy  # which loads its slow parts on first use
 
 from mechdihedral import groups
 from mechdihedral.groups import Group
@@ -80,7 +80,7 @@ def _by_chance(common: int, first: int, second: int, pool: int) -> tuple[float, 
     """The mean overlap of two random sets of these sizes in a pool, and the chance of `common` or more."""
     if pool == 0:
         return 0.0, 1.0
-    return first * second / pool, float(stats.hypergeom.sf(common - 1, pool, first, second))
+    return first * second / pool, float(scipy.stats.hypergeom.sf(common - 1, pool, first, second))
 
 
 def overlaps(layers: Layers) -> list[Overlap]:

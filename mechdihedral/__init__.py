@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from mechdihedral.lazy import on_first_use
 
-__version__ = "0.2.0"
+__version__ = "0.2.1"
 
 __all__ = [
     "InputError",

@@ -62,6 +62,8 @@ def fast(task: Task, architecture: Architecture) -> Recipe:
         recipe = _dense(task, architecture)
     elif _suits_noise(task, architecture):
         recipe = _noisy_transformer(task.order)
+        if task.order <= D24_ORDER and architecture == PAPERS_TRANSFORMER:
+            recipe = _pruned_early(recipe)
         if task.order > D128_ORDER:
             recipe = _for_a_faint_signal(recipe)
     else:
@@ -170,17 +172,15 @@ def _noisy_transformer(order: int) -> Recipe:
     rate_times_order = 2.25  # at two thirds of this, impure clusters often survive
     if order <= D24_ORDER:
         penalty_at_d18 = 1e-3
-        steps = 800  # nearly all of them prune
+        steps = 1000  # nearly all of them prune
         search = 0.15  # since the irreps form at once
         ramp = 0.15
-        retire_below = 0.1  # at so high a rate, dead neurons jitter at up to this strength
     else:
         penalty_at_d18 = 1.5e-3  # stronger, since it has less of the run to act in
         least_steps = 1200
         steps = max(TRANSFORMER_STEPS_PER_ELEMENT * order, least_steps)
         search = 0.3  # the irreps take about 400 steps to form
         ramp = 0.2
-        retire_below = BASE.retire_below
     return replace(
         BASE,
         learning_rate=min(rate_times_order / order, MOST_RATE),
@@ -189,10 +189,15 @@ def _noisy_transformer(order: int) -> Recipe:
         steps=steps,
         search=search,
         penalty_ramp=ramp,
-        retire_below=retire_below,
         inner_rate=SLOW_INNER_RATE,
         evenness=EVENNESS if order <= D32_ORDER else LARGE_EVENNESS,
     )
+
+
+def _pruned_early(recipe: Recipe) -> Recipe:
+    """At so high a rate, dead neurons jitter and are never retired. A narrower model cannot spare its weak units."""
+    jitter = 0.1  # of the strongest's strength
+    return replace(recipe, retire_below=jitter, steps=800)
 
 
 def _for_a_faint_signal(recipe: Recipe) -> Recipe:

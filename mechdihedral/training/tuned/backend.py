@@ -99,7 +99,7 @@ class Tuned:
 
     def _updater(self, rate: float, penalty: float) -> Callable[[], None]:
         """The optimiser's step. A CUDA graph holds the rate and the penalty, so it serves only while they stay put."""
-        update = partial(self._update, rate, penalty)
+        update = partial(_update, self.parameters, self._recipe, rate, penalty)
         if self._device.type != "cuda" or (rate, penalty) != self._last_settings:
             self._last_settings = (rate, penalty)
             self._update_graph = None
@@ -107,10 +107,6 @@ class Tuned:
         if self._update_graph is None:
             self._update_graph = Graph([update], self._device)
         return self._update_graph
-
-    def _update(self, rate: float, penalty: float) -> None:
-        with self.parameters.first_layer().kept_apart() if self._recipe.separate_neurons else nullcontext():
-            self.parameters.update(self._recipe, rate, penalty)
 
     def _gradients(self, rows: Int[np.ndarray, "step seed example"]) -> list[Callable[[], None]]:
         """For each step, the function that leaves its gradients in the parameters."""
@@ -208,3 +204,9 @@ class Tuned:
         self._passes.clear()
         self._full_passes.clear()
         self._update_graph = None
+
+
+def _update(parameters: Parameters, recipe: Recipe, rate: float, penalty: float) -> None:
+    """No method of `Tuned`, since a graph of one would make a cycle, and so hold the GPU's memory after the run."""
+    with parameters.first_layer().kept_apart() if recipe.separate_neurons else nullcontext():
+        parameters.update(recipe, rate, penalty)

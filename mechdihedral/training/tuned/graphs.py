@@ -1,6 +1,8 @@
 """CUDA graphs. A small step's kernels take less time than launching them one by one does."""
 
+import gc
 from collections.abc import Callable, Collection, Sequence
+from contextlib import ExitStack
 from functools import cache
 from itertools import cycle
 
@@ -49,11 +51,13 @@ class Graph:
     def _record(self, main: torch.cuda.Stream, sides: list[torch.cuda.Stream]) -> torch.cuda.CUDAGraph:
         # torch.cuda.graph would first collect garbage and empty the cache, which takes as long as a thousand steps.
         graph = torch.cuda.CUDAGraph()
-        graph.capture_begin(capture_error_mode="thread_local")
-        try:
+        with ExitStack() as stack:
+            if gc.isenabled():  # collecting an older graph would spoil the recording
+                stack.callback(gc.enable)
+                gc.disable()
+            graph.capture_begin(capture_error_mode="thread_local")
+            stack.callback(graph.capture_end)
             self._launch(main, sides)
-        finally:
-            graph.capture_end()
         return graph
 
     def _launch(self, main: torch.cuda.Stream, sides: list[torch.cuda.Stream]) -> None:

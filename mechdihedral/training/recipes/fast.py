@@ -16,7 +16,7 @@ D8_ORDER = 16  # below this, noisy steps overshoot, and the run memorises
 D18_ORDER = 36  # the paper's main group, from which the rules scale
 D24_ORDER = 48  # above this, a transformer's first irrep crowds out the rest unless it is held back
 D32_ORDER = 64  # above this, a good transformer's margins are more even
-D128_ORDER = 256  # above this, the transformer's rule alone leaves most runs unsolved
+D112_ORDER = 224  # above this, the noisy rule needs so many rounds that the gentle one is quicker
 
 BASE = Recipe(
     name="fast",
@@ -44,6 +44,7 @@ TRANSFORMER_STEPS_PER_ELEMENT = 8
 SLOW_INNER_RATE = 0.1  # while attention and W_out change slowly, neurons choose their irreps independently
 EVENNESS = 10.0  # most transformers that failed in the trials fell short of this, and most that passed reached it
 LARGE_EVENNESS = 17.0  # the same past D32, where those that failed stayed under 15
+GENTLE_EVENNESS = 12.5  # and past D112, under the gentle rule
 PAPERS_TRANSFORMER = Architecture("transformer")
 
 
@@ -61,11 +62,7 @@ def fast(task: Task, architecture: Architecture) -> Recipe:
     if not architecture.attends:
         recipe = _dense(task, architecture)
     elif _suits_noise(task, architecture):
-        recipe = _noisy_transformer(task.order)
-        if task.order <= D24_ORDER and architecture == PAPERS_TRANSFORMER:
-            recipe = _pruned_early(recipe)
-        if task.order > D128_ORDER:
-            recipe = _for_a_faint_signal(recipe)
+        recipe = _papers_transformer(task.order, architecture)
     else:
         recipe = _gentle_transformer(task.order, architecture)
 
@@ -167,6 +164,16 @@ def _suits_noise(task: Task, architecture: Architecture) -> bool:
     return suitable_task and resized == papers
 
 
+def _papers_transformer(order: int, architecture: Architecture) -> Recipe:
+    """The rule for the models that `_suits_noise`, whose evenness tells a good run from a poor one."""
+    if order > D112_ORDER:
+        return replace(_gentle_transformer(order, architecture), evenness=GENTLE_EVENNESS)
+    recipe = _noisy_transformer(order)
+    if order <= D24_ORDER and architecture == PAPERS_TRANSFORMER:
+        return _pruned_early(recipe)
+    return recipe
+
+
 def _noisy_transformer(order: int) -> Recipe:
     """A calm search, in which several irreps form, and then a high rate, whose noise shakes out the impure ones."""
     rate_times_order = 2.25  # at two thirds of this, impure clusters often survive
@@ -198,12 +205,6 @@ def _pruned_early(recipe: Recipe) -> Recipe:
     """At so high a rate, dead neurons jitter and are never retired. A narrower model cannot spare its weak units."""
     jitter = 0.1  # of the strongest's strength
     return replace(recipe, retire_below=jitter, steps=800)
-
-
-def _for_a_faint_signal(recipe: Recipe) -> Recipe:
-    """In a very large group the usual rule stalls short of 100%. This solves more runs, though far from all."""
-    share = 0.3
-    return replace(recipe, inner_rate=recipe.inner_rate * share, penalty=recipe.penalty * share)
 
 
 def _gentle_transformer(order: int, architecture: Architecture) -> Recipe:

@@ -203,7 +203,7 @@ def _noisy_transformer(order: int) -> Recipe:
 
 def _pruned_early(recipe: Recipe) -> Recipe:
     """At so high a rate, dead neurons jitter and are never retired. A narrower model cannot spare its weak units."""
-    jitter = 0.1  # of the strongest's strength
+    jitter = 0.03  # of the strongest's strength; at 0.1, working neurons go too, and steering then misses some inputs
     return replace(recipe, retire_below=jitter, steps=800)
 
 

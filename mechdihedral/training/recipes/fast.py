@@ -169,7 +169,7 @@ def _papers_transformer(order: int, architecture: Architecture) -> Recipe:
     if order > D112_ORDER:
         return replace(_gentle_transformer(order, architecture), evenness=GENTLE_EVENNESS)
     recipe = _noisy_transformer(order)
-    if order <= D24_ORDER and architecture == PAPERS_TRANSFORMER:
+    if D18_ORDER <= order <= D24_ORDER and architecture == PAPERS_TRANSFORMER:
         return _pruned_early(recipe)
     return recipe
 
@@ -202,7 +202,7 @@ def _noisy_transformer(order: int) -> Recipe:
 
 
 def _pruned_early(recipe: Recipe) -> Recipe:
-    """At so high a rate, dead neurons jitter and are never retired. A narrower model cannot spare its weak units."""
+    """Retires the dead neurons, which jitter at so high a rate. This harms smaller models and smaller groups."""
     jitter = 0.03  # of the strongest's strength; at 0.1, working neurons go too, and steering then misses some inputs
     return replace(recipe, retire_below=jitter, steps=800)
 

@@ -72,7 +72,9 @@ class Expansion:
             products, *later = values.new_tensor(with_constant(term.basis))[factors].unbind(1)
             for features in later:
                 products = rearrange(products[:, :, None] * features[:, None], "row old new -> row (old new)")
-            values[:, term.neurons] += products @ values.new_tensor(term.joint)
+            is_everywhere = np.array_equal(term.neurons, np.arange(len(self.mean)))
+            columns = slice(None) if is_everywhere else term.neurons  # picking columns costs more than the product
+            values[:, columns] += products @ values.new_tensor(term.joint)
         return values
 
     def wrong_irreps(self, avoid: set[str]) -> dict[str, Irrep | None]:

@@ -89,7 +89,7 @@ def test_uneven_margins_send_a_run_on_and_its_most_even_round_is_kept(monkeypatc
     ("group", "options", "is_noisy"),
     [
         ("D8", {}, True),
-        ("D128", {"width": 256}, True),
+        ("D112", {"width": 256}, True),
         ("S4", {}, True),
         ("D7", {}, False),
         ("C59", {}, False),
@@ -101,6 +101,18 @@ def test_uneven_margins_send_a_run_on_and_its_most_even_round_is_kept(monkeypatc
 def test_only_the_transformers_that_it_was_tried_on_get_the_noisy_rule(group, options, is_noisy):
     recipe = training.plan(group, "transformer", **options)[1]
     assert (recipe.search > 0) == (recipe.evenness > 0) == is_noisy
+
+
+def test_a_very_large_transformer_is_trained_gently_and_still_judged_by_its_evenness():
+    recipe = training.plan("D113", "transformer")[1]
+    assert recipe.search == 0 < recipe.evenness
+
+
+def test_only_the_default_transformer_from_d18_to_d24_retires_early():
+    def threshold(group, **options):
+        return training.plan(group, "transformer", **options)[1].retire_below
+
+    assert threshold("D18") == threshold("D24") > threshold("D17") == threshold("D25") == threshold("D18", d_model=64)
 
 
 def test_the_goal_fits_asks_for_the_papers_claim():

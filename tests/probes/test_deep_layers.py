@@ -97,7 +97,11 @@ def test_the_loss_is_what_the_public_ablation_gives(deep):
 def test_the_summary_and_a_sweep_read_a_deep_layer_over_the_answer(deep):
     analysis = probes.Analysis(deep)
     first, second = probes.summary(analysis).layers
-    assert isinstance(first, probes.CayleyGraphs) and second.over == "answer" and second.explained > 0.9
+    assert isinstance(first, probes.CayleyGraphs) and second.over == "answer"
+    values = deep.run_with_cache(deep.task.tokens)[1]["pre", 1][:, -1]
+    by_answer = torch.stack([values[deep.task.labels == each].mean(0) for each in range(deep.task.order)])
+    followed = float(by_answer.var(0, correction=0).sum() / values.var(0, correction=0).sum())
+    assert followed > 0.5 and second.explained == pytest.approx(followed, abs=0.02)
     assert set(first) <= set(second) and second.headline().holds
     assert 'over="answer"' in probes.cayley(analysis, layer=1).headline()
     run, clusters = probes.columns(analysis)

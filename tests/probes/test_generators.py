@@ -175,8 +175,8 @@ def test_the_geometric_methods_give_no_answer_on_noise(modulus):
     answers = np.arange(2 * modulus)
     for seed in range(10):
         vertices = np.random.default_rng(seed).normal(size=(2 * modulus, 2 * modulus, 4))
-        assert voting.by_pairing(vertices, step=1).candidates == ()
-        assert voting.by_matching(vertices, answers, step=1).candidates == ()
+        assert voting.by_pairing(vertices, step=1)[0] == ()
+        assert voting.by_matching(vertices, answers, step=1)[0] == ()
 
 
 def test_matching_is_greedy():

@@ -11,8 +11,7 @@ from scipy.spatial.distance import pdist, squareform
 from sklearn.decomposition import PCA
 
 from mechdihedral import probes, tasks
-from mechdihedral.probes.graphs import cycles, geometry, separation
-from mechdihedral.probes.graphs.geometry import GeometryTests
+from mechdihedral.probes.graphs import geometry, separation
 
 
 @pytest.mark.parametrize("logits", [False, True])
@@ -53,7 +52,7 @@ def test_separation_follows_section_5():
     within, across = (
         np.mean([np.linalg.norm(p - q) for (i, p), (j, q) in pairs if (i == j) == s]) for s in (True, False)
     )
-    scores = geometry.separation(points)
+    scores = geometry.Geometry(**separation.separation(points))
     assert scores.coset_score == pytest.approx(1 - within / across)
     assert (scores.disjointness, scores.radius) == pytest.approx((4 / 6, 1))
 
@@ -62,8 +61,9 @@ def test_a_pentagram_crosses_itself_five_times():
     ring = np.exp(2j * np.pi * np.arange(5) / 5)
     ring = np.column_stack([ring.real, ring.imag])
     vertices = np.concatenate(np.broadcast_arrays(ring[:, None], ring[None]), axis=2)
-    assert vars(cycles.traces(vertices, 5, 1)) == pytest.approx({"rho": 1, "crossings": 0})
-    assert cycles.traces(vertices, 5, 2).crossings == 5
+    assert geometry.traces(vertices, 5, 1) == pytest.approx({"trace_rho": 1, "crossings": 0})
+    assert geometry.traces(vertices, 5, 2)["crossings"] == 5
+    assert geometry.traces(0 * vertices, 5, 1)["trace_rho"] == 0  # tied angles have one rank
 
 
 @pytest.mark.parametrize(("n", "frequency"), [(18, 6), (18, 2), (18, 5), (19, 7), (64, 8), (50, 3)])
@@ -78,10 +78,10 @@ def test_planted_graphs_pass_and_scrambled_ones_score_at_chance(n, frequency):
     else:
         assert real.coset_score is real.disjointness is None and graph.to_dict()["kind"] == "approximate coset"
     if g > 3:
-        chance = cycles.traces(np.random.default_rng(0).normal(size=(2 * g, 2 * g, 4)), g, 1)
+        chance = geometry.traces(np.random.default_rng(0).normal(size=(2 * g, 2 * g, 4)), g, 1)
         assert (real.trace_rho, real.crossings) == pytest.approx((1, 0))
-        assert control.trace_rho == pytest.approx(chance.rho, abs=0.1)
-        assert control.crossings == pytest.approx(chance.crossings, rel=0.25)
+        assert control.trace_rho == pytest.approx(chance["trace_rho"], abs=0.1)
+        assert control.crossings == pytest.approx(chance["crossings"], rel=0.25)
     else:
         assert real.trace_rho is None
 
@@ -124,7 +124,7 @@ def test_closure_in_any_group_comes_from_the_embedding():
 
     def closure(coordinates, factors="ab"):
         embedding = replace(graph.embedding, coordinates=coordinates)
-        return GeometryTests(embedding, tuple(map(graph.along, factors)), graph.hinge.vector).real.closure
+        return geometry.geometry_of(embedding, tuple(map(graph.along, factors)), graph.hinge.vector).closure
 
     grid = graph.embedding.coordinates.reshape(24, 24, -1)
     relabelled = np.random.default_rng(0).permutation(24)

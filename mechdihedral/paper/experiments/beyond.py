@@ -10,8 +10,8 @@ from mechdihedral.paper.experiment import Experiment, Findings, Need, Scope, row
 from mechdihedral.paper.experiments.fits import cluster_means
 from mechdihedral.paper.experiments.frequencies import learned_graphs, quality
 from mechdihedral.paper.sample import PLANAR, Comparison, Sample, column
+from mechdihedral.probes.graphs.neuron_hinges import PART_NEURONS
 from mechdihedral.probes.graphs.shapes import Shape
-from mechdihedral.probes.graphs.splitting import PART_NEURONS
 
 # Abelian, dicyclic, products, solvable permutation groups, and those built on the two smallest non-abelian simple ones.
 OTHER_GROUPS = ("C36", "Dic6", "Dic15", "C5xS3", "C3xA4", "S4", "C2xS4", "A5", "S5", "PSL7")

@@ -13,10 +13,10 @@ from mechdihedral.groups import Group
 from mechdihedral.probes import needs
 from mechdihedral.probes.graphs import graph, label_graphs
 from mechdihedral.probes.graphs.clustering import cluster_graphs
+from mechdihedral.probes.graphs.display import mixing_notes
 from mechdihedral.probes.graphs.label_graphs import LabelGraphs
 from mechdihedral.probes.graphs.labelling import follows_answer, of_labelled, over_answer
-from mechdihedral.probes.graphs.mixing import mixing_notes
-from mechdihedral.probes.graphs.tables import CayleyGraphs, GeometryTable, remarks
+from mechdihedral.probes.graphs.tables import CayleyGraphs, GeometryTable
 from mechdihedral.probes.registry import Columns, Plot, Section, register
 from mechdihedral.results.result import Row
 
@@ -26,15 +26,17 @@ ANSWER_COLUMNS = ("shape", "share", "p", "form", "dimensions", "cosets", "genera
 
 
 def _over_inputs(layer: Layer) -> CayleyGraphs:
-    graphs = dict(layer.shared("graphs", lambda: cluster_graphs(layer)))
-    own_notes = [note for each in graphs.values() for note in remarks(each) if note not in layer.notes]
+    graphs = cluster_graphs(layer)
+    own_notes = []
+    for name, each in graphs.items():
+        own_notes += each._verdict.remarks(name, *each._layouts[:1])
+        own_notes += [note for note in each.notes if note not in layer.notes]
     return CayleyGraphs(
         title=layer.title("Cayley graphs"),
         notes=(layer.census, *own_notes, *mixing_notes(layer), *layer.notes),
         by_name=graphs,
         structured=layer.structured,
         follows_answer=follows_answer(layer),
-        geometry_title=layer.title("Geometry"),
         order=layer.order,
     )
 

@@ -8,9 +8,8 @@ from einops import rearrange
 
 from mechdihedral.analysis.analysis import Layer
 from mechdihedral.groups import Cyclic
-from mechdihedral.probes.graphs.hinges import cluster_hinges
 from mechdihedral.probes.graphs.layout import FAINT
-from mechdihedral.probes.graphs.phases import CONCENTRATED, ClusterPhases, RelationName, cluster_phases
+from mechdihedral.probes.graphs.phases import CONCENTRATED, Axis, ClusterPhases, RelationName
 
 FULL_RANK = 3  # the paper filters out representations of fewer dimensions (Figure 43)
 
@@ -82,6 +81,10 @@ def _only(candidates: tuple[int, ...]) -> int | None:
     return candidates[0] if len(candidates) == 1 else None
 
 
+def _with_axis(found: Diagnosis, axis: Axis, candidates: tuple[int, ...]) -> Diagnosis:
+    return replace(found, candidates=candidates, axis=axis.position, offset=axis.offset, sign_gap=axis.sign_gap)
+
+
 def _name_reflection(cluster: ClusterPhases, names: tuple[RelationName, RelationName]) -> Diagnosis:
     """The reflection from a relation of a and one of b. Each has a say only if it is concentrated."""
     relations = [cluster.relations[name] for name in names]
@@ -94,16 +97,8 @@ def _name_reflection(cluster: ClusterPhases, names: tuple[RelationName, Relation
     if set(from_a).isdisjoint(from_b):
         return replace(sides, status="disagree")
     candidates = tuple(sorted({*from_a, *from_b}))
-    axis = cluster.axis(*relations)
-    return replace(
-        sides,
-        status="full" if len(candidates) == 1 else "tie",
-        reflection=_only(candidates),
-        candidates=candidates,
-        axis=axis.position,
-        offset=axis.offset,
-        sign_gap=axis.sign_gap,
-    )
+    named = replace(sides, status="full" if len(candidates) == 1 else "tie", reflection=_only(candidates))
+    return _with_axis(named, cluster.axis(*relations), candidates)
 
 
 def _read_relations(cluster: ClusterPhases, rank: int) -> Diagnosis:
@@ -123,28 +118,28 @@ def _read_relations(cluster: ClusterPhases, rank: int) -> Diagnosis:
     return _name_reflection(cluster, ("A_sum", "B_dif"))
 
 
-def diagnose(cluster: ClusterPhases) -> Diagnosis:
-    """The status and reflection of some neurons of one plane of D_n, taken as a whole."""
+def diagnose(cluster: ClusterPhases, *, is_part: bool, is_split: bool) -> Diagnosis:
+    """The status and reflection of some neurons of one plane of D_n.
+
+    Args:
+        cluster: Their phases.
+        is_part: Whether they share one of a cluster's several hinges. They then have an axis, even where their few
+            phases fall short of a full graph.
+        is_split: Whether they have several hinges.
+    """
     rank = _rank(cluster)
     found = _read_relations(cluster, rank)
+    if is_split and found.status == "unconcentrated":
+        found = Diagnosis(status="mixed")
+    if is_part and not found.candidates:
+        found = _with_axis(found, cluster.axis(), cluster.axis().candidates())
     return replace(found, concentration=cluster.concentration, rank=rank)
 
 
-def diagnoses(layer: Layer) -> dict[str, Diagnosis]:
-    """The status and reflection of each of a layer's clusters."""
-    phases = cluster_phases(layer)
-    hinges = cluster_hinges(layer)
-
-    def of_cluster(name: str) -> Diagnosis:
-        if layer.group.irreps[name].dimension == 1:
-            return Diagnosis(status="one_dimensional")
-        if layer.task.length > 2:
-            return Diagnosis(status="long_product")
-        if name not in phases:
-            return Diagnosis(status="cyclic" if isinstance(layer.group, Cyclic) else "general")
-        found = diagnose(phases[name])
-        if found.status == "unconcentrated" and hinges[name].arrangement == "several":
-            return Diagnosis(status="mixed", concentration=found.concentration, rank=found.rank)
-        return found
-
-    return {name: of_cluster(name) for name in layer.members}
+def without_phases(layer: Layer, irrep: str) -> Diagnosis:
+    """The status of a cluster that has no dihedral reflection to look for."""
+    if layer.group.irreps[irrep].dimension == 1:
+        return Diagnosis(status="one_dimensional")
+    if layer.task.length > 2:
+        return Diagnosis(status="long_product")
+    return Diagnosis(status="cyclic" if isinstance(layer.group, Cyclic) else "general")

@@ -1,14 +1,16 @@
-"""How the graph probes print a score, and a headline."""
+"""What the graph probes have in common in print: scores, headlines and notes."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from mechdihedral import glossary
+from mechdihedral.analysis.analysis import Layer
 from mechdihedral.groups import Group
-from mechdihedral.notes import Claim, counted, listed
+from mechdihedral.notes import Claim, Note, counted, listed
 from mechdihedral.results.result import ByCluster, Item
 
 BY_CHANCE = "(in brackets: by chance)"
+MIXED = 0.1  # of a cluster's variance, from which another irrep is named
 
 
 def reflection_names(candidates: Iterable[int], last: str = "or") -> str | None:
@@ -28,6 +30,23 @@ def beside_null(score: float | None, null: float | None, decimals: int = 3) -> s
     if score is None or null is None:
         return "n/a"
     return f"{score:z.{decimals}f} ({null:z.2f})"
+
+
+def mixing_notes(layer: Layer) -> list[Note]:
+    """A note for each cluster whose neurons carry other irreps. In a layer that is at chance all do, so it has none."""
+    notes = []
+    energy = layer.signal.energy(layer.task.length)
+    for cluster, neurons in layer.members.items() if layer.structured else ():
+        shares = energy[:, neurons].sum(axis=1) / layer.pre.variance[neurons].sum()
+        by_size = sorted(zip(layer.irrep_names.tolist(), shares.tolist(), strict=True), key=lambda each: -each[1])
+        named = [
+            f"{name} ({share:.0%}{'' if name in layer.members else '; it has no cluster of its own'})"
+            for name, share in by_size
+            if name != cluster and share >= MIXED
+        ]
+        if named:
+            notes.append(Note(f"The neurons of {cluster} mix irreps: they also carry {listed(named)}."))
+    return notes
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)

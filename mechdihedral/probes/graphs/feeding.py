@@ -13,7 +13,7 @@ from mechdihedral.core import names
 from mechdihedral.hooks.editing import editing
 from mechdihedral.notes import Claim, Note, counted, listed
 from mechdihedral.probes import needs
-from mechdihedral.probes.graphs.mixing import mixing_notes
+from mechdihedral.probes.graphs.display import mixing_notes
 from mechdihedral.probes.registry import Columns, Plot, Section, register
 from mechdihedral.results.result import Result, Row
 from mechdihedral.tasks.randomness import sample

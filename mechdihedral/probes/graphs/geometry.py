@@ -1,24 +1,33 @@
-"""The geometric tests of a graph's embedding, and their controls (section 5)."""
+"""The geometric tests of a graph's embedding, and their controls (section 5, A.6)."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from jaxtyping import Float
-from scipy.spatial.distance import pdist, squareform
+from einops import rearrange
+from jaxtyping import Complex, Float, Int, Shaped
+from scipy.linalg import orthogonal_procrustes
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from mechdihedral.groups.families.polygon import PolygonGroup
-from mechdihedral.probes.graphs import cycles
-from mechdihedral.probes.graphs.hinge_elements import Hinge
 from mechdihedral.probes.graphs.layout import Layout
 from mechdihedral.probes.graphs.pca import Embedding
-from mechdihedral.probes.graphs.points import squared_lengths
-from mechdihedral.probes.graphs.separation import MAX_POINTS, Cosets, coset_score, enclosing_balls
+from mechdihedral.probes.graphs.separation import means, separation, squared_lengths
 from mechdihedral.tasks import seeded
 from mechdihedral.tasks.randomness import sample
 
 MOSTLY_CLOSED = 0.5  # the closure above which a graph's edges count as borne out
-MIN_COSETS = 64  # in a sample, however large they are
+MAX_STRIPES = 40  # of each factor: all of them up to g = 20
+SEGMENT_PAIRS = 1_000_000  # tested for crossings, at most
+EDGE_TOLERANCE = 0.5  # of a generator's mean edge length, or of the vertices' spread along one axis if that is less
+FLATTENED = 0.1  # of a map's greatest stretch, below which its least has lost a dimension
+
+Vertices = Float[np.ndarray, "a_coset b_coset component"]
+Stripes = Float[np.ndarray, "stripe coset component"]
+Misses = Iterator[tuple[Int[np.ndarray, "edge 2"], Float[np.ndarray, "stripe edge component"]]]
+"""Some edges along one factor, as pairs of its cosets, and by how much each end misses its predicted place."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,90 +55,134 @@ class Geometry:
     closure: float | None = None
 
 
+def stripes(
+    grid: Shaped[np.ndarray, "a_coset b_coset *entry"], most: int = MAX_STRIPES
+) -> Shaped[np.ndarray, "2 stripe coset *entry"]:
+    """For a and then b: the entries along that factor, with the other one held at each of up to `most` cosets."""
+    held = sample(len(grid), most)
+    return np.stack([grid.swapaxes(0, 1)[held], grid[held]])
+
+
+def flatten(points: Float[np.ndarray, "*batch point component"]) -> Complex[np.ndarray, "*batch point"]:
+    """Each set of points, centred, in its best-fitting plane. The plane's principal axes are 1 and i."""
+    centred = points - means(points)[..., None, :]
+    axes = np.linalg.eigh(centred.mT @ centred).eigenvectors[..., -2:]
+    return centred @ axes @ np.array([1, 1j])
+
+
+def _spearman(loops: Complex[np.ndarray, "loop step"]) -> Float[np.ndarray, " loop"]:
+    length = loops.shape[1]
+    angles = np.unwrap(np.angle(loops), axis=1)
+    # The ranks from below less those from above are centred, and equal for ties. scipy.stats is slow to import.
+    from_below, from_above = np.stack([angles, -angles]).argsort(stable=True).argsort()
+    ranks = from_below - from_above
+    steps = np.arange(length) - (length - 1) / 2
+    norms = np.linalg.norm(ranks, axis=1) * np.linalg.norm(steps)
+    return ranks @ steps / np.where(norms > 0, norms, np.inf)
+
+
+def _crossings(loops: Complex[np.ndarray, "loop step"]) -> Int[np.ndarray, " loop"]:
+    """Two segments cross if each has the other's ends on opposite sides."""
+    length = loops.shape[1]
+    directions = np.roll(loops, -1, axis=1) - loops
+    normals = np.stack([-directions.imag, directions.real], axis=2)
+    heights = normals @ np.stack([loops.real, loops.imag], axis=1)
+    sides = heights - np.diagonal(heights, axis1=1, axis2=2)[:, :, None]  # of point j from segment i
+    straddles = sides * np.roll(sides, -1, axis=2) < 0
+    share_no_end = np.triu(np.ones((length, length), dtype=bool), 2)
+    share_no_end[0, -1] = False
+    return np.count_nonzero(straddles & straddles.mT & share_no_end, axis=(1, 2))
+
+
+def traces(vertices: Vertices, modulus: int, step: int) -> dict[str, float]:
+    """The two scores from following r^step round each half of each stripe, whose halves have `modulus` cosets."""
+    pattern = "factor stripe (half turn) component -> (factor stripe half) turn component"
+    halves = rearrange(stripes(vertices).astype(np.float64), pattern, turn=modulus)
+    walk = np.arange(modulus) * step % modulus
+    loops = flatten(halves[:, walk])
+    affordable = loops[sample(len(loops), max(SEGMENT_PAIRS // modulus**2, 2))]
+    return {"trace_rho": float(np.abs(_spearman(loops)).mean()), "crossings": float(_crossings(affordable).mean())}
+
+
+def _off_rigid_motions(modulus: int, layout: Layout, lines: Stripes) -> Misses:
+    """In a plane of D_n or C_n, a generator is a rigid motion of each half, of `modulus` cosets. One is fitted."""
+    width = lines.shape[-1]
+    for wire in layout.wires:
+        halves = wire.pairs[:, 0] // modulus
+        for half in np.unique(halves):
+            pairs = wire.pairs[halves == half]
+            points = np.stack([lines.take(cosets, axis=1).reshape(-1, width) for cosets in pairs.T])
+            start, end = points - means(points)[:, None]
+            motion, _ = orthogonal_procrustes(start, end, check_finite=False)
+            yield pairs, (start @ motion - end).reshape(len(lines), -1, width)
+
+
+def _off_orbit(hinge: Float[np.ndarray, " d"], layout: Layout, lines: Stripes) -> Misses:
+    """In any irrep, a stripe is a linear image of the hinge's orbit. A map that loses a dimension bears out no edge."""
+    by_element = layout.irrep.matrices @ hinge if layout.of == "a" else hinge @ layout.irrep.matrices
+    orbit = by_element[layout.members].mean(axis=1)
+    mapping = np.linalg.lstsq(orbit, lines.mean(axis=0))[0]
+    stretches = np.linalg.svdvals(mapping)
+    if stretches[-1] > FLATTENED * stretches[0]:
+        residuals = lines - orbit @ mapping
+        for wire in layout.wires:
+            starts, ends = wire.pairs.T
+            yield wire.pairs, residuals.take(ends, axis=1) - residuals.take(starts, axis=1)
+
+
+def _closure(vertices: Vertices, layouts: Sequence[Layout], predict: Callable[[Layout, Stripes], Misses]) -> float:
+    """The share of the stripes' vertices that a typical one reaches, along edges that end close to their prediction."""
+    by_factor = stripes(vertices).astype(np.float64)
+    seen, numbers = np.unique_inverse(stripes(np.arange(len(vertices) ** 2).reshape(vertices.shape[:2])))
+    points = rearrange(by_factor, "factor stripe coset component -> factor (stripe coset) component")
+    variances = means(np.square(points - means(points)[:, None]))
+    spread = np.sqrt(variances.mean(axis=0).max())
+    borne_out = [np.empty((0, 2), dtype=int)]
+    for layout, lines, line_numbers in zip(layouts, by_factor, numbers, strict=False):
+        for pairs, misses in predict(layout, lines):
+            edges = lines.take(pairs[:, 1], axis=1) - lines.take(pairs[:, 0], axis=1)
+            length = min(np.sqrt(squared_lengths(edges)).mean(), spread)
+            is_close = squared_lengths(misses) < (EDGE_TOLERANCE * length) ** 2
+            borne_out.append(line_numbers.take(pairs, axis=1)[is_close])
+    starts, ends = np.vstack(borne_out).T
+    graph = coo_array((np.ones(len(starts)), (starts, ends)), shape=(len(seen), len(seen)))
+    _, labels = connected_components(graph, directed=False)
+    return float(np.sum(np.bincount(labels) ** 2) / len(seen) ** 2)
+
+
 def _dealt(points: Float[np.ndarray, "*batch component"], random: np.random.Generator) -> Float[np.ndarray, "..."]:
     """The same points under shuffled labels."""
     flat = points.reshape(-1, points.shape[-1])
     return flat.take(random.permutation(len(flat)), axis=0).reshape(points.shape)
 
 
-def _orbits(embedding: Embedding, hinge: Hinge) -> Float[np.ndarray, "2 coset d"]:
-    """ρ(x)q for each coset of a, and qᵀρ(y) for each of b."""
-    matrices = embedding.task.group.irreps[embedding.irrep].matrices
-    orbits = np.zeros((2, embedding.cosets, len(hinge)))
-    np.add.at(orbits[0], embedding.classes, matrices @ hinge)
-    np.add.at(orbits[1], embedding.classes_b, hinge @ matrices)
-    return orbits * embedding.cosets / len(matrices)
+def geometry_of(
+    embedding: Embedding, layouts: Sequence[Layout], hinge: Float[np.ndarray, " d"] | None, *, shuffled: bool = False
+) -> Geometry:
+    """The tests of one graph.
 
-
-def separation(points: Cosets) -> Geometry:
-    """The four scores of some cosets of equal size, or of a fixed sample of them where they are many."""
-    chosen = points[sample(len(points), max(MAX_POINTS // points.shape[1], MIN_COSETS))]
-    count = len(chosen)
-    centres, radii = enclosing_balls(chosen)
-    are_apart = squareform(pdist(centres)) > radii[:, None] + radii
-    spread = np.sqrt(squared_lengths(chosen).mean())
-    return Geometry(
-        coset_score=coset_score(chosen),
-        disjointness=float(are_apart.sum() / (count * (count - 1))),
-        radius=float(radii.mean()),
-        relative_radius=float(radii.mean() / spread),
-    )
-
-
-def _with_traces(scores: Geometry, vertices: cycles.Vertices, embedding: Embedding) -> Geometry:
-    group = embedding.task.group
-    frequency = group.irreps[embedding.irrep].frequency
-    if not isinstance(group, PolygonGroup) or frequency is None or group.modulus(frequency) <= 3:
-        return scores
-    traces = cycles.traces(vertices, group.modulus(frequency), group.step(frequency))
-    return replace(scores, trace_rho=traces.rho, crossings=traces.crossings)
-
-
-@dataclass(frozen=True, eq=False)
-class GeometryTests:
-    """The tests of one graph and their control, each computed on first use.
-
-    Attributes:
+    Args:
         embedding: Of the graph's neurons.
         layouts: Its edges along a and along b. A longer product has none, and no tests.
         hinge: The hinge whose orbit closure is tested against. Without one, a plane of D_n or C_n is tested by
             rigid motions, and any other irrep has no closure.
+        shuffled: For the control, deal the points to cosets at random, and the vertices to labels.
     """
-
-    embedding: Embedding
-    layouts: tuple[Layout, ...]
-    hinge: Hinge | None
-
-    @cached_property
-    def real(self) -> Geometry:
-        """The tests of the points as they are."""
-        if not self.layouts:
-            return Geometry()
-        return self._score(self.embedding.by_coset(), self.embedding.vertices())
-
-    @cached_property
-    def control(self) -> Geometry:
-        """The same with the points dealt to cosets at random, and the vertices to labels."""
-        if not self.layouts:
-            return Geometry()
-        random = seeded(0, "control")
-        points = self.embedding.by_coset()
-        dealt_points = _dealt(points, random) if points.shape[2] > 1 else points
-        return self._score(dealt_points, _dealt(self.embedding.vertices(), random))
-
-    def _score(self, points: Float[np.ndarray, "a b member component"], vertices: cycles.Vertices) -> Geometry:
-        scores = separation(points.reshape(-1, *points.shape[2:])) if points.shape[2] > 1 else Geometry()
-        scores = replace(scores, closure=self._closure(vertices))
-        return _with_traces(scores, vertices, self.embedding)
-
-    def _closure(self, vertices: cycles.Vertices) -> float | None:
-        group = self.embedding.task.group
-        irrep = group.irreps[self.embedding.irrep]
-        steps = [(factor, wire.pairs) for factor, layout in enumerate(self.layouts) for wire in layout.wires]
-        if irrep.dimension == 1:  # two cosets close under any labels
-            return None
-        if self.hinge is not None:
-            return cycles.orbit_closure(vertices, steps, _orbits(self.embedding, self.hinge))
-        if isinstance(group, PolygonGroup) and irrep.frequency:
-            return cycles.polygon_closure(vertices, steps, group.modulus(irrep.frequency))
-        return None
+    if not layouts:
+        return Geometry()
+    group, irrep = layouts[0].group, layouts[0].irrep
+    random = seeded(0, "control")
+    scores = {}
+    if embedding.cosets < group.order:
+        points = rearrange(embedding.by_coset(), "a b member component -> (a b) member component")
+        scores |= separation(_dealt(points, random) if shuffled else points)
+    vertices = _dealt(embedding.vertices(), random) if shuffled else embedding.vertices()
+    if hinge is not None and irrep.dimension > 1:  # two cosets close under any labels
+        scores["closure"] = _closure(vertices, layouts, partial(_off_orbit, hinge))
+    if isinstance(group, PolygonGroup) and irrep.frequency:
+        modulus = group.modulus(irrep.frequency)
+        if hinge is None:
+            scores["closure"] = _closure(vertices, layouts, partial(_off_rigid_motions, modulus))
+        if modulus > 3:
+            scores |= traces(vertices, modulus, group.step(irrep.frequency))
+    return Geometry(**scores)

@@ -12,12 +12,11 @@ from mechdihedral.glossary import TERMS
 from mechdihedral.groups import Group
 from mechdihedral.probes.graphs.diagnosis import Diagnosis, Status
 from mechdihedral.probes.graphs.display import reflection_names
-from mechdihedral.probes.graphs.geometry import Geometry, GeometryTests
-from mechdihedral.probes.graphs.hinges import ClusterHinges, HingePart
-from mechdihedral.probes.graphs.layout import Layout
+from mechdihedral.probes.graphs.geometry import MOSTLY_CLOSED, Geometry, geometry_of
+from mechdihedral.probes.graphs.hinges import FIRST_ORDER, ClusterHinges, HingePart
+from mechdihedral.probes.graphs.layout import FACTORS, FAINT, Factor, Layout
 from mechdihedral.probes.graphs.pca import Embedding
-from mechdihedral.probes.graphs.shapes import KEY, Shape, Verdict
-from mechdihedral.probes.graphs.wiring import FACTORS, Factor
+from mechdihedral.probes.graphs.shapes import KEY, UNBENT, Shape, Verdict, confirmed
 from mechdihedral.results.result import Result, Row
 
 # What each row of a graph's table means. A name that ends in "_null" is that score by chance.
@@ -57,6 +56,16 @@ SCORES = {
     "closure": TERMS["closure"],
     "parts": "the neurons of each hinge",
 }
+SETTLED_BY_PHASES: dict[Status, Shape] = {
+    "full": Shape.FULL,
+    "tie": Shape.TIE,
+    "right_quotient": Shape.RIGHT_QUOTIENT,
+    "left_quotient": Shape.LEFT_QUOTIENT,
+    "variant": Shape.VARIANT,
+    "rotation_only": Shape.ROTATION_ONLY,
+    "low_rank": Shape.LOW_RANK,
+    "disagree": Shape.DISAGREE,
+}
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -91,8 +100,13 @@ class CayleyGraph(Result):
     disputed: bool
     embedding: Embedding
     _diagnosis: Diagnosis = field(repr=False)
-    _verdict: Verdict = field(repr=False)
-    _tests: GeometryTests = field(repr=False)
+    _layouts: tuple[Layout, ...] = field(repr=False)  # along a and along b; a longer product has none
+    _orbit_of: Float[np.ndarray, " d"] | None = field(repr=False)  # the hinge against which closure is tested
+    _structured: bool = field(repr=False)  # whether its layer is above chance
+
+    @cached_property
+    def _verdict(self) -> Verdict:
+        return _judge(self)
 
     @property
     def shape(self) -> Shape:
@@ -124,15 +138,15 @@ class CayleyGraph(Result):
         """0 where the reflections' vertices fall on the rotations', and 1 where they fall midway."""
         return self._diagnosis.sign_gap
 
-    @property
+    @cached_property
     def geometry(self) -> Geometry:
         """The geometric tests. They are computed from `embedding` on first use."""
-        return self._tests.real
+        return geometry_of(self.embedding, self._layouts, self._orbit_of)
 
-    @property
+    @cached_property
     def control(self) -> Geometry:
         """The same tests with shuffled labels."""
-        return self._tests.control
+        return geometry_of(self.embedding, self._layouts, self._orbit_of, shuffled=True)
 
     @property
     def group(self) -> Group:
@@ -166,7 +180,7 @@ class CayleyGraph(Result):
         """For "a rotation", "b (1 2)" and so on, pairs of rows of `vertices`. A tie uses its first candidate."""
         return {
             f"{factor} {wire.label}": wire.joint_edges(factor, self.cosets)
-            for factor, layout in zip(FACTORS, self._tests.layouts, strict=False)
+            for factor, layout in zip(FACTORS, self._layouts, strict=False)
             for wire in layout.wires
         }
 
@@ -187,7 +201,7 @@ class CayleyGraph(Result):
         require_choice("factor", factor, FACTORS)
         if self.embedding.task.length > 2:
             raise InputError(f"A graph needs products of two, not {self.embedding.task}.")
-        return self._tests.layouts[FACTORS.index(factor)]
+        return self._layouts[FACTORS.index(factor)]
 
     def records(self) -> list[Row]:
         """Each vertex's cosets and coordinates."""
@@ -214,7 +228,7 @@ class CayleyGraph(Result):
 
     def headline(self) -> str:
         """Its shape in a sentence, with its generators or the reason why it is no graph."""
-        sentence = self._verdict.sentence(*self._tests.layouts[:1])
+        sentence = self._verdict.sentence(*self._layouts[:1])
         return f"{sentence} The methods disagree on the reflection." if self.disputed else sentence
 
     def meanings(self) -> dict[str, str]:
@@ -225,6 +239,46 @@ class CayleyGraph(Result):
     def details(self) -> Row:
         """Its scores, its neurons and its edges."""
         return with_parts(self) | {"members": self.neurons, "edges": self.edges}
+
+
+def _judge(graph: CayleyGraph) -> Verdict:
+    """What a cluster or a part is, from its phases, its hinges and, only where those cannot tell, its geometry."""
+    has_test = graph.hinges is not None and graph.hinges.arrangement != "not_applicable"
+    if not (graph._structured or has_test):  # only the hinge test has a null of its own
+        return Verdict(Shape.AT_CHANCE)
+    if graph.status == "one_dimensional":
+        return Verdict(Shape.TWO_COSETS)
+    if graph.hinges is None:
+        return Verdict(Shape.UNTESTED)
+    verdict = confirmed(_proposal(graph, graph.hinges), graph._layouts)
+    is_bent = min(layout.purity for layout in graph._layouts) < UNBENT
+    if verdict.shape.is_graph and is_bent and not has_test and (graph.geometry.closure or 0) <= MOSTLY_CLOSED:
+        return Verdict(Shape.NO_GRAPH, verdict.reason)
+    return verdict
+
+
+def _proposal(graph: CayleyGraph, hinges: ClusterHinges) -> Verdict:
+    has_test = hinges.arrangement != "not_applicable"
+    if hinges.first_order < FIRST_ORDER:
+        reason = f"only {hinges.first_order:.0%} of its variance follows a or b alone"
+        return Verdict(Shape.NO_HINGE if has_test else Shape.NO_GRAPH, reason)
+    if graph.hinge is None and hinges.arrangement == "several":
+        shared = sum(len(part.neurons) for part in hinges.parts)
+        reason = f"{len(hinges.parts)} of them hold {shared} of its {len(hinges.neurons)} neurons"
+        return Verdict(Shape.SEVERAL_HINGES, reason)
+    if graph.status in SETTLED_BY_PHASES:
+        return Verdict(SETTLED_BY_PHASES[graph.status])
+    if graph.hinge is not None:
+        shares = graph.embedding.explained
+        rank = np.sum(shares > FAINT * shares[0])
+        if rank <= 2 * len(graph.hinge.vector) - 2:  # a's graph and b's coincide: the paper's rule, in any irrep
+            return Verdict(Shape.LOW_RANK)
+        return Verdict(Shape.TIE if len(graph.candidates) > 1 else Shape.GRAPH)
+    if not has_test:
+        return Verdict(Shape.GRAPH)
+    if hinges.too_few:
+        return Verdict(Shape.FEW_NEURONS)
+    return Verdict(Shape.CONTINUUM if hinges.arrangement == "continuum" else Shape.NO_HINGE)
 
 
 def scores(graph: CayleyGraph) -> Row:

@@ -1,10 +1,11 @@
 """The elements that fix a hinge, negate it or move it least. All are read from F(g) = qᵀρ(g)q."""
 
+from functools import lru_cache
+
 import numpy as np
 from jaxtyping import Float, Int
 
 from mechdihedral.groups import Dihedral, Group, Irrep
-from mechdihedral.groups.families.polygon import PolygonGroup
 from mechdihedral.probes.graphs.phases import TIE_FROM, Axis
 
 NEAR = 0.1  # of the irrep's least turn: how far ρ(g)q may lie from ±q. Trained hinges miss by less, or by far more
@@ -13,6 +14,7 @@ DECIMALS = 9  # of a cosine; the rest is rounding
 Hinge = Float[np.ndarray, " d"]
 
 
+@lru_cache(maxsize=256)
 def least_turn(irrep: Irrep) -> float:
     """The least angle through which any element turns a plane of the irrep: 2π/g for 2D_f."""
     symmetric_parts = (irrep.matrices + irrep.matrices.mT) / 2
@@ -56,15 +58,9 @@ def dihedral_axis(group: Dihedral, frequency: int, hinge: Hinge) -> Axis:
     return Axis.of_phase(2 * polar_angle, group.n, frequency)
 
 
-def polygon_generators(group: PolygonGroup, frequency: int, candidates: tuple[int, ...]) -> tuple[int, ...]:
-    """The paper's generators as elements: r^d, and s·r^k for each candidate k."""
-    reflections = [group.n + candidate for candidate in candidates]
-    return (group.step(frequency), *reflections)
-
-
 def generators_of(group: Group, irrep: Irrep, hinge: Hinge) -> tuple[int, ...]:
     """A hinge's generators. A plane of D_n keeps the paper's step and reflection, or both reflections of a tie."""
     if isinstance(group, Dihedral) and irrep.frequency:
         candidates = dihedral_axis(group, irrep.frequency, hinge).candidates()
-        return polygon_generators(group, irrep.frequency, candidates)
+        return group.step(irrep.frequency), *(group.n + candidate for candidate in candidates)
     return nearest_generators(group, irrep, hinge)

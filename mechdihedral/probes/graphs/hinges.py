@@ -15,8 +15,7 @@ from mechdihedral.notes import Claim, Note, counted, spread
 from mechdihedral.probes import needs
 from mechdihedral.probes.graphs import hinge_elements
 from mechdihedral.probes.graphs.display import BY_CHANCE, OfClusters, beside_null
-from mechdihedral.probes.graphs.neuron_hinges import Matrices, NeuronHinges, inner, neuron_hinges, top_vector, transform
-from mechdihedral.probes.graphs.splitting import PART_NEURONS, split
+from mechdihedral.probes.graphs.neuron_hinges import PART_NEURONS, NeuronHinges, neuron_hinges, top_vector, transform
 from mechdihedral.probes.registry import Columns, Plot, Section, register
 from mechdihedral.results.result import Row
 
@@ -196,47 +195,6 @@ def _in_words(cluster: ClusterHinges) -> str:
     return "not found" if cluster.arrangement == "none" else cluster.arrangement.replace("_", " ")
 
 
-def _norms(matrices: Matrices) -> Float[np.ndarray, " member"]:
-    return np.linalg.norm(matrices, axis=(1, 2))
-
-
-def _cosines(left: Matrices, right: Matrices) -> Float[np.ndarray, " member"]:
-    """The cosine between each pair of matrices, and 0 where either is zero."""
-    lengths = _norms(left) * _norms(right)
-    cosines = inner(left, right) / np.where(lengths > 0, lengths, np.inf)
-    return np.clip(cosines, -1, 1)
-
-
-def _agreement(found: NeuronHinges) -> float:
-    return found.average(_cosines(found.M_a, found.M_b))
-
-
-def _null(found: NeuronHinges) -> float:
-    """The mean agreement of M_a with ρ(g)·M_b·ρ(g)ᵀ. By Schur's lemma the mean of those is exactly I/d."""
-    if found.irrep.weight == 1:  # I/d is the only hinge matrix
-        return 1.0
-    lengths = _norms(found.M_a) * _norms(found.M_b)
-    return found.average(1 / (found.irrep.dimension * lengths))
-
-
-def _rank_one(found: NeuronHinges) -> float:
-    top_a = np.linalg.eigvalsh(found.M_a)[:, -1]
-    top_b = np.linalg.eigvalsh(found.M_b)[:, -1]
-    return found.average((top_a + top_b) / 2)
-
-
-def _output_alignment(layer: Layer, found: NeuronHinges) -> float | None:
-    if not layer.writes_logits:
-        return None
-    outgoing = transform(found.irrep, layer.outgoing[found.neurons].T)
-    return found.average(_cosines(found.U @ found.W, outgoing))
-
-
-def _first_order(layer: Layer, found: NeuronHinges) -> float:
-    energy = (inner(found.U, found.U) + inner(found.W, found.W)) / found.irrep.weight
-    return found.average(fraction(energy, layer.pre.variance[found.neurons]))
-
-
 def _part(layer: Layer, cluster: NeuronHinges, part: NeuronHinges) -> HingePart:
     group = layer.group
     hinge = top_vector(part.mean_matrix)
@@ -248,8 +206,8 @@ def _part(layer: Layer, cluster: NeuronHinges, part: NeuronHinges) -> HingePart:
         layer=layer.index,
         state=layer.state,
         weight=float(part.effect.sum() / cluster.effect.sum()),
-        agreement=_agreement(part),
-        null=_null(part),
+        agreement=part.agreement,
+        null=part.null,
         vector=hinge,
         matrix=part.mean_matrix,
         fixing=tuple(group.names[element] for element in fixing),
@@ -258,12 +216,13 @@ def _part(layer: Layer, cluster: NeuronHinges, part: NeuronHinges) -> HingePart:
     )
 
 
-def _arrange(found: NeuronHinges, is_hinged: bool) -> tuple[Arrangement, list[NeuronHinges]]:
+def _arrange(found: NeuronHinges, first_order: float) -> tuple[Arrangement, list[NeuronHinges]]:
     if found.irrep.weight == 1:
         return "not_applicable", []
-    if not is_hinged:
+    agrees = found.agreement > found.null + ABOVE_NULL * (1 - found.null)
+    if not agrees or first_order < FIRST_ORDER or len(found.neurons) < PART_NEURONS:
         return "none", []
-    parts = split(found)
+    parts = found.split()
     if not parts:
         return "continuum", []
     return ("one" if len(parts) == 1 else "several"), parts
@@ -271,22 +230,21 @@ def _arrange(found: NeuronHinges, is_hinged: bool) -> tuple[Arrangement, list[Ne
 
 def _measure(layer: Layer, name: str) -> ClusterHinges:
     found = neuron_hinges(layer, name)
-    agreement = _agreement(found)
-    null = _null(found)
-    first_order = _first_order(layer, found)
-    agrees = agreement > null + ABOVE_NULL * (1 - null)
-    is_hinged = agrees and first_order >= FIRST_ORDER and len(found.neurons) >= PART_NEURONS
-    arrangement, parts = _arrange(found, is_hinged)
+    energy = np.sum(found.U**2 + found.W**2, axis=(1, 2)) / found.irrep.weight
+    first_order = found.average(fraction(energy, layer.pre.variance[found.neurons]))
+    top_eigenvalues = np.linalg.eigvalsh([found.M_a, found.M_b])[..., -1]
+    outgoing = transform(found.irrep, layer.outgoing[found.neurons].T) if layer.writes_logits else None
+    arrangement, parts = _arrange(found, first_order)
     return ClusterHinges(
         irrep=name,
         neurons=found.neurons,
         layer=layer.index,
         state=layer.state,
         arrangement=arrangement,
-        agreement=None if arrangement == "not_applicable" else agreement,
-        null=null,
-        rank_one=_rank_one(found),
-        output_alignment=_output_alignment(layer, found),
+        agreement=None if arrangement == "not_applicable" else found.agreement,
+        null=found.null,
+        rank_one=found.average(top_eigenvalues.mean(axis=0)),
+        output_alignment=None if outgoing is None else found.cosine(found.U @ found.W, outgoing),
         first_order=first_order,
         matrix=found.mean_matrix,
         parts=tuple(_part(layer, found, part) for part in parts),

@@ -7,10 +7,10 @@ from jaxtyping import Float, Int
 
 from mechdihedral.analysis.orbits import FORMS, Form
 from mechdihedral.groups import Group
-from mechdihedral.notes import Claim, Note
+from mechdihedral.notes import Claim
 from mechdihedral.probes.graphs.display import irrep_meanings
 from mechdihedral.probes.graphs.layout import Layout
-from mechdihedral.probes.graphs.shapes import KEY, Shape, Verdict, generator_names, in_a_sentence
+from mechdihedral.probes.graphs.shapes import KEY, Shape, Verdict, in_a_sentence
 from mechdihedral.results.result import ByCluster, Result, Row
 
 LITTLE = 0.05  # of the variance: where less follows the label, a headline says "only"
@@ -129,11 +129,6 @@ def scores(graph: LabelGraph) -> Row:
     return row | {"generators": graph.generators, "stabiliser": graph.stabiliser}
 
 
-def remarks(graph: LabelGraph) -> list[Note]:
-    """What a graph's row leaves unsaid: the measurement behind its shape, where there is one."""
-    return [Note(f"{graph.irrep}{graph.headline().removeprefix('It')}")] if graph._verdict.reason else []
-
-
 def _shown(graph: LabelGraph) -> Row:
     return {
         "irrep": graph.irrep,
@@ -143,7 +138,7 @@ def _shown(graph: LabelGraph) -> Row:
         "spans": graph.dimensions,
         "vertices": graph.cosets,
         "found": str(graph.shape),
-        "generators": ", ".join(generator_names(graph.layout)) if graph.shape.is_graph else None,
+        "generators": ", ".join(graph.layout.generator_names) if graph.shape.is_graph else None,
     }
 
 

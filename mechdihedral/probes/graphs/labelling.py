@@ -1,10 +1,9 @@
 """From class means to graphs: for any labelled activations, and for a layer over the answer (Algorithm 1, step 3)."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
 from mechdihedral.analysis import orbits
 from mechdihedral.analysis.analysis import Analysis, Layer
@@ -17,9 +16,9 @@ from mechdihedral.groups import Dihedral, Group, Irrep
 from mechdihedral.groups.families.polygon import PolygonGroup
 from mechdihedral.notes import Note
 from mechdihedral.probes.graphs import hinge_elements
-from mechdihedral.probes.graphs.label_graphs import LabelGraph, LabelGraphs, remarks
-from mechdihedral.probes.graphs.layout import Layout, members_of, principal_directions
-from mechdihedral.probes.graphs.mixing import mixing_notes
+from mechdihedral.probes.graphs.display import mixing_notes
+from mechdihedral.probes.graphs.label_graphs import LabelGraph, LabelGraphs
+from mechdihedral.probes.graphs.layout import Layout, members_of, placed
 from mechdihedral.probes.graphs.shapes import Shape, Verdict, confirmed
 
 ORBITS = ("row", "column", "orbit")
@@ -46,103 +45,76 @@ def _generators(group: Group, irrep: Irrep, orbit: Orbit, stabiliser: Int[np.nda
     return hinge_elements.generators_of(group, irrep, orbit.vectors[:, 0])
 
 
-def _directions(found: ClassMeans, irrep: Irrep, orbit: Orbit) -> Float[np.ndarray, "feature component"]:
-    """The directions of the activations along which the orbit of the best vector lies."""
-    vector = orbit.vectors[:, 0]
-    points = irrep.matrices @ vector if orbit.form == "column" else vector @ irrep.matrices
-    directions, _ = principal_directions(points.T @ found.means, irrep.dimension)
-    return directions
+def _layout(found: ClassMeans, irrep: Irrep, orbit: Orbit, over: str, names: tuple[str, ...]) -> Layout:
+    """The cosets' means, in the directions of the activations along which the orbit of the best vector lies."""
+    group = found.group
+    stabiliser = _stabiliser(group, irrep, orbit)
+    # The points vᵀρ(g) are the cosets Hg, and a step to a neighbour multiplies on the left, as along b.
+    is_column = orbit.form == "column"
+    classes = group.cosets(stabiliser, "left" if is_column else "right")
+    points = irrep.matrices @ orbit.vectors[:, 0] if is_column else orbit.vectors[:, 0] @ irrep.matrices
+    by_coset = found.means[members_of(classes)].mean(axis=1)
+    vertices, explained = placed(by_coset, points.T @ found.means, irrep.dimension)
+    return Layout(
+        group=group,
+        irrep=irrep,
+        of=over,
+        names=names,
+        classes=classes,
+        vertices=vertices,
+        explained=explained,
+        generators=_generators(group, irrep, orbit, stabiliser),
+        side="right" if is_column else "left",
+    )
 
 
-@dataclass(frozen=True, eq=False)
-class _Means:
-    """Some class means, with what their graphs have in common.
+def _shares(found: ClassMeans) -> dict[str, float]:
+    """Each non-trivial irrep's part of the means' variance."""
+    shares = found.energy / (found.energy.sum() or 1)
+    return dict(zip(list(found.group.irreps)[1:], shares.tolist(), strict=True))
 
-    Attributes:
-        found: The means, and their test.
-        over: What the label is called.
-        names: What each element is called.
-        notes: What must be said wherever they are shown.
-    """
 
-    found: ClassMeans
-    over: str
-    names: tuple[str, ...]
-    notes: tuple[Note, ...]
-
-    @cached_property
-    def shares(self) -> dict[str, float]:
-        """Each non-trivial irrep's part of their variance."""
-        shares = self.found.energy / (self.found.energy.sum() or 1)
-        return dict(zip(list(self.found.group.irreps)[1:], shares.tolist(), strict=True))
-
-    @cached_property
-    def is_line(self) -> bool:
-        """Whether the elements of a cyclic group lie along a line, and not round a circle."""
-        return orbits.shape(self.found) == "line"
-
-    def graph(self, name: str, title: str, *, stands_out: bool) -> LabelGraph:
-        """The graph of one irrep. One that does not stand out is laid out all the same, but has no shape."""
-        irrep = self.found.group.irreps[name]
-        orbit = orbits.orbit_of(self.found, name)
-        points = self.found.means @ _directions(self.found, irrep, orbit)
-        layout = self._layout(irrep, orbit, points)
-        verdict = confirmed(self._proposal(layout, orbit), [layout]) if stands_out else Verdict(Shape.AT_CHANCE)
-        return LabelGraph(
-            title=title,
-            notes=self.notes,
-            irrep=name,
-            share=self.shares[name],
-            p=float(self.found.p[list(self.shares).index(name)]),
-            form=orbit.form,
-            dimensions=orbit.dimensions,
-            layout=replace(layout, is_open=verdict.shape is Shape.LINE),
-            _verdict=verdict,
-        )
-
-    def _layout(self, irrep: Irrep, orbit: Orbit, points: Float[np.ndarray, "element component"]) -> Layout:
-        group = self.found.group
-        stabiliser = _stabiliser(group, irrep, orbit)
-        # The points vᵀρ(g) are the cosets Hg, and a step to a neighbour multiplies on the left, as along b.
-        is_column = orbit.form == "column"
-        classes = group.cosets(stabiliser, "left" if is_column else "right")
-        members = members_of(classes)
-        vertices = points[members].mean(axis=1)
-        between_cosets = self.found.means[members].mean(axis=1).var(axis=0).sum()
-        return Layout(
-            group=group,
-            irrep=irrep,
-            of=self.over,
-            names=self.names,
-            classes=classes,
-            vertices=vertices,
-            explained=vertices.var(axis=0) / (between_cosets or 1),
-            generators=_generators(group, irrep, orbit, stabiliser),
-            side="right" if is_column else "left",
-        )
-
-    def _proposal(self, layout: Layout, orbit: Orbit) -> Verdict:
-        """The shape of an irrep that stands out, before the test that every graph must pass."""
-        irrep = layout.irrep
-        if self.is_line and irrep.name == "2D_1":
-            seam = orbits.seam(self.found)
-            return Verdict(Shape.LINE, f"its ends are {seam:.1f} times as far apart as other neighbours")
-        if self.is_line and not self._is_peak(irrep):
+def _proposal(found: ClassMeans, layout: Layout, orbit: Orbit) -> Verdict:
+    """The shape of an irrep that stands out, before the test that every graph must pass."""
+    irrep = layout.irrep
+    if orbits.shape(found) == "line":
+        if irrep.name == "2D_1":
+            return Verdict(Shape.LINE, f"its ends are {orbits.seam(found):.1f} times as far apart as other neighbours")
+        # A line's own frequencies fall off smoothly, so that none outweighs the two beside it.
+        shares = _shares(found)
+        frequency = irrep.frequency or found.group.order // 2
+        if shares[irrep.name] <= sum(shares.get(f"2D_{frequency + offset}", 0) for offset in (-1, 1)):
             return Verdict(Shape.HARMONIC)
-        if irrep.dimension == 1:
-            return Verdict(Shape.TWO_COSETS)
-        if orbit.dimensions < irrep.dimension:
-            return Verdict(Shape.LOW_RANK, f"it spans {orbit.dimensions} of its {irrep.dimension} dimensions")
-        if orbit.form not in ORBITS:
-            return Verdict(Shape.SEVERAL_ORBITS)
-        is_tie = isinstance(layout.group, Dihedral) and len(layout.generators) > 2
-        return Verdict(Shape.TIE if is_tie else Shape.GRAPH)
+    if irrep.dimension == 1:
+        return Verdict(Shape.TWO_COSETS)
+    if orbit.dimensions < irrep.dimension:
+        return Verdict(Shape.LOW_RANK, f"it spans {orbit.dimensions} of its {irrep.dimension} dimensions")
+    if orbit.form not in ORBITS:
+        return Verdict(Shape.SEVERAL_ORBITS)
+    is_tie = isinstance(layout.group, Dihedral) and len(layout.generators) > 2
+    return Verdict(Shape.TIE if is_tie else Shape.GRAPH)
 
-    def _is_peak(self, irrep: Irrep) -> bool:
-        """Whether a frequency of a cyclic group outweighs the two beside it. A line's own fall off smoothly."""
-        frequency = irrep.frequency or self.found.group.order // 2
-        beside = [self.shares.get(f"2D_{frequency + offset}", 0) for offset in (-1, 1)]
-        return self.shares[irrep.name] > sum(beside)
+
+def _graph(found: ClassMeans, name: str, over: str, names: tuple[str, ...], *, stands_out: bool) -> LabelGraph:
+    """One irrep's graph, as yet untitled. One that does not stand out is laid out all the same, but has no shape."""
+    shares = _shares(found)
+    orbit = orbits.orbit_of(found, name)
+    layout = _layout(found, found.group.irreps[name], orbit, over, names)
+    verdict = confirmed(_proposal(found, layout, orbit), [layout]) if stands_out else Verdict(Shape.AT_CHANCE)
+    return LabelGraph(
+        title="",
+        irrep=name,
+        share=shares[name],
+        p=float(found.p[list(shares).index(name)]),
+        form=orbit.form,
+        dimensions=orbit.dimensions,
+        layout=replace(layout, is_open=verdict.shape is Shape.LINE),
+        _verdict=verdict,
+    )
+
+
+def _remarks(graphs: dict[str, LabelGraph]) -> list[Note]:
+    return [note for name, graph in graphs.items() for note in graph._verdict.remarks(name, graph.layout)]
 
 
 def of_labelled(source: Labelled, *, of: str | None = None, force: bool = False) -> LabelGraphs:
@@ -151,15 +123,14 @@ def of_labelled(source: Labelled, *, of: str | None = None, force: bool = False)
     (found,) = source.class_means([hook])
     subject = f"{source.title}, {hook}" if source.hooks[1:] else source.title
     subject = f"{subject}, over {source.group.name}"
-    means = _Means(found, "label", source.names, source.notes)
-    graphs = {
-        name: means.graph(name, f"Cayley graph {name}: {subject}", stands_out=name in found.leading)
-        for name, share in means.shares.items()
-        if name in found.leading or (force and share >= MIN_SHARE)
-    }
+    graphs = {}
+    for name, share in _shares(found).items():
+        if name in found.leading or (force and share >= MIN_SHARE):
+            graph = _graph(found, name, "label", source.names, stands_out=name in found.leading)
+            graphs[name] = replace(graph, title=f"Cayley graph {name}: {subject}", notes=source.notes)
     return LabelGraphs(
         title=f"Cayley graphs: {subject}",
-        notes=(*(note for graph in graphs.values() for note in remarks(graph)), *source.notes),
+        notes=(*_remarks(graphs), *source.notes),
         by_name=graphs,
         over="label",
         explained=found.explained,
@@ -184,16 +155,16 @@ def over_answer(analysis: Analysis, layer: Layer) -> LabelGraphs:
     if follows_answer(layer):
         nearby = [analysis.layer(index) for index in range(max(layer.index - 1, 0), layer.index + 1)]
         tested |= {name for each in nearby if each.structured for name in each.members}
-    means = _Means(found, "answer", tuple(layer.group.names), layer.notes)
     graphs = {}
-    for name, share in means.shares.items():
+    for name, share in _shares(found).items():
         if share > 0 and share >= layer.options["min_share"] and (name in tested or layer.options["force"]):
-            graph = means.graph(name, layer.title(f"Cayley graph {name} over the answer"), stands_out=name in tested)
-            graphs[name] = replace(graph, layer=layer.index, neurons=layer.members.get(name, graph.neurons))
-    own_notes = [note for graph in graphs.values() for note in remarks(graph)]
+            graph = _graph(found, name, "answer", tuple(layer.group.names), stands_out=name in tested)
+            title = layer.title(f"Cayley graph {name} over the answer")
+            neurons = layer.members.get(name, graph.neurons)
+            graphs[name] = replace(graph, title=title, notes=layer.notes, layer=layer.index, neurons=neurons)
     return LabelGraphs(
         title=layer.title("Cayley graphs over the answer"),
-        notes=(layer.census, *own_notes, *mixing_notes(layer), *layer.notes),
+        notes=(layer.census, *_remarks(graphs), *mixing_notes(layer), *layer.notes),
         by_name=graphs,
         over="answer",
         explained=found.explained,

@@ -1,16 +1,43 @@
 """A graph on the cosets of one group element: a factor, the answer, or a label."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from mechdihedral.analysis.moments import fraction
-from mechdihedral.groups import Group, Irrep
-from mechdihedral.probes.graphs.wiring import Side, Wire, wires
+from mechdihedral.groups import Dihedral, Group, Irrep
+from mechdihedral.groups.families.polygon import PolygonGroup
 
 FAINT = 0.01  # of the strongest component's variance, below which another counts as absent
+
+Factor = Literal["a", "b"]
+Side = Literal["left", "right"]
+FACTORS: tuple[Factor, Factor] = ("a", "b")
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Wire:
+    """One generator's edges.
+
+    Attributes:
+        label: "rotation", "reflection" or "flip" in D_n and C_n, and elsewhere the generator's name.
+        generator: The element g.
+        pairs: The cosets that they join, in order of the first.
+    """
+
+    label: str
+    generator: int
+    pairs: Int[np.ndarray, "step 2"]
+
+    def joint_edges(self, factor: Factor, cosets: int) -> Int[np.ndarray, "edge 2"]:
+        """The same edges at every coset of the other factor, where vertex i·cosets + j is a's coset i with b's j."""
+        held = np.arange(cosets)[:, None]
+        if factor == "a":
+            return np.vstack(self.pairs[:, None] * cosets + held)
+        return np.vstack(held[:, None] * cosets + self.pairs)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -58,14 +85,36 @@ class Layout:
 
     @cached_property
     def wires(self) -> tuple[Wire, ...]:
-        """The edges of each generator that has any."""
-        closed = wires(self.group, self.irrep, self.classes, self.generators, self.side)
-        return tuple(replace(wire, pairs=wire.pairs[:-1]) for wire in closed) if self.is_open else closed
+        """The edges of each generator. One that only makes loops is left out."""
+        found = []
+        for label, generator in self._labelled_generators().items():
+            products = self.group.table[:, generator] if self.side == "right" else self.group.table[generator]
+            starts, ends = np.divmod(np.unique(self.classes * self.cosets + self.classes[products]), self.cosets)
+            pairs = np.column_stack([starts, ends])[starts != ends]
+            if len(pairs):
+                found.append(Wire(label=label, generator=generator, pairs=pairs[:-1] if self.is_open else pairs))
+        return tuple(found)
+
+    def _labelled_generators(self) -> dict[str, int]:
+        if not isinstance(self.group, PolygonGroup) or not self.generators:
+            return {self.group.names[generator]: generator for generator in self.generators}
+        if self.irrep.dimension == 1:
+            return {"flip": self.generators[-1]}  # those before it generate the kernel
+        return dict(zip(("rotation", "reflection"), self.generators, strict=False))
 
     @property
     def edges(self) -> dict[str, Int[np.ndarray, "_ 2"]]:
         """For each generator's name, pairs of rows of `vertices`."""
         return {self.group.names[wire.generator]: wire.pairs for wire in self.wires}
+
+    @property
+    def generator_names(self) -> list[str]:
+        """The generators that the irrep tells from the identity. A tie's two reflections are one entry, with "or"."""
+        kernel = self.group.classes(self.irrep.name)
+        names = [self.group.names[each] for each in self.generators if kernel[each] != kernel[self.group.identity]]
+        if isinstance(self.group, Dihedral) and self.irrep.frequency and len(names) > 2:
+            return [names[0], " or ".join(names[1:])]
+        return names
 
     @cached_property
     def reached(self) -> int:
@@ -90,19 +139,19 @@ def members_of(classes: Int[np.ndarray, " element"]) -> Int[np.ndarray, "coset m
     return np.argsort(classes, kind="stable").reshape(classes.max() + 1, -1)
 
 
-def principal_directions(
-    points: Float[np.ndarray, "point feature"], count: int
-) -> tuple[Float[np.ndarray, "feature component"], Float[np.ndarray, " component"]]:
-    """The first principal axes of some centred points, and each one's share of their variance.
+def oriented(axes: Float[np.ndarray, "*batch feature"]) -> Float[np.ndarray, "*batch feature"]:
+    """Axes, whose signs are arbitrary, each with its largest entry positive."""
+    largest = np.abs(axes).argmax(axis=-1, keepdims=True)
+    return axes * np.sign(np.take_along_axis(axes, largest, axis=-1))
 
-    Each axis's largest loading is positive. Where the points have too few features, the last axes are zero.
+
+def placed(
+    means: Float[np.ndarray, "coset feature"], spanning: Float[np.ndarray, "point feature"], count: int
+) -> tuple[Float[np.ndarray, "coset component"], Float[np.ndarray, " component"]]:
+    """Some centred means on the first principal axes of `spanning`, and each axis's share of their variance.
+
+    Where there are too few features, the last components are zero.
     """
-    _, stretches, axes = np.linalg.svd(points, full_matrices=False)
-    kept = axes[:count]
-    largest_loadings = kept[np.arange(len(kept)), np.abs(kept).argmax(axis=1)]
-    directions = np.zeros((points.shape[1], count))
-    directions[:, : len(kept)] = kept.T * np.sign(largest_loadings)
-    variances = stretches**2
-    explained = np.zeros(count)
-    explained[: len(kept)] = variances[:count] / (variances.sum() or 1)
-    return directions, explained
+    axes = oriented(np.linalg.svd(spanning, full_matrices=False).Vh[:count])
+    vertices = np.pad(means @ axes.T, [(0, 0), (0, count - len(axes))])
+    return vertices, vertices.var(axis=0) / (means.var(axis=0).sum() or 1)

@@ -1,41 +1,47 @@
-"""Each neuron's hinge: the direction in its irrep's space at which a's side meets b's.
+"""Each neuron's hinge: the direction in its irrep's space at which a's side meets b's, and the parts that share one.
 
 The form is that of the ρ-sets of Wu, Jaburi, Drori and Gross, "Towards a unified and verified understanding of
 group-operation networks".
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from einops import rearrange
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
+from scipy.sparse.csgraph import connected_components
 
 from mechdihedral.analysis.analysis import Layer
 from mechdihedral.groups import Irrep
+from mechdihedral.probes.graphs.hinge_elements import least_turn
+from mechdihedral.probes.graphs.layout import oriented
+
+# Angles are in radians between hinges. In D_n they are half of those between the neurons' A_sum.
+ONE_HINGE = 0.0224  # a spread that needs no splitting; it is the paper's concentration of 0.999
+PART_SPREAD = 0.071  # the widest part; it is a concentration of 0.99
+LINK = 0.075  # two neurons this close are in one part
+LINK_OF_TURN = 0.25  # or this share of the least turn if that is less: half the angle between neighbouring mirrors
+PART_NEURONS = 3  # fewer cannot span a graph
+PART_OF_CLUSTER = 0.1  # the smallest part, so that a lumpy continuum is not cut into crumbs
+PARTS_COVER = 2 / 3  # of the cluster's neurons, or the parts do not describe it
 
 Matrices = Float[np.ndarray, "member d d"]
 
 
 def transform(irrep: Irrep, functions: Float[np.ndarray, "element member"]) -> Matrices:
-    """The Fourier transform of some functions on the group, at one irrep.
-
-    Args:
-        irrep: The irrep ρ.
-        functions: One column for each function u.
-
-    Returns:
-        Σₓ u(x)·ρ(x), scaled so that the part of u in this irrep is x ↦ tr(Uᵀρ(x)).
-    """
+    """The Fourier transform Σₓ u(x)·ρ(x) of each column u, scaled so that u's part in this irrep is x ↦ tr(Uᵀρ(x))."""
     entries = rearrange(irrep.matrices, "element row column -> element (row column)")
     sums = functions.T @ entries
     matrices = rearrange(sums, "member (row column) -> member row column", row=irrep.dimension)
     return matrices * irrep.weight / len(functions)
 
 
-def inner(left: Matrices, right: Matrices) -> Float[np.ndarray, " member"]:
-    """tr(LᵀR) for each pair of matrices."""
-    return np.einsum("mij,mij->m", left, right)
+def _directions(matrices: Matrices) -> Float[np.ndarray, "member entry"]:
+    """Matrices as unit vectors, or as zeros. For two hinges, the inner product is cos² of the angle between them."""
+    flat = rearrange(matrices, "member row column -> member (row column)")
+    lengths = np.linalg.norm(flat, axis=1, keepdims=True)
+    return flat / np.where(lengths > 0, lengths, np.inf)
 
 
 def _unit_trace(matrices: Matrices) -> Matrices:
@@ -48,9 +54,7 @@ def _unit_trace(matrices: Matrices) -> Matrices:
 
 def top_vector(matrices: Float[np.ndarray, "*batch d d"]) -> Float[np.ndarray, "*batch d"]:
     """The top unit eigenvector of symmetric matrices, with its largest entry positive."""
-    vectors = np.linalg.eigh(matrices).eigenvectors[..., -1]
-    largest = np.abs(vectors).argmax(axis=-1, keepdims=True)
-    return vectors * np.sign(np.take_along_axis(vectors, largest, axis=-1))
+    return oriented(np.linalg.eigh(matrices).eigenvectors[..., -1])
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -104,37 +108,55 @@ class NeuronHinges:
         """The mean of one score a neuron, weighted by effect."""
         return float(np.average(scores, weights=self.effect))
 
-    def select(self, places: Int[np.ndarray, " chosen"]) -> "NeuronHinges":
-        """Some of these neurons, by their places in `neurons`."""
-        return NeuronHinges(
-            irrep=self.irrep,
-            neurons=self.neurons[places],
-            effect=self.effect[places],
-            U=self.U[places],
-            W=self.W[places],
+    def cosine(self, left: Matrices, right: Matrices) -> float:
+        """The mean cosine between each neuron's two matrices. It is 0 where either is zero."""
+        return self.average(np.vecdot(_directions(left), _directions(right)).clip(-1, 1))
+
+    @property
+    def agreement(self) -> float:
+        """The mean cosine between `M_a` and `M_b`."""
+        return self.cosine(self.M_a, self.M_b)
+
+    @property
+    def null(self) -> float:
+        """The mean agreement of M_a with ρ(g)·M_b·ρ(g)ᵀ. By Schur's lemma the mean of those is exactly I/d."""
+        if self.irrep.weight == 1:  # I/d is the only hinge matrix
+            return 1.0
+        lengths = np.linalg.matrix_norm(self.M_a) * np.linalg.matrix_norm(self.M_b)
+        return self.average(1 / (self.irrep.dimension * lengths))
+
+    @property
+    def spread(self) -> float:
+        """The root mean square angle of the hinges from their mean, in each direction in which a hinge can move."""
+        # The mean of M is blurred by the same spread, so the cosine is 1 - angle², like cos² of an angle.
+        cosine = self.cosine(self.M, np.broadcast_to(self.mean_matrix, self.M.shape))
+        free_directions = self.irrep.weight - 1
+        return float(np.sqrt(max(1 - cosine, 0) / free_directions))
+
+    def _select(self, chosen: Bool[np.ndarray, " member"]) -> "NeuronHinges":
+        return replace(
+            self, neurons=self.neurons[chosen], effect=self.effect[chosen], U=self.U[chosen], W=self.W[chosen]
         )
+
+    def split(self) -> list["NeuronHinges"]:
+        """The parts that chains of close hinges join, largest first. Strays are left out. A continuum has none."""
+        if self.spread <= ONE_HINGE:
+            return [self]
+        directions = _directions(self.M)
+        angles = np.arccos(np.sqrt(np.clip(directions @ directions.T, 0, 1)))
+        link = min(LINK, LINK_OF_TURN * least_turn(self.irrep))
+        _, labels = connected_components(angles < link, directed=False)
+        fewest = max(PART_NEURONS, PART_OF_CLUSTER * len(labels))
+        large = [self._select(labels == label) for label in np.flatnonzero(np.bincount(labels) >= fewest)]
+        parts = [part for part in large if part.spread <= PART_SPREAD]
+        if sum(len(part.neurons) for part in parts) < PARTS_COVER * len(labels):
+            return []
+        return sorted(parts, key=lambda part: (-len(part.neurons), part.neurons[0]))
 
 
 def neuron_hinges(layer: Layer, cluster: str) -> NeuronHinges:
-    """The hinge of each neuron of a cluster. It needs no further pass over the table.
-
-    Args:
-        layer: The layer. In a longer product, a is the first factor and b the last.
-        cluster: A key of `layer.members`.
-
-    Returns:
-        The neurons' matrices, in the order of `layer.members[cluster]`.
-    """
-
-    def measure() -> NeuronHinges:
-        irrep = layer.group.irreps[cluster]
-        neurons = layer.members[cluster]
-        return NeuronHinges(
-            irrep=irrep,
-            neurons=neurons,
-            effect=layer.effect[neurons],
-            U=transform(irrep, layer.pre.parts[0][:, neurons]),
-            W=transform(irrep, layer.pre.parts[-1][:, neurons]),
-        )
-
-    return layer.shared(("neuron hinges", cluster), measure)
+    """The hinge of each neuron of a cluster. In a longer product, a is the first factor and b the last."""
+    irrep = layer.group.irreps[cluster]
+    neurons = layer.members[cluster]
+    U, W = (transform(irrep, layer.pre.parts[factor][:, neurons]) for factor in (0, -1))
+    return NeuronHinges(irrep=irrep, neurons=neurons, effect=layer.effect[neurons], U=U, W=W)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, Unpack
+from typing import Literal, NamedTuple, Unpack
 
 import numpy as np
 import torch
@@ -13,14 +13,15 @@ from torch import Tensor
 
 from mechdihedral.analysis.analysis import Analysis, Layer, Options, Source
 from mechdihedral.core import names
-from mechdihedral.core.matmul import linear
+from mechdihedral.core.matmul import linear, summed_rows
+from mechdihedral.core.reading import Reader
 from mechdihedral.core.state import State
 from mechdihedral.errors import InputError
 from mechdihedral.notes import counted, spread
 from mechdihedral.probes import needs
 from mechdihedral.probes.graphs.display import OfClusters
-from mechdihedral.probes.graphs.layout import members_of
-from mechdihedral.probes.graphs.points import means
+from mechdihedral.probes.graphs.layout import members_of, oriented
+from mechdihedral.probes.graphs.separation import means
 from mechdihedral.probes.registry import Plot, register
 from mechdihedral.results.result import Row
 from mechdihedral.tasks import Task
@@ -88,129 +89,95 @@ class Embedding:
 
     def vertices(self) -> Float[np.ndarray, "a_coset b_coset component"]:
         """The mean point of each joint class."""
-        return self._vertices
-
-    @cached_property
-    def _vertices(self) -> Float[np.ndarray, "a_coset b_coset component"]:
         points = self.by_coset()
         return means(points).astype(points.dtype) if points.shape[2] > 1 else points[:, :, 0]
 
 
-@dataclass(frozen=True, kw_only=True)
-class PcaRequest:
-    """A PCA that is wanted.
+def principal_axes(
+    covariance: Float[np.ndarray, "feature feature"],
+) -> tuple[Float[np.ndarray, " axis"], Float[np.ndarray, "feature axis"]]:
+    """The variances along the principal axes, falling, and those axes."""
+    variances, axes = np.linalg.eigh(covariance)
+    return np.maximum(variances[::-1], 0), axes[:, ::-1]
 
-    Attributes:
-        irrep: The cluster.
-        neurons: All of its neurons, or a part.
-        components: How many to keep.
-    """
+
+def project(
+    reader: Reader,
+    hook: str,
+    position: int,
+    mean: Float[np.ndarray, " feature"],
+    projections: Sequence[Float[np.ndarray, "feature _"]],
+    rows: Int[Tensor, " row"] | None = None,
+) -> list[Float[np.ndarray, "row _"]]:
+    """A hook's centred values times each of some matrices, from one pass over the table or some of its rows."""
+    rows = torch.arange(reader.task.size) if rows is None else rows
+    table = reader.table(hook)
+    if table is not None:  # a sum of one part for each factor, and so are its coordinates
+        parts = table.cpu().double().numpy() - mean / len(table)
+        tokens = reader.task.tokens[rows]
+        return [summed_rows(torch.from_numpy(parts @ each).float(), tokens).numpy() for each in projections]
+    together = np.hstack(projections)
+    features = np.flatnonzero(together.any(axis=1))
+    weights = torch.from_numpy(together[features]).float()
+    read = reader.of_features({hook: features}, position)
+    found = [np.empty((len(rows), each.shape[1]), dtype=np.float32) for each in projections]
+    for piece in reader.pieces():
+        if piece.start < len(rows):
+            (values,) = read(rows[piece])
+            projected = linear(values - values.new_tensor(mean[features]), weights.to(values.device)).cpu()
+            for coordinates, own in zip(found, projected.split([each.shape[1] for each in found], dim=1), strict=True):
+                coordinates[piece] = own.numpy()
+    return found
+
+
+class Wanted(NamedTuple):
+    """A PCA of a cluster's neurons, or of a part of them, and how many components to keep."""
 
     irrep: str
-    neurons: tuple[int, ...]
-    components: int
-
-    @classmethod
-    def of(cls, irrep: str, neurons: Int[np.ndarray, " member"], components: int = COMPONENTS) -> "PcaRequest":
-        """A request from an array of neurons."""
-        return cls(irrep=irrep, neurons=tuple(neurons.tolist()), components=components)
+    neurons: Int[np.ndarray, " member"]
+    components: int = COMPONENTS
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Axes:
-    """The principal axes of some neurons.
-
-    Attributes:
-        projection: Takes their centred values to coordinates. It is zero beyond their rank.
-        explained: Each component's share of the variance.
-    """
-
-    projection: Float[np.ndarray, "member component"]
-    explained: Float[np.ndarray, " component"]
-
-
-def principal_axes(layer: Layer, request: PcaRequest, space: Space) -> Axes:
-    """The axes from the covariance that the layer already holds. Each one's largest loading is positive."""
-    neurons = np.array(request.neurons)
+def _projection(
+    layer: Layer, wanted: Wanted, space: Space
+) -> tuple[Float[np.ndarray, "neuron component"], Float[np.ndarray, " component"]]:
+    """What takes the layer's values to coordinates, and their shares of the variance. Both are 0 beyond the rank."""
+    _, neurons, components = wanted
     if space == "preactivations":
-        covariance = layer.pre.covariance[np.ix_(neurons, neurons)]
         metric = np.eye(len(neurons))
+        covariance = layer.pre.covariance[np.ix_(neurons, neurons)]
     else:
-        covariance = layer.post.covariance[np.ix_(neurons, neurons)]
         # A factor of W·Wᵀ measures distances as H·W does, without forming a row for every class.
-        metric = np.linalg.qr(layer.outgoing[neurons].T).R.T
-    rising_variances, rising_directions = np.linalg.eigh(metric.T @ covariance @ metric)
-    variances = np.maximum(rising_variances[::-1], 0)
-    kept = min(request.components, len(variances))
-    directions = rising_directions[:, ::-1][:, :kept]
-    largest_loadings = directions[np.abs(directions).argmax(axis=0), np.arange(kept)]
-
-    projection = np.zeros((len(neurons), request.components))
-    projection[:, :kept] = metric @ directions * np.sign(largest_loadings)
-    explained = np.zeros(request.components)
-    explained[:kept] = variances[:kept] / (variances.sum() or 1)
-    return Axes(projection=projection, explained=explained)
+        metric = np.linalg.qr(layer.outgoing[neurons].T, mode="r").T
+        covariance = metric.T @ layer.post.covariance[np.ix_(neurons, neurons)] @ metric
+    variances, axes = principal_axes(covariance)
+    kept = min(components, len(variances))
+    projection = np.zeros((len(layer.live), components))
+    projection[neurons, :kept] = metric @ oriented(axes.T[:kept]).T
+    return projection, np.pad(variances[:kept], (0, components - kept)) / (variances.sum() or 1)
 
 
-def _summed(layer: Layer, request: PcaRequest, axes: Axes) -> Float[np.ndarray, "row component"]:
-    """The coordinates of preactivations that are a sum of one part for each factor. It needs no pass."""
-    parts = layer.pre.parts[:, :, list(request.neurons)] @ axes.projection
-    total, *later_parts = parts.astype(np.float32)
-    for part in later_parts:
-        total = total.repeat(len(part), axis=0) + np.tile(part, (len(total), 1))
-    return total
-
-
-def coordinates_of(
-    layer: Layer, wanted: dict[PcaRequest, Axes], space: Space, rows: Int[Tensor, " row"]
-) -> dict[PcaRequest, Float[np.ndarray, "row component"]]:
-    """The coordinates for every request, from one pass over some rows of the table."""
-    is_before = space == "preactivations"
-    hook = names.pre(layer.index) if is_before else names.post(layer.index)
-    mean = layer.pre.mean if is_before else layer.post.mean
-    neurons = np.unique(np.concatenate([request.neurons for request in wanted]))
-    widths = [request.components for request in wanted]
-    blocks = []
-    for request, axes in wanted.items():
-        block = np.zeros((len(neurons), request.components), dtype=np.float32)
-        block[np.searchsorted(neurons, request.neurons)] = axes.projection
-        blocks.append(block)
-    projection = torch.from_numpy(np.hstack(blocks))
-
-    coordinates = {request: np.empty((len(rows), request.components), dtype=np.float32) for request in wanted}
-    read = layer.reader.of_features({hook: neurons}, layer.position)
-    for piece in layer.reader.pieces():
-        if piece.start >= len(rows):
-            break
-        (values,) = read(rows[piece])
-        centred = values - values.new_tensor(mean[neurons])
-        projected = linear(centred, projection.to(values.device)).cpu()
-        for request, own in zip(wanted, projected.split(widths, dim=1), strict=True):
-            coordinates[request][piece] = own.numpy()
-    return coordinates
-
-
-def embed(layer: Layer, requests: Sequence[PcaRequest], space: Space = "preactivations") -> list[Embedding]:
-    """An embedding for each request. The layer keeps them, and those that it lacks take at most one pass."""
-    known: dict[PcaRequest, Embedding] = layer.shared(("embeddings", space), dict)
-    wanted = {request: principal_axes(layer, request, space) for request in requests if request not in known}
-    # Nearly a sum is not enough: what is left over sets a coset's radius.
-    is_sum = space == "preactivations" and layer.reader.table(names.pre(layer.index)) is not None
-    if not wanted or is_sum:
-        coordinates = {request: _summed(layer, request, axes) for request, axes in wanted.items()}
-    else:
-        coordinates = coordinates_of(layer, wanted, space, torch.arange(layer.task.size))
-    for request, axes in wanted.items():
-        known[request] = Embedding(
+def embed(
+    layer: Layer, wanted: Sequence[Wanted], space: Space = "preactivations", rows: Int[Tensor, " row"] | None = None
+) -> list[Embedding]:
+    """Some embeddings, from at most one pass. With `rows` of the table, they have those rows' coordinates alone."""
+    if not wanted:
+        return []
+    hook, moments = (names.pre, layer.pre) if space == "preactivations" else (names.post, layer.post)
+    projections, shares = zip(*(_projection(layer, each, space) for each in wanted), strict=True)
+    found = project(layer.reader, hook(layer.index), layer.position, moments.mean, projections, rows)
+    return [
+        Embedding(
             task=layer.task,
-            irrep=request.irrep,
+            irrep=each.irrep,
             space=space,
-            coordinates=coordinates[request],
-            explained=axes.explained,
+            coordinates=coordinates,
+            explained=explained,
             layer=layer.index,
             state=layer.state,
         )
-    return [known[request] for request in requests]
+        for each, coordinates, explained in zip(wanted, found, shares, strict=True)
+    ]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -244,8 +211,9 @@ class Embeddings(OfClusters[Embedding]):
 def _of_clusters(layer: Layer, space: Space, components: int, title: str) -> Embeddings:
     if not isinstance(components, int) or not 1 <= components <= MAX_COMPONENTS:
         raise InputError(f"components must be from 1 to {MAX_COMPONENTS}, not {components!r}.")
-    requests = [PcaRequest.of(name, neurons, components) for name, neurons in layer.members.items()]
-    by_name = dict(zip(layer.members, embed(layer, requests, space), strict=True))
+    wanted = [Wanted(name, neurons, components) for name, neurons in layer.members.items()]
+    embeddings = layer.shared(("embeddings", space, components), lambda: embed(layer, wanted, space))
+    by_name = dict(zip(layer.members, embeddings, strict=True))
     return Embeddings(title=layer.title(title), notes=layer.notes, by_name=by_name, structured=layer.structured)
 
 

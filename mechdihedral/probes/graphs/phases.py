@@ -1,6 +1,7 @@
 """The half-phase relations of section 5, and the reflection that they name."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from math import floor, gcd
 from typing import Literal, Unpack
 
@@ -35,7 +36,7 @@ class Relation:
 
     angles: Float[np.ndarray, " member"]
 
-    @property
+    @cached_property
     def _resultant(self) -> complex:
         return complex(np.exp(1j * self.angles).mean())
 
@@ -125,22 +126,22 @@ class ClusterPhases:
         on_reflections = np.angle(self.waves[:, factor, 1])
         return Relation((on_reflections + sign * on_rotations) % (2 * np.pi))
 
-    @property
+    @cached_property
     def A_sum(self) -> Relation:
         """φ- + φ+ of a. It is concentrated where one reflection, on a's right, negates every neuron."""
         return self._relation(factor=0, sign=+1)
 
-    @property
+    @cached_property
     def A_dif(self) -> Relation:
         """φ- - φ+ of a. It is concentrated where that reflection is on a's left."""
         return self._relation(factor=0, sign=-1)
 
-    @property
+    @cached_property
     def B_sum(self) -> Relation:
         """φ- + φ+ of b, for a reflection on b's right."""
         return self._relation(factor=1, sign=+1)
 
-    @property
+    @cached_property
     def B_dif(self) -> Relation:
         """φ- - φ+ of b, for a reflection on b's left."""
         return self._relation(factor=1, sign=-1)
@@ -211,9 +212,11 @@ class Phases(OfClusters[ClusterPhases]):
 def cluster_phases(layer: Layer) -> dict[str, ClusterPhases]:
     """The phases of a layer's two-dimensional clusters. There are none unless the group is dihedral."""
     group = layer.group
-    if not isinstance(group, Dihedral):
-        return {}
-    waves = layer.shared("phasors of a and b", lambda: phasors(layer)[:, [0, -1]])
+    return dict(layer.shared("phases", lambda: _measure(layer, group))) if isinstance(group, Dihedral) else {}
+
+
+def _measure(layer: Layer, group: Dihedral) -> dict[str, ClusterPhases]:
+    waves = phasors(layer)[:, [0, -1]]
     by_name = {}
     for name, neurons in layer.members.items():
         frequency = group.irreps[name].frequency

@@ -2,17 +2,46 @@
 
 import numpy as np
 from jaxtyping import Bool, Float
+from scipy.spatial.distance import pdist, squareform
 
-from mechdihedral.probes.graphs.points import distance_sum, means, squared_lengths
 from mechdihedral.tasks.randomness import sample
 
 MAX_POINTS = 1600  # distances are exact up to D20, and from a seeded sample of this many points beyond
+MIN_COSETS = 64  # in a sample, however large they are
+BLOCK = 64  # points whose distances are formed at once, so that they stay in the processor's cache
 BALL_TOLERANCE = 1e-8  # on a squared radius, with the coset scaled to unit size
 NO_WEIGHT = 1e-13  # what rounding leaves of a weight that has reached zero
 RIDGE = 1e-11  # turns dependent points into a long step, which ends by dropping one of them
 ROUNDS_A_SLOT = 100  # far more than the search needs; it only guards against cycling
 
 Cosets = Float[np.ndarray, "coset member component"]
+
+
+def means(points: Float[np.ndarray, "*batch point component"]) -> Float[np.ndarray, "*batch component"]:
+    """The mean of each set of points. NumPy's own reductions are slow where the last axis is so short."""
+    count = points.shape[-2]
+    return np.full(count, 1 / count) @ points
+
+
+def squared_lengths(vectors: Float[np.ndarray, "*batch component"]) -> Float[np.ndarray, "*batch"]:
+    """The sum of the squares along the last axis."""
+    return np.square(vectors) @ np.ones(vectors.shape[-1])
+
+
+def _distance_sum(sets: Float[np.ndarray, "set point component"]) -> float:
+    """The sum of the distances between each ordered pair of points of one set, over all the sets."""
+    centred = sets - means(sets)[:, None]
+    squares = squared_lengths(centred)[..., None]
+    ones = np.ones_like(squares)
+    # |x - y|² = -2x·y + |x|² + |y|² is then a single matrix product.
+    left = np.concatenate([-2 * centred, squares, ones], axis=2)
+    right = np.concatenate([centred.mT, ones.mT, squares.mT], axis=1)
+    total = 0.0
+    for start in range(0, sets.shape[1], BLOCK):
+        squared = left[:, start : start + BLOCK] @ right[:, :, start:]
+        to_later = np.sqrt(np.abs(squared.astype(np.float32)))  # only the subtraction needs float64
+        total += float(2 * to_later.sum() - to_later[:, :, :BLOCK].sum())  # a block's own pairs come in both orders
+    return total
 
 
 def _equidistant(
@@ -81,12 +110,27 @@ def enclosing_balls(points: Cosets) -> tuple[Float[np.ndarray, "coset component"
     return origins + sizes[:, None] * centres, sizes * radii
 
 
-def coset_score(points: Cosets) -> float:
+def _coset_score(points: Cosets) -> float:
     """s_cluster: 1 - the mean distance within cosets / that across them, from at most `MAX_POINTS` points."""
     few = points[:, sample(points.shape[1], MAX_POINTS // len(points))].astype(np.float64)
     cosets, members, components = few.shape
-    sum_within = distance_sum(few)
-    sum_across = distance_sum(few.reshape(1, -1, components)) - sum_within
+    sum_within = _distance_sum(few)
+    sum_across = _distance_sum(few.reshape(1, -1, components)) - sum_within
     mean_within = sum_within / (cosets * members * (members - 1))
     mean_across = sum_across / (cosets * members * (cosets - 1) * members)
     return float(1 - mean_within / mean_across)
+
+
+def separation(points: Cosets) -> dict[str, float]:
+    """The four scores of some cosets of equal size, or of a fixed sample of them where they are many."""
+    chosen = points[sample(len(points), max(MAX_POINTS // points.shape[1], MIN_COSETS))]
+    count = len(chosen)
+    centres, radii = enclosing_balls(chosen)
+    are_apart = squareform(pdist(centres)) > radii[:, None] + radii
+    spread = np.sqrt(squared_lengths(chosen).mean())
+    return {
+        "coset_score": _coset_score(chosen),
+        "disjointness": float(are_apart.sum() / (count * (count - 1))),
+        "radius": float(radii.mean()),
+        "relative_radius": float(radii.mean() / spread),
+    }

@@ -1,14 +1,15 @@
 """A layer's Cayley graphs as tables: what was found, and the tests of its geometry."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from mechdihedral.glossary import TERMS
-from mechdihedral.notes import Claim, Note, cautions, counted, spread
+from mechdihedral.notes import Claim, cautions, counted, spread
 from mechdihedral.probes.graphs.display import BY_CHANCE, OfClusters, beside_null, irrep_meanings
 from mechdihedral.probes.graphs.geometry import MOSTLY_CLOSED
 from mechdihedral.probes.graphs.graph import SCORES, CayleyGraph, with_parts
 from mechdihedral.probes.graphs.hinges import MOSTLY
-from mechdihedral.probes.graphs.shapes import KEY, Shape, generator_names, in_a_sentence
+from mechdihedral.probes.graphs.shapes import KEY, Shape, in_a_sentence
 from mechdihedral.results.result import Row
 
 GEOMETRY_HEADINGS = {
@@ -37,38 +38,31 @@ GEOMETRY_KEY = {
 FURTHER_WORDS = {"hinges": Shape.SEVERAL_HINGES.meaning, "?": "the methods of the generators probe disagree"}
 
 
-def remarks(graph: CayleyGraph) -> list[Note]:
-    """What a graph's row leaves unsaid: the measurement behind its shape, where there is one, and its own notes."""
-    reason = graph._verdict.reason
-    return [Note(f"{graph.irrep}{graph.headline().removeprefix('It')}"), *graph.notes] if reason else list(graph.notes)
-
-
 def _generators(graph: CayleyGraph) -> str | None:
     """With "or" in a tie, and "?" where the methods disagree. None unless they generate the graph."""
     if graph.shape in (Shape.TWO_COSETS, Shape.AT_CHANCE, Shape.UNTESTED) or graph.along("a").reached < graph.cosets:
         return None
-    names = ", ".join(generator_names(graph.along("a")))
+    names = ", ".join(graph.along("a").generator_names)
     return f"{names} ?" if graph.disputed else names
 
 
-def _cluster_row(graph: CayleyGraph) -> Row:
-    hinges = graph.hinges
+def _with_parts(graphs: Iterable[CayleyGraph]) -> Iterator[tuple[str, CayleyGraph]]:
+    """Each graph and then each of its parts, with the label of its row."""
+    for graph in graphs:
+        yield graph.irrep, graph
+        yield from ((f"part {number}", part) for number, part in enumerate(graph.parts, start=1))
+
+
+def _row(label: str, graph: CayleyGraph) -> Row:
+    tested = graph.hinges if label == graph.irrep else graph.hinge
     return {
-        "irrep": graph.irrep,
+        "irrep": label,
         "neurons": len(graph.neurons),
         "share": f"{graph.share:.0%}",
         "R²": beside_null(graph.r2, graph.r2_null),
-        "agreement": beside_null(hinges.agreement, hinges.null) if hinges else "n/a",
+        "agreement": beside_null(tested.agreement, tested.null) if tested else "n/a",
         "found": f"{len(graph.parts)} hinges" if graph.parts else str(graph.shape),
         "generators": _generators(graph),
-    }
-
-
-def _part_row(part: CayleyGraph, number: int) -> Row:
-    assert part.hinge is not None
-    return _cluster_row(part) | {
-        "irrep": f"part {number}",
-        "agreement": beside_null(part.hinge.agreement, part.hinge.null),
     }
 
 
@@ -77,12 +71,10 @@ class CayleyGraphs(OfClusters[CayleyGraph]):
     """Each cluster's graph, by irrep name.
 
     Attributes:
-        geometry_title: The title of `geometry`.
         order: That of the fits whose R² is printed.
         follows_answer: Whether the answer explains more of the layer than the inputs do.
     """
 
-    geometry_title: str
     order: int
     follows_answer: bool = False
 
@@ -108,7 +100,7 @@ class CayleyGraphs(OfClusters[CayleyGraph]):
         """The scores, the findings and the irreps' names."""
         at_order = "" if self.order == 1 else f", at order {self.order}"
         meanings = {"R²": f"{TERMS['R²']}{at_order} {BY_CHANCE}", "found": "what shape the neurons give to the group"}
-        found = {each.shape for graph in self.values() for each in (graph, *graph.parts)}
+        found = {graph.shape for _, graph in _with_parts(self.values())}
         meanings |= {word: meaning for word, meaning in KEY.items() if word in found} | FURTHER_WORDS
         for graph in self.values():
             meanings |= irrep_meanings(graph.group, graph.irrep)
@@ -120,11 +112,7 @@ class CayleyGraphs(OfClusters[CayleyGraph]):
 
     def shown(self) -> list[Row]:
         """What each cluster is, with a line for each of its parts."""
-        rows = []
-        for graph in self.values():
-            rows.append(_cluster_row(graph))
-            rows.extend(_part_row(part, number) for number, part in enumerate(graph.parts, start=1))
-        return rows
+        return [_row(label, graph) for label, graph in _with_parts(self.values())]
 
     def details(self) -> Row:
         """Each cluster's neurons."""
@@ -134,16 +122,15 @@ class CayleyGraphs(OfClusters[CayleyGraph]):
     def geometry(self) -> "GeometryTable":
         """Every geometric test beside its control."""
         return GeometryTable(
-            title=self.geometry_title,
+            title=self.title.replace("Cayley graphs", "Geometry", 1),
             notes=tuple(cautions(self.notes)),
             by_name=self.by_name,
             structured=self.structured,
-            geometry_title=self.geometry_title,
             order=self.order,
         )
 
 
-def _geometry_row(graph: CayleyGraph, label: str) -> Row:
+def _geometry_row(label: str, graph: CayleyGraph) -> Row:
     row: Row = {"irrep": label}
     for test, heading in GEOMETRY_HEADINGS.items():
         decimals = 3 if test == "coset_score" else 2
@@ -177,8 +164,4 @@ class GeometryTable(CayleyGraphs):
 
     def shown(self) -> list[Row]:
         """Each test beside its control, for each cluster and each part."""
-        rows = []
-        for name, graph in self.items():
-            rows.append(_geometry_row(graph, name))
-            rows.extend(_geometry_row(part, f"part {number}") for number, part in enumerate(graph.parts, start=1))
-        return rows
+        return [_geometry_row(label, graph) for label, graph in _with_parts(self.values())]

@@ -6,34 +6,82 @@ votes are averaged round their circle, and not counted.
 """
 
 from dataclasses import dataclass
+from itertools import combinations
 from math import ceil, floor
+from typing import Literal
 
 import numpy as np
-from einops import rearrange
+import torch
+from einops import rearrange, reduce
 from jaxtyping import Complex, Float, Int
 from scipy.spatial.distance import cdist
 
-from mechdihedral.probes.graphs import cycles
-from mechdihedral.probes.graphs.phases import TIE_FROM
+from mechdihedral.analysis.analysis import Layer
+from mechdihedral.notes import Note
+from mechdihedral.probes.graphs.diagnosis import Diagnosis, Status
+from mechdihedral.probes.graphs.display import reflection_names
+from mechdihedral.probes.graphs.geometry import Vertices, flatten, stripes
+from mechdihedral.probes.graphs.hinges import cluster_hinges
+from mechdihedral.probes.graphs.pca import Embedding, Wanted, embed
+from mechdihedral.probes.graphs.phases import TIE_FROM, cluster_phases
+from mechdihedral.tasks.randomness import sample
 
 STRIPES = 8  # of each factor; in a first layer they are nearly copies of each other
 TOGETHER = 0.8  # the least support for an answer; one hinge gives 0.99, and a continuum can give 0.6
 STANDARD_ERRORS = 2  # how far beyond the estimate a reflection is still a candidate
 FLAT = 0.9  # of a stripe's variance that its plane must hold; several hinges have more dimensions
 ONE_SIDED = 0.1  # the least contrast between the two ends of an axis; a pure graph has 1, and the character 0
+ANSWERS = 8  # rotations, and as many reflections, whose inputs are matched
+
+Method = Literal["phases", "pairing", "matching"]
+Tally = tuple[tuple[int, ...], float]
+"""One method's candidates for k, and its support: the mean resultant length of its votes."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tally:
-    """What one method finds.
+class Reflections:
+    """Each method's candidates for k: one, two neighbours that it cannot choose between, or none.
 
     Attributes:
-        candidates: One k, or two neighbours that it cannot choose between. Empty where it cannot resolve k.
-        support: The mean resultant length of its votes: 1 where they are unanimous, and near 0 where they scatter.
+        status: The cluster's.
+        phases: From A_sum and B_dif.
+        pairing: From the PCA of the preactivations.
+        pairing_support: 1 where its votes are unanimous, and near 0 where they scatter.
+        matching: From the PCA of the logit contribution.
+        matching_support: Likewise; None where the layer writes no logits.
     """
 
-    candidates: tuple[int, ...]
-    support: float
+    status: Status
+    phases: tuple[int, ...]
+    pairing: tuple[int, ...]
+    pairing_support: float
+    matching: tuple[int, ...]
+    matching_support: float | None
+
+    @property
+    def by_method(self) -> dict[Method, tuple[int, ...]]:
+        """The three sets of candidates."""
+        return {"phases": self.phases, "pairing": self.pairing, "matching": self.matching}
+
+    def agreement(self, joined_by: str = "=") -> dict[str, bool | None]:
+        """For "phases=pairing" and so on, whether the two share a candidate; None where either has none."""
+        found: dict[str, bool | None] = {}
+        for (first, one), (second, other) in combinations(self.by_method.items(), 2):
+            both_answer = bool(one and other)
+            found[f"{first}{joined_by}{second}"] = not set(one).isdisjoint(other) if both_answer else None
+        return found
+
+    @property
+    def disputed(self) -> bool:
+        """Whether two methods give answers with nothing in common."""
+        return False in self.agreement().values()
+
+    def caution(self, irrep: str) -> Note:
+        """The sentence that must go with a disputed reflection."""
+        answers = [
+            f"{method} {reflection_names(candidates)}" for method, candidates in self.by_method.items() if candidates
+        ]
+        return Note(f"{irrep}: the methods disagree on the reflection ({', '.join(answers)}).", "caution")
 
 
 def _positions_near(estimate: float, error: float) -> list[int]:
@@ -45,7 +93,7 @@ def _positions_near(estimate: float, error: float) -> list[int]:
 def _tally(positions: list[int], modulus: int, step: int, support: float) -> Tally:
     candidates = sorted({step * position % modulus for position in positions})
     is_resolved = support >= TOGETHER and len(candidates) <= 2
-    return Tally(candidates=tuple(candidates) if is_resolved else (), support=support)
+    return tuple(candidates) if is_resolved else (), support
 
 
 def _on_circle(votes: Float[np.ndarray, "*batch"], period: float) -> Complex[np.ndarray, "*batch"]:
@@ -58,7 +106,7 @@ def _steps(points: Complex[np.ndarray, "*batch"], period: float) -> Float[np.nda
 
 
 def _circles(plane: Complex[np.ndarray, "*batch point"]) -> Complex[np.ndarray, "*batch point"]:
-    """Ellipses from `cycles.flatten`, stretched into circles."""
+    """Ellipses from `flatten`, stretched into circles."""
     width = plane.real.std(axis=-1, keepdims=True)
     length = plane.imag.std(axis=-1, keepdims=True)
     return plane.real * length + 1j * plane.imag * width
@@ -72,11 +120,11 @@ def _lead(
     return np.sign(turning.imag) * _steps(rotations * partners.conj(), period)
 
 
-def _pairing_votes(stripes: Complex[np.ndarray, "stripe 2 turn"], factor: int) -> Float[np.ndarray, "stripe turn"]:
+def _pairing_votes(lines: Complex[np.ndarray, "stripe 2 turn"], factor: int) -> Float[np.ndarray, "stripe turn"]:
     """Each rotation's vote, from its farthest reflection and the steps by which the two miss a diameter."""
-    modulus = stripes.shape[2]
-    rotations = stripes[:, 0]
-    reflections = stripes[:, 1]
+    modulus = lines.shape[2]
+    rotations = lines[:, 0]
+    reflections = lines[:, 1]
     # By angle: neighbours' distances differ so little that any bulge in the circle would decide.
     farthest = np.abs(np.angle(rotations[:, :, None] * reflections[:, None].conj())).argmax(axis=2)
     antipodes = -np.take_along_axis(reflections, farthest, axis=1)
@@ -87,7 +135,7 @@ def _pairing_votes(stripes: Complex[np.ndarray, "stripe 2 turn"], factor: int) -
     return farthest - turns + lead
 
 
-def by_pairing(vertices: cycles.Vertices, step: int) -> Tally:
+def by_pairing(vertices: Vertices, step: int) -> Tally:
     """The reflection from the preactivations (Figure 44).
 
     Each stripe is made circular in its plane. There r^i and its farthest reflection s·r^j lie on a diameter, and
@@ -98,8 +146,8 @@ def by_pairing(vertices: cycles.Vertices, step: int) -> Tally:
         step: d of its rotation generator.
     """
     modulus = len(vertices) // 2
-    lines = cycles.stripes(vertices, STRIPES)
-    plane = cycles.flatten(lines)
+    lines = stripes(vertices, STRIPES).astype(np.float64)
+    plane = flatten(lines)
     is_flat = plane.var(axis=2).sum() > FLAT * lines.var(axis=2).sum()
     walk = np.arange(modulus) * step % modulus
     halves = rearrange(_circles(plane), "factor stripe (half turn) -> factor stripe half turn", half=2)
@@ -164,7 +212,7 @@ def _matching_votes(families: Float[np.ndarray, "answer 2 turn component"]) -> F
     votes = (np.arange(modulus) + matches).astype(float)
     if modulus == 4:  # each family goes round twice, so here it has two points and no direction of turning
         return votes
-    plane = cycles.flatten(rearrange(families, "answer half turn component -> answer (half turn) component"))
+    plane = flatten(rearrange(families, "answer half turn component -> answer (half turn) component"))
     rotations, reflections = np.split(_circles(plane), 2, axis=1)
     return votes - _lead(rotations, np.take_along_axis(reflections, matches, axis=1), modulus / 2)
 
@@ -197,3 +245,40 @@ def by_matching(
     position = estimate if negation > 0 else estimate + period
     left_open = _positions_near(position, error) if abs(negation) >= ONE_SIDED else []
     return _tally(left_open, modulus, step, float(np.abs(resultant).item()))
+
+
+def _matched(layer: Layer) -> dict[str, Tally]:
+    """`by_matching` for each plane, from one pass over the inputs (a, a⁻¹c) of some answers c."""
+    group = layer.group
+    planes = cluster_phases(layer)
+    powers = sample(group.order // 2, ANSWERS)
+    answers = np.concatenate([powers, group.order // 2 + powers])
+    second_factors = group.table[group.inverse][:, answers].T
+    rows = torch.from_numpy(np.arange(group.order) * group.order + second_factors).flatten()
+    tallies = {}
+    for found in embed(layer, [Wanted(name, layer.members[name]) for name in planes], "logit contribution", rows):
+        axis = planes[found.irrep].axis()
+        pattern = "(answer half repeat turn) component -> answer (half turn) component"
+        sizes = {"answer": len(answers), "half": 2, "turn": axis.modulus}
+        by_coset = reduce(found.coordinates.astype(np.float64), pattern, "mean", **sizes)
+        tallies[found.irrep] = by_matching(by_coset, found.classes[answers], axis.step)
+    return tallies
+
+
+def reflections(layer: Layer, embedding: Embedding, found: Diagnosis) -> Reflections:
+    """A whole cluster of a plane of D_n by the two geometric methods, beside what its phases have `found`."""
+    irrep = embedding.irrep
+    step = cluster_phases(layer)[irrep].axis().step
+    pairing, pairing_support = layer.shared(("paired", irrep), lambda: by_pairing(embedding.vertices(), step))
+    matched = layer.shared("matched", lambda: _matched(layer)) if layer.writes_logits else {}
+    matching, matching_support = matched.get(irrep, ((), None))
+    # Over several hinges the votes can settle on a mean axis that is no neuron's.
+    has_one_axis = cluster_hinges(layer)[irrep].arrangement not in ("several", "continuum")
+    return Reflections(
+        status=found.status,
+        phases=found.candidates,
+        pairing=pairing if has_one_axis else (),
+        pairing_support=pairing_support,
+        matching=matching if has_one_axis else (),
+        matching_support=matching_support,
+    )

@@ -7,7 +7,7 @@ from jaxtyping import Float, Int
 
 from mechdihedral.groups import Dihedral
 from mechdihedral.probes import CayleyGraph
-from mechdihedral.probes.graphs.wiring import FACTORS, Wire
+from mechdihedral.probes.graphs.layout import FACTORS, Wire
 from mechdihedral.viz.canvas import BLUE, GREY, PALETTE, VERMILLION
 from mechdihedral.viz.scenes.scene import Lines
 

@@ -7,8 +7,7 @@ from jaxtyping import Int
 from scipy.spatial.distance import pdist
 
 from mechdihedral.probes import CayleyGraph, LabelGraph, Shape
-from mechdihedral.probes.graphs.layout import Layout
-from mechdihedral.probes.graphs.wiring import FACTORS
+from mechdihedral.probes.graphs.layout import FACTORS, Layout
 from mechdihedral.viz.names import first_few, raised, unbroken
 from mechdihedral.viz.scenes.labels import GAP, LETTER, LINE, any_way, outward, place, shortened
 from mechdihedral.viz.scenes.placing import Placed, face

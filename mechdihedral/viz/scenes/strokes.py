@@ -6,8 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy.spatial.distance import cdist
 
-from mechdihedral.probes.graphs.layout import Layout
-from mechdihedral.probes.graphs.wiring import FACTORS, Wire
+from mechdihedral.probes.graphs.layout import FACTORS, Layout, Wire
 from mechdihedral.viz.canvas import BLUE, GREEN, PALETTE, VERMILLION
 from mechdihedral.viz.scenes.placing import Placed
 from mechdihedral.viz.scenes.scene import FAINT_INK, INK, Lines, Points

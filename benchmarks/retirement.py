@@ -6,8 +6,8 @@ import time
 import torch
 
 from mechdihedral import tasks, training
-from mechdihedral.training.assembly import assemble
 from mechdihedral.training.blueprint import Blueprint
+from mechdihedral.training.cohort import Cohort
 from mechdihedral.training.recipes import paper
 from mechdihedral.training.tuned import Tuned
 
@@ -16,12 +16,12 @@ def study(kind: str, seed: int, threshold: float, epochs: int) -> list[str]:
     """One run's row of the table."""
     task = tasks.dihedral(18)
     architecture, recipe = training.plan(task, kind, "paper", epochs=epochs, retire_below=0)
-    cohort = assemble(Blueprint(task, architecture, torch.device("cpu")), recipe, [seed])
+    cohort = Cohort(Blueprint(task, architecture, recipe, torch.device("cpu")), [seed])
     backend = cohort.backend
     assert isinstance(backend, Tuned)
     log = []
     began = time.process_time()
-    cohort.run_round(lambda _: log.append(backend.parameters.strengths()))
+    cohort.run(lambda _: log.append(backend.parameters.strengths()))
     cells = [kind, str(seed), f"{time.process_time() - began:.0f}"]
     for one_layer in zip(*log, strict=True):
         strengths = torch.stack(one_layer)

@@ -3,12 +3,26 @@
 import pytest
 import torch
 
-from mechdihedral import models
+from mechdihedral import models, training
+from mechdihedral.training.blueprint import Blueprint
+from mechdihedral.training.streams import stream_of
 
 CPU = torch.device("cpu")
 SMALL = {"width": 16, "d_model": 8}
+# A small group needs most of its table to grok, and then takes hundreds of steps in place of thousands.
 QUICK = {"recipe": "grokking", "train_fraction": 0.9, "learning_rate": 0.01, "width": 64, "d_model": 32}
 both_backends = pytest.mark.parametrize("backend", ["tuned", "autograd"])
+
+
+def blueprint(task, *arguments, device=CPU, **options):
+    return Blueprint(task, *training.plan(task, *arguments, **options), device)
+
+
+def batches(task, seed, **options):
+    """The stream of a run that has just begun."""
+    stream = stream_of(task, training.plan(task, **options)[1], seed)
+    stream.start_afresh()
+    return stream
 
 
 def logits(model):

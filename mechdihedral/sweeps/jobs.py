@@ -7,15 +7,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import torch
 from distributed.protocol import pickle
 
 from mechdihedral import plugins
+from mechdihedral.sweeps.estimates import estimated_seconds
 from mechdihedral.sweeps.grid import PlannedRun
 from mechdihedral.sweeps.provenance import provenance
 from mechdihedral.sweeps.record import Outcome, failure
 from mechdihedral.sweeps.setting import Setting
-from mechdihedral.training.cost import cohort_size, estimated_seconds
 
 UNFINISHED = "unfinished"  # in a sweep folder
 
@@ -46,7 +45,7 @@ class Job:
     @property
     def seconds(self) -> float:
         """Roughly how long it takes on one core."""
-        return len(self.seeds) * estimated_seconds(self.setting.task, self.setting.architecture, self.setting.recipe)
+        return len(self.seeds) * estimated_seconds(self.setting.blueprint)
 
 
 @dataclass(frozen=True)
@@ -112,4 +111,4 @@ def _seeds_at_once(setting: Setting) -> int:
     """One on a CPU, so that a run's weights do not depend on what else was left to do."""
     if setting.device == "cpu":
         return 1
-    return cohort_size(setting.task, setting.architecture, setting.recipe, torch.device("cuda"))
+    return setting.blueprint.cohort_size

@@ -4,6 +4,8 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path, PurePath
 
+import torch
+
 from mechdihedral import tasks, training
 from mechdihedral.models import Architecture
 from mechdihedral.options import OPTIONS
@@ -12,6 +14,7 @@ from mechdihedral.sweeps.config import key_of
 from mechdihedral.tasks import Mixture, Running, Task, TaskLike
 from mechdihedral.tasks.operations import with_operation
 from mechdihedral.training import Recipe
+from mechdihedral.training.blueprint import Blueprint
 from mechdihedral.training.callbacks import require_own_name
 
 
@@ -66,6 +69,12 @@ class Setting:
     def asked(self) -> Row:
         """The options that the user gave, as they are stored."""
         return plain({name: self.columns.get(name, value) for name, value in self.given.items()})
+
+    @cached_property
+    def blueprint(self) -> Blueprint:
+        """Tells the work of a run. Only the kind of device counts, since a cluster's GPU need not be here."""
+        device = torch.device("cpu" if self.device == "cpu" else "cuda")
+        return Blueprint(self.task, self.architecture, self.recipe, device)
 
     def run_key(self, seed: int) -> str:
         """The name of one seed's run."""

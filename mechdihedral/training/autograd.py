@@ -2,20 +2,19 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import cached_property
 
 import numpy as np
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from mechdihedral.core.task_model import TaskModel
 from mechdihedral.models import Weights, weights_of
 from mechdihedral.models.rnn import Elman
 from mechdihedral.models.weights import fill
 from mechdihedral.tasks import Running, seeded
-from mechdihedral.training.examples import Examples
-from mechdihedral.training.optimizers import OPTIMIZERS, Groups, add_penalty
-from mechdihedral.training.recipe import Recipe
+from mechdihedral.training import optimizers
+from mechdihedral.training.blueprint import Blueprint
 from mechdihedral.training.separation import FirstLayer
 from mechdihedral.training.states import State
 
@@ -24,39 +23,27 @@ class Autograd:
     """A `Backend` for one seed.
 
     Args:
-        examples: The inputs and targets.
-        model: Trained in place. Parameters that do not require gradients stay as they are.
-        recipe: Gives the optimiser and its schedule.
+        blueprint: Builds the model. Parameters that do not require gradients stay as they are.
+        weights: The first ones.
         seed: Decides whatever the model leaves to chance, such as dropout, and the recipe's noise.
-        is_inner: Whether the weight of a name learns at the recipe's `inner_rate`.
-        rows_at_once: A larger batch is run in pieces, whose gradients add up.
     """
 
-    def __init__(
-        self,
-        examples: Examples,
-        model: TaskModel,
-        recipe: Recipe,
-        *,
-        seed: int,
-        is_inner: Callable[[str], bool],
-        rows_at_once: int,
-    ) -> None:
-        self._model = model.train()
-        self._recipe = recipe
-        self._rows_at_once = rows_at_once
+    def __init__(self, blueprint: Blueprint, weights: Weights, seed: int) -> None:
+        self._task = blueprint.task
+        self._recipe = blueprint.recipe
+        self._device = blueprint.device
+        self._rows_at_once = blueprint.rows_at_once
+        self._model = model = blueprint.build(weights).train()
         self._first_chance = int(seeded(seed, "dropout").integers(2**62))
         self._parameters: list[Tensor] = [each for each in model.parameters() if each.requires_grad]
-        self._device = self._parameters[0].device
-        self._reader = _Words(examples) if isinstance(examples, Running) else _Rows(examples, self._device)
         self._noisy = [each for each in model.modules() if isinstance(each, Elman)]
         # Made once, so that a weight which no batch reaches still feels the penalty.
         self._grads = [torch.zeros_like(parameter) for parameter in self._parameters]
         for parameter, grad in zip(self._parameters, self._grads, strict=True):
             parameter.grad = grad
-        self._optimizer = OPTIMIZERS[recipe.optimizer].create(self._groups(is_inner), recipe)
+        self._optimizer = optimizers.create(self._groups(blueprint.architecture.design.is_inner), self._recipe)
 
-    def _groups(self, is_inner: Callable[[str], bool]) -> Groups:
+    def _groups(self, is_inner: Callable[[str], bool]) -> optimizers.Groups:
         # Matched by address, since `stored` may give views of the parameters.
         addresses = {weight.data_ptr() for name, weight in self._model.stored().items() if is_inner(name)}
         outer = [each for each in self._parameters if each.data_ptr() not in addresses]
@@ -77,22 +64,34 @@ class Autograd:
             layer.noise = self._recipe.noise * self._recipe.growth_at(step)
         self._optimizer.zero_grad(set_to_none=False)
         for piece in batch.split(self._rows_at_once):
-            logits = self._reader.logits(self._model, piece).flatten(end_dim=-2)
+            logits, labels = self._logits_and_labels(piece)
             if self._recipe.precise_loss:
                 logits = logits.double()
-            labels = self._reader.labels(piece).flatten()
             total_loss = torch.nn.functional.cross_entropy(
-                logits, labels, reduction="sum", label_smoothing=self._recipe.smoothing
+                logits.flatten(end_dim=-2), labels.flatten(), reduction="sum", label_smoothing=self._recipe.smoothing
             )
             (total_loss / batch.numel()).backward()
         if self._recipe.clip:
             torch.nn.utils.clip_grad_norm_(self._parameters, self._recipe.clip, foreach=True)
         with torch.no_grad():
-            add_penalty(self._grads, self._parameters, self._recipe.penalty_at(step))
+            optimizers.add_penalty(self._grads, self._parameters, self._recipe.penalty_at(step))
         for group in self._optimizer.param_groups:
             group["lr"] = self._recipe.rate_at(step) * group["factor"]
         with FirstLayer.of(self._model.stored()).kept_apart() if self._recipe.separate_neurons else nullcontext():
             self._optimizer.step()
+
+    def _logits_and_labels(
+        self, batch: Int[Tensor, "example *position"]
+    ) -> tuple[Float[Tensor, "example *position answer"], Int[Tensor, "example *position"]]:
+        """Words are answered at every position, and a table's rows at their last."""
+        if isinstance(self._task, Running):
+            return self._model(batch), self._task.products(batch).to(self._device)
+        tokens, labels = self._table
+        return self._model(tokens[batch])[:, -1], labels[batch]
+
+    @cached_property
+    def _table(self) -> tuple[Int[Tensor, "row position"], Int[Tensor, " row"]]:
+        return self._task.tokens.to(self._device), self._task.labels.to(self._device)
 
     def watcher(self, rows: Int[np.ndarray, "1 *example"]) -> Callable[[], Float[Tensor, "1 *example answer"]]:
         """A function that gives the present logits of these rows."""
@@ -101,7 +100,7 @@ class Autograd:
         def logits() -> Tensor:
             self._model.eval()
             with torch.no_grad():
-                found = self._reader.logits(self._model, batch)
+                found, _ = self._logits_and_labels(batch)
             self._model.train()
             return found[None]
 
@@ -126,33 +125,6 @@ class Autograd:
         """The inverse of `state`."""
         fill(self._model, state["weights"])
         self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": dict(state["optimizer"])})
-
-
-class _Rows:
-    """Reads a batch as the numbers of a table's rows, each answered at its last position."""
-
-    def __init__(self, examples: Examples, device: torch.device) -> None:
-        self._tokens = examples.tokens.to(device)
-        self._labels = examples.labels.to(device)
-
-    def logits(self, model: TaskModel, batch: Int[Tensor, " example"]) -> Float[Tensor, "example answer"]:
-        return model(self._tokens[batch])[:, -1]
-
-    def labels(self, batch: Int[Tensor, " example"]) -> Int[Tensor, " example"]:
-        return self._labels[batch]
-
-
-class _Words:
-    """Reads a batch as words, each answered at every position."""
-
-    def __init__(self, task: Running) -> None:
-        self._task = task
-
-    def logits(self, model: TaskModel, batch: Int[Tensor, "word position"]) -> Float[Tensor, "word position answer"]:
-        return model(batch)
-
-    def labels(self, batch: Int[Tensor, "word position"]) -> Int[Tensor, "word position"]:
-        return self._task.products(batch).to(batch.device)
 
 
 @contextmanager

@@ -1,14 +1,21 @@
-"""What the training loop asks of whatever computes the gradients."""
+"""What the training loop asks of whatever computes the gradients, and which back end a run gets."""
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Literal, Protocol
 
 import numpy as np
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from mechdihedral.models import Weights
+from mechdihedral.errors import InputError
+from mechdihedral.models import Architecture, Weights
+from mechdihedral.training.recipe import Recipe
 from mechdihedral.training.states import State
+
+TUNED_KINDS = ("mlp", "rnn", "transformer")
+TUNED_ACTIVATIONS = ("relu", "quadratic")
+# Any other setting needs autograd.
+TUNED_SETTINGS = ("kind", "layers", "width", "d_model", "activation", "heads", "mlp_layers", "equals_token")
 
 
 class Backend(Protocol):
@@ -38,3 +45,32 @@ class Backend(Protocol):
 
     def restore(self, state: State) -> None:
         """Take the `state` of a back end with the same seeds and settings, so as to take the same steps as it would."""
+
+
+def backend_of(architecture: Architecture, recipe: Recipe) -> Literal["tuned", "autograd"]:
+    """The back end that a run uses.
+
+    Raises:
+        InputError: If the recipe insists on the tuned one, which does not cover the run.
+    """
+    lacking = _obstacle(architecture, recipe)
+    if lacking is not None and recipe.backend == "tuned":
+        raise InputError(f"The tuned back end does not cover {lacking}; use the backend auto or autograd.")
+    return "tuned" if lacking is None and recipe.backend != "autograd" else "autograd"
+
+
+def _obstacle(architecture: Architecture, recipe: Recipe) -> str | None:
+    """What the tuned back end lacks for a run, in a few words; None if it covers the run."""
+    if architecture.kind not in TUNED_KINDS:
+        return f"the architecture {architecture.kind}"
+    if architecture.activation not in TUNED_ACTIVATIONS:
+        return f"the activation {architecture.activation}"
+    if recipe.optimizer == "sgd":
+        return "the optimizer sgd"
+    if architecture.layers > 1 and architecture.mlp_layers > 1:
+        return "several MLP layers in each of several blocks"
+    if architecture.recurrent and recipe.inner_rate != 1:
+        return "a recurrent network's inner_rate"
+    uncovered = [name for name in architecture.changed() if name not in TUNED_SETTINGS]
+    uncovered += [name for name in ("clip", "smoothing") if getattr(recipe, name)]
+    return uncovered[0] if uncovered else None

@@ -49,8 +49,9 @@ class Progress:
 Callback = Callable[[Progress], object]
 
 
-def asks_to_stop(answer: object) -> bool:
-    """Whether a callback returned True. Any other value, such as the count from `file.write`, lets the run go on."""
+def asks_to_stop(callback: Callback | str, progress: Progress) -> bool:
+    """Whether a callback returns True. Any other value, such as the count from `file.write`, lets the run go on."""
+    answer = find_callback(callback)(progress)
     if isinstance(answer, np.generic | Tensor) and answer.ndim == 0:
         answer = answer.item()
     return answer is True

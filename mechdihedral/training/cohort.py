@@ -1,144 +1,94 @@
-"""Seeds that take their optimiser steps side by side: the one loop that both back ends run in."""
+"""Seeds that take their optimiser steps side by side, round after round: the one loop that both back ends run in."""
 
 import heapq
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import groupby
 
 import numpy as np
-import torch
-from jaxtyping import Bool, Float
 
 from mechdihedral.core.runs import Stop
-from mechdihedral.tasks import Running
-from mechdihedral.tasks.scoring import Scores
-from mechdihedral.training import history, machine
-from mechdihedral.training.backend import Backend
-from mechdihedral.training.examples import Examples
-from mechdihedral.training.recipe import Recipe
+from mechdihedral.core.task_model import TaskModel
+from mechdihedral.training import convergence, history, machine
+from mechdihedral.training.autograd import Autograd
+from mechdihedral.training.backend import Backend, backend_of
+from mechdihedral.training.blueprint import Blueprint
+from mechdihedral.training.member import Member
+from mechdihedral.training.resuming import Checkpoint
 from mechdihedral.training.states import State
-from mechdihedral.training.streams import RowStream, WordStream
+from mechdihedral.training.tuned import Tuned
 
 # Over steps and seeds; large batches or many seeds would otherwise take gigabytes. A CPU sorts them, in its cache.
 ROWS_DRAWN_AT_ONCE = {"cpu": 100_000, "cuda": 1_000_000}
 
-
-@dataclass(kw_only=True)
-class Member:
-    """One seed of a cohort, and the record of its run so far."""
-
-    seed: int
-    train_mask: Bool[np.ndarray, " row"] | None
-    stream: RowStream | WordStream
-    history: list[dict[str, float]] = field(default_factory=list)
-    snapshots: dict[int, dict[str, np.ndarray]] = field(default_factory=dict)
-    seconds: float = 0.0
-    solved_at: int | None = None
-    stop: Stop | None = None  # None while it trains
-
-    def state(self) -> State:
-        """All that changes as it trains."""
-        return {
-            "stream": self.stream.state(),
-            "history": self.history,
-            "snapshots": list(self.snapshots.items()),
-            "seconds": self.seconds,
-            "solved_at": self.solved_at,
-            "stop": self.stop,
-        }
-
-    def restore(self, state: State) -> None:
-        """The inverse of `state`."""
-        self.stream.restore(state["stream"])
-        self.history = state["history"]
-        self.snapshots = dict(state["snapshots"])
-        self.seconds = state["seconds"]
-        self.solved_at = state["solved_at"]
-        self.stop = state["stop"]
+Advance = Callable[[int], object]  # told of the steps as they are taken, summed over the seeds
 
 
 class Cohort:
-    """Some seeds under one recipe.
+    """Trains some seeds, until each has met its goal, used up its budget or been stopped.
 
     Args:
-        examples: The inputs and targets.
-        recipe: The schedule, the batch size and what is recorded.
-        train_masks: Each seed's training rows. All have the same number of them. None for running products.
-        start: Makes the back end for some seeds, at the start of an attempt, which is counted from 0.
-        device: Where the steps run.
-        work: The multiply-adds of one seed's step.
-        curriculum: Each row's weight in the first batches of an attempt, if the recipe has a curriculum.
+        blueprint: What they share.
+        seeds: At most `blueprint.cohort_size` of them.
+        checkpoint: Where the run is saved as it goes. If it holds a state, the run goes on from there.
 
     Attributes:
-        everyone: All the seeds.
-        members: Those that are still training.
         step: The steps taken, over all rounds and attempts.
-        stopped: Why the run was stopped within a round, if it was.
+        backend: Holds the weights of the seeds that are still training.
     """
 
-    def __init__(
-        self,
-        examples: Examples,
-        recipe: Recipe,
-        train_masks: Mapping[int, np.ndarray | None],
-        *,
-        start: Callable[[list[int], int], Backend],
-        device: torch.device,
-        work: float,
-        curriculum: Float[np.ndarray, " row"] | None = None,
-    ) -> None:
-        self.recipe = recipe
-        self.members = [
-            Member(seed=seed, train_mask=mask, stream=_stream(examples, recipe, seed, mask))
-            for seed, mask in train_masks.items()
-        ]
-        self.everyone = tuple(self.members)
+    def __init__(self, blueprint: Blueprint, seeds: list[int], checkpoint: Checkpoint | None = None) -> None:
+        self._blueprint = blueprint
+        self._recipe = blueprint.recipe
+        self._checkpoint = checkpoint
         self.step = 0
-        self.stopped: Stop | None = None
-        self._examples = examples
-        self._start = start
-        self._device = device
-        self._work = work
-        self._curriculum = curriculum
+        self._rounds_done = 0
         self._attempts = 0
         self._round_start: int | None = None  # of the round that is under way
         self._clock = time.perf_counter()  # up to when the members' seconds are counted
-        self.start_afresh()
+        saved = None if checkpoint is None else checkpoint.read()
+        with machine.plain_torch(blueprint.device):
+            self._everyone = [Member(blueprint, seed) for seed in seeds]
+            self._members = self._everyone  # those that the back end holds
+            if saved is None:
+                self._start_afresh()
+            else:
+                self._restore(saved)
 
-    def start_afresh(self) -> None:
+    @property
+    def is_over(self) -> bool:
+        """Whether every seed has stopped."""
+        return all(member.stop is not None for member in self._everyone)
+
+    def run(self, advance: Advance) -> list[TaskModel]:
+        """Take the steps that are left, and give each seed's best round, or the model at which it was stopped."""
+        while not self.is_over:
+            stopped = self._run_round(advance)
+            self._judge_round(stopped)
+            if not self.is_over:
+                self._prepare_round()
+        return [member.result() for member in self._everyone]
+
+    def _start_afresh(self) -> None:
         """Begin an attempt, with new weights and a new optimiser."""
-        with machine.plain_torch(self._device):
-            self.backend = self._start([member.seed for member in self.members], self._attempts)
+        blueprint = self._blueprint
+        weights = [blueprint.first_weights(member.seed, self._attempts) for member in self._members]
+        self.backend: Backend
+        if backend_of(blueprint.architecture, self._recipe) == "tuned":
+            self.backend = Tuned(blueprint, weights)
+        else:
+            self.backend = Autograd(blueprint, weights[0], self._members[0].seed)
         self._attempts += 1
-        self._snapshot_steps = {self.step + step for step in history.snapshot_steps(self.recipe)}
-        for member in self.members:
-            if self._curriculum is not None and isinstance(member.stream, RowStream):
-                member.stream.lead_with(self._curriculum, int(self.recipe.curriculum * self.recipe.steps))
+        self._snapshot_steps = {self.step + step for step in history.snapshot_steps(self._recipe)}
+        for member in self._members:
+            member.stream.start_afresh()
 
-    def keep(self, members: list[int]) -> None:
-        """Go on with only these members, given by their places."""
-        self.members = [self.members[index] for index in members]
-        with machine.plain_torch(self._device):
-            self.backend.keep(members)
-
-    def run_round(
-        self,
-        advance: Callable[[int], object],
-        should_stop: Callable[[], Stop | None] | None = None,
-        at_rest: Callable[[], object] | None = None,
-    ) -> None:
-        """Take a round's steps, or what is left of them; fewer if every seed diverges or the run is stopped.
-
-        Args:
-            advance: Told of the steps as they are taken, summed over the seeds.
-            should_stop: Asked after each point of the history, under the caller's own settings of torch.
-            at_rest: Called now and then, when `state` is one that the round can go on from.
-        """
-        recipe = self.recipe
+    def _run_round(self, advance: Advance) -> Stop | None:
+        """Take what is left of a round's steps, unless every seed diverges. Gives the reason, if the run is stopped."""
+        recipe = self._recipe
         is_resumed = self._round_start is not None
         start = self.step if self._round_start is None else self._round_start
         self._round_start = start
@@ -148,105 +98,111 @@ class Cohort:
         snapshots = sorted(step for step in self._snapshot_steps if start <= step < end)
         first = self.step + 1 if is_resumed else start
         pauses = (step for step, _ in groupby(heapq.merge(records, retirements, snapshots, [end])) if step >= first)
-        stepping = partial(machine.stepping, self._device, recipe.matmul_precision, self._work * len(self.members))
+        work = self._blueprint.step_work * len(self._members)
+        stepping = partial(machine.stepping, self._blueprint.device, self._blueprint.precision, work)
+        stopped = None
         with ExitStack() as settings:
             settings.enter_context(stepping())
             self._clock = time.perf_counter()
-            watch = self._watch()
+            watch = history.Watch([member.stream for member in self._members], self.backend)
             for pause in pauses:
                 self._learn_until(pause, advance)
                 if recipe.retire_below and recipe.steps and (pause in retirements or pause == end):
                     self.backend.retire(recipe.retire_below)
                 if pause in self._snapshot_steps:
                     self._snapshot()
-                if pause in records and not self._record_all(watch.scores()):
+                if pause in records and not self._record(watch):
                     break
-                if pause in records and should_stop is not None:
-                    settings.close()
-                    self.stopped = should_stop()
+                if pause in records and recipe.may_stop:
+                    settings.close()  # a callback runs under the caller's own settings of torch
+                    stopped = self._reason_to_stop()
                     settings.enter_context(stepping())
-                if self.stopped:
+                if stopped:
                     break
-                if at_rest is not None and start < pause < end:
+                if self._checkpoint is not None and start < pause < end:
                     self._count_time()
-                    at_rest()
+                    self._checkpoint.save_if_due(self.state)
             if isinstance(recipe.snapshots, int) and recipe.snapshots:  # a count always includes the last weights
                 self._snapshot()
         self._count_time()
         self._round_start = None
+        self._rounds_done += 1
+        return stopped
 
-    def _watch(self) -> history.Watch | history.WordWatch:
-        stream = self.members[0].stream
-        if isinstance(stream, WordStream):
-            return history.WordWatch(stream, self.backend)
-        train_masks = np.array([member.train_mask for member in self.members])
-        return history.Watch(self._examples, train_masks, self.backend)
+    def _learn_until(self, step: int, advance: Advance) -> None:
+        rows_a_step = self._recipe.batch_size * len(self._members)
+        most = max(ROWS_DRAWN_AT_ONCE[self._blueprint.device.type] // rows_a_step, 1)
+        while self.step < step:
+            count = min(most, step - self.step)
+            rows = np.stack([member.stream.take(count) for member in self._members], axis=1)
+            self.backend.learn(rows, self.step)
+            self.step += len(rows)
+            advance(len(rows) * len(self._members))
 
-    def _record_all(self, scores: list[Scores]) -> bool:
+    def _snapshot(self) -> None:
+        for index, member in enumerate(self._members):
+            member.snapshot(self.step, self.backend.weights(index))
+
+    def _record(self, watch: history.Watch) -> bool:
         """Add a point to each history, and say whether any seed's loss is still finite."""
-        for index, each in enumerate(scores):
-            self.record(index, each)
-        return any(math.isfinite(each["train_loss"]) for each in scores)
+        scores = watch.scores()
+        for member, own in zip(self._members, scores, strict=True):
+            member.record(self.step, own)
+        return any(math.isfinite(own["train_loss"]) for own in scores)
+
+    def _reason_to_stop(self) -> Stop | None:
+        (member,) = self._members  # a run that may stop trains alone
+        return member.reason_to_stop(partial(self.backend.weights, 0))
 
     def _count_time(self) -> None:
         now = time.perf_counter()
-        for member in self.members:
-            member.seconds += (now - self._clock) / len(self.members)
+        for member in self._members:
+            member.seconds += (now - self._clock) / len(self._members)
         self._clock = now
 
-    def _learn_until(self, step: int, advance: Callable[[int], object]) -> None:
-        rows_a_step = self.recipe.batch_size * len(self.members)
-        most = max(ROWS_DRAWN_AT_ONCE[self._device.type] // rows_a_step, 1)
-        while self.step < step:
-            count = min(most, step - self.step)
-            rows = np.stack([member.stream.take(count) for member in self.members], axis=1)
-            self.backend.learn(rows, self.step)
-            self.step += len(rows)
-            advance(len(rows) * len(self.members))
+    def _judge_round(self, stopped: Stop | None) -> None:
+        """Keep each seed's round if it is the best so far, and end the seeds that are done."""
+        for index, member in enumerate(self._members):
+            latest = member.judge(self.step, self.backend.weights(index))
+            if self._recipe.may_stop and not stopped and not latest.verdict.diverged:
+                stopped = self._reason_to_stop()
+            if stopped or member.best is None or convergence.replaces(latest.verdict, member.best.verdict):
+                member.best = latest
+            member.stop = stopped or convergence.stop_after(latest.verdict, self._rounds_done, self._recipe)
 
-    def _snapshot(self) -> None:
-        for index, member in enumerate(self.members):
-            weights = self.backend.weights(index)
-            member.snapshots[self.step] = {name: weight.numpy() for name, weight in weights.items()}
-            count = self.recipe.snapshots
-            if self.recipe.goal == "test" and isinstance(count, int) and len(member.snapshots) > count:
-                del member.snapshots[history.spare(sorted(member.snapshots))]
-
-    def record(self, index: int, scores: Scores) -> None:
-        """Add the present step to a member's history, in place of any earlier scores of that step."""
-        member = self.members[index]
-        if member.history and member.history[-1]["step"] == self.step:
-            member.history.pop()
-        clock = {"step": self.step, **member.stream.clock(self.step)}
-        member.history.append(clock | {name: scores.get(name, math.nan) for name in history.COLUMNS})
+    def _prepare_round(self) -> None:
+        """Drop the seeds that are done. If going on from the old weights did not help the rest, they get new ones."""
+        unfinished = [index for index, member in enumerate(self._members) if member.stop is None]
+        self._members = [self._members[index] for index in unfinished]
+        with machine.plain_torch(self._blueprint.device):
+            self.backend.keep(unfinished)
+            if self._rounds_done % 2 == 0:
+                self._start_afresh()
 
     def state(self) -> State:
-        """All that the cohort's further steps and records depend on."""
-        return {
+        """All that the rest of the run depends on."""
+        cohort = {
             "step": self.step,
             "round_start": self._round_start,
             "attempts": self._attempts,
             "snapshot_steps": sorted(self._snapshot_steps),
-            "everyone": [member.state() for member in self.everyone],
-            "training": [member.seed for member in self.members],
+            "everyone": [member.state() for member in self._everyone],
+            "training": [member.seed for member in self._members],
             "backend": self.backend.state(),
         }
+        best = [member.best.state() | {"seed": member.seed} for member in self._everyone if member.best is not None]
+        return {"cohort": cohort, "rounds_done": self._rounds_done, "best": best}
 
-    def restore(self, state: State) -> None:
-        """Take the `state` of a cohort that was made in the same way."""
-        self.members = [member for member in self.everyone if member.seed in state["training"]]
-        self._attempts = state["attempts"] - 1
-        self.start_afresh()
-        self.backend.restore(state["backend"])
-        for member, saved in zip(self.everyone, state["everyone"], strict=True):
-            member.restore(saved)
-        self.step = state["step"]
-        self._round_start = state["round_start"]
-        self._snapshot_steps = set(state["snapshot_steps"])
-
-
-def _stream(examples: Examples, recipe: Recipe, seed: int, train_mask: np.ndarray | None) -> RowStream | WordStream:
-    if isinstance(examples, Running):
-        return WordStream(seed, examples, recipe)
-    assert train_mask is not None
-    return RowStream(seed, train_mask, recipe.batch_size)
+    def _restore(self, state: State) -> None:
+        cohort = state["cohort"]
+        self._members = [member for member in self._everyone if member.seed in cohort["training"]]
+        self._attempts = cohort["attempts"] - 1
+        self._start_afresh()
+        self.backend.restore(cohort["backend"])
+        best = {kept["seed"]: kept for kept in state["best"]}
+        for member, saved in zip(self._everyone, cohort["everyone"], strict=True):
+            member.restore(saved, best.get(member.seed))
+        self.step = cohort["step"]
+        self._rounds_done = state["rounds_done"]
+        self._round_start = cohort["round_start"]
+        self._snapshot_steps = set(cohort["snapshot_steps"])

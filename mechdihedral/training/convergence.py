@@ -97,11 +97,6 @@ def stop_after(verdict: Verdict, rounds_done: int, recipe: Recipe) -> Stop | Non
     return "budget" if rounds_done >= recipe.rounds else None
 
 
-def starts_afresh(rounds_done: int, recipe: Recipe) -> bool:
-    """Whether the next round begins from new weights, because going on from the old ones did not help."""
-    return rounds_done > 0 and rounds_done % 2 == 0
-
-
 def replaces(latest: Verdict, best: Verdict) -> bool:
     """Whether the latest round is kept in place of the best so far. A further round can do harm."""
     return (bool(latest.met), latest.merit) >= (bool(best.met), best.merit)

@@ -5,17 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from jaxtyping import Bool
 
-from mechdihedral.tasks import seeded
 from mechdihedral.tasks.scoring import Scores, row_scores
 from mechdihedral.training.backend import Backend
-from mechdihedral.training.examples import Examples
 from mechdihedral.training.recipe import Recipe
-from mechdihedral.training.streams import WordStream
+from mechdihedral.training.streams import Stream
 
-WATCHED_ROWS = 256  # of each side of the split; the last point of a round uses them all
-WATCHED_TOKENS = 4096  # of running products
 COLUMNS = ("train_loss", "train_accuracy", "test_loss", "test_accuracy")
 
 
@@ -67,47 +62,19 @@ def spare(steps: Sequence[int]) -> int:
 
 
 class Watch:
-    """Scores a fixed sample of each seed's training rows and test rows."""
+    """Scores the examples that each seed's stream offers for watching."""
 
-    def __init__(self, examples: Examples, train_masks: Bool[np.ndarray, "seed row"], backend: Backend) -> None:
-        train_rows = _sample(train_masks)
-        test_rows = _sample(~train_masks)
-        rows = np.hstack([train_rows, test_rows])
-        boundary = train_rows.shape[1]
-        self._sides = {"train": slice(boundary), "test": slice(boundary, None)}
-        self._labels = examples.labels[torch.from_numpy(rows)]
-        self._logits = backend.watcher(rows)
+    def __init__(self, streams: Sequence[Stream], backend: Backend) -> None:
+        examples, labels = zip(*(stream.watched() for stream in streams), strict=True)
+        self._stream = streams[0]  # their sides are alike
+        self._labels = torch.stack(labels)
+        self._logits = backend.watcher(np.stack(examples))
 
     def scores(self) -> list[Scores]:
         """Each seed's `COLUMNS`, for its present weights."""
         right, loss, _ = row_scores(self._logits(), self._labels).double()
         columns = {}
-        for side, rows in self._sides.items():
-            columns[f"{side}_loss"] = loss[:, rows].mean(dim=1).tolist()
-            columns[f"{side}_accuracy"] = right[:, rows].mean(dim=1).tolist()
+        for side, part in self._stream.sides().items():
+            columns[f"{side}_loss"] = loss[..., part].flatten(1).mean(dim=1).tolist()
+            columns[f"{side}_accuracy"] = right[..., part].flatten(1).mean(dim=1).tolist()
         return [{name: columns[name][seed] for name in COLUMNS} for seed in range(len(self._labels))]
-
-
-class WordWatch:
-    """Scores one seed on some fixed words. "train" stands for the positions that its own words have reached."""
-
-    def __init__(self, stream: WordStream, backend: Backend) -> None:
-        tokens, self._labels = stream.task.sample(WATCHED_TOKENS // stream.task.length)
-        self._stream = stream
-        self._logits = backend.watcher(tokens[None].numpy())
-
-    def scores(self) -> list[Scores]:
-        """The seed's `COLUMNS`, for its present weights."""
-        right, loss, _ = row_scores(self._logits()[0], self._labels).double()
-        columns = {}
-        for side, length in {"train": self._stream.length, "test": None}.items():
-            columns[f"{side}_loss"] = float(loss[:, :length].mean())
-            columns[f"{side}_accuracy"] = float(right[:, :length].mean())
-        return [columns]
-
-
-def _sample(masks: Bool[np.ndarray, "seed row"]) -> np.ndarray:
-    rows = np.stack([np.flatnonzero(mask) for mask in masks])
-    count = rows.shape[1]
-    picks = seeded(0, "history").choice(count, min(WATCHED_ROWS, count), replace=False)
-    return rows[:, picks]

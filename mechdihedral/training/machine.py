@@ -9,19 +9,10 @@ import numpy as np
 import torch
 from threadpoolctl import ThreadpoolController
 
-from mechdihedral.options.recipe import Precision
-
 SHARED_WORK = 2e8  # multiply-adds a step below which threads cost more than they save
 
 _TURN = RLock()  # most of the settings belong to the whole process, so threads that train take turns
 _thread_pools = cache(ThreadpoolController)  # finding the libraries takes longer than many steps
-
-
-def precision_for(asked: Precision, work: float) -> Precision:
-    """One of torch's own precisions, for a step of that many multiply-adds. A small one gains nothing from less."""
-    if asked != "auto":
-        return asked
-    return "medium" if work > SHARED_WORK else "highest"
 
 
 @contextmanager

@@ -1,16 +1,11 @@
-"""The optimisers. To add one, give its name in `options.recipe.OptimizerName`, and its entry here."""
+"""The optimisers, for both back ends. Before each step the back end sets the rate, and adds the penalty's gradient."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from mechdihedral.models import Architecture
-
-if TYPE_CHECKING:
-    from mechdihedral.training.recipe import Recipe
+from mechdihedral.training.recipe import Recipe
 
 Groups = list[dict[str, Any]]  # torch.optim's groups of parameters
 
@@ -27,46 +22,24 @@ class Flat(NamedTuple):
     steps: list[Tensor]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Optimizer:
-    """One optimiser, for both back ends.
-
-    Attributes:
-        create: Makes it. Before each step the trainer sets its rate, and adds the penalty's gradient.
-        flat_step: The same step on flat buffers, given the rate and the penalty. Without it, training uses autograd.
-        own_rate: Gives its default learning rate from a named recipe, whose own was chosen for Adam.
-    """
-
-    create: Callable[[Groups, "Recipe"], torch.optim.Optimizer]
-    flat_step: Callable[[Flat, float, float, "Recipe"], None] | None = None
-    own_rate: Callable[["Recipe", Architecture], float] | None = None
-
-
-def _adam(groups: Groups, recipe: "Recipe") -> torch.optim.Optimizer:
+def create(groups: Groups, recipe: Recipe) -> torch.optim.Optimizer:
+    """The recipe's optimiser, from torch.optim."""
+    if recipe.optimizer == "sgd":
+        return torch.optim.SGD(groups, momentum=recipe.momentum, weight_decay=recipe.weight_decay)
+    kind = torch.optim.AdamW if recipe.optimizer == "adamw" else torch.optim.Adam
     betas = (recipe.momentum, recipe.beta2)
-    return torch.optim.Adam(groups, betas=betas, eps=ADAM_EPSILON, weight_decay=recipe.weight_decay, fused=True)
+    return kind(groups, betas=betas, eps=ADAM_EPSILON, weight_decay=recipe.weight_decay, fused=True)
 
 
-def _adamw(groups: Groups, recipe: "Recipe") -> torch.optim.Optimizer:
-    betas = (recipe.momentum, recipe.beta2)
-    return torch.optim.AdamW(groups, betas=betas, eps=ADAM_EPSILON, weight_decay=recipe.weight_decay, fused=True)
-
-
-def _sgd(groups: Groups, recipe: "Recipe") -> torch.optim.Optimizer:
-    return torch.optim.SGD(groups, momentum=recipe.momentum, weight_decay=recipe.weight_decay)
-
-
-def _sgd_rate(recipe: "Recipe", architecture: Architecture) -> float:
-    wanted = 30 * recipe.learning_rate  # at Adam's own rates, SGD memorises the table and no more
-    most_for_batch = recipe.batch_size / 100  # beyond this, a small batch's noise kills the neurons
-    # Where a model multiplies activations together, its gradients run away at a much lower rate.
-    multiplies = architecture.attends or architecture.activation == "quadratic"
-    most_for_model = 0.05 if multiplies else 0.9
-    return min(wanted, most_for_batch, most_for_model)
-
-
-def _fused(kernel: Callable[..., None], flat: Flat, rate: float, decay: float, recipe: "Recipe") -> None:
-    """Call the kernel behind torch.optim's `fused=True`, whose wrapper would cost more than a small step."""
+def flat_step(flat: Flat, rate: float, penalty: float, recipe: Recipe) -> None:
+    """Adam's or AdamW's step, by the kernel behind `fused=True`, whose wrapper would cost more than a small step."""
+    if recipe.optimizer == "adamw":
+        add_penalty(flat.grad, flat.value, penalty)
+        kernel = torch._fused_adamw_
+        decay = recipe.weight_decay
+    else:  # Adam adds its decay to the gradient, so the decay can carry the penalty's gradient too
+        kernel = torch._fused_adam_
+        decay = 2 * penalty + recipe.weight_decay
     kernel(
         flat.value,
         flat.grad,
@@ -84,25 +57,8 @@ def _fused(kernel: Callable[..., None], flat: Flat, rate: float, decay: float, r
     )
 
 
-def _flat_adam(flat: Flat, rate: float, penalty: float, recipe: "Recipe") -> None:
-    # Adam adds its decay to the gradient, so the decay can carry the penalty's gradient too.
-    _fused(torch._fused_adam_, flat, rate, 2 * penalty + recipe.weight_decay, recipe)
-
-
-def _flat_adamw(flat: Flat, rate: float, penalty: float, recipe: "Recipe") -> None:
-    add_penalty(flat.grad, flat.value, penalty)
-    _fused(torch._fused_adamw_, flat, rate, recipe.weight_decay, recipe)
-
-
 def add_penalty(grads: list[Tensor], values: list[Tensor], penalty: float) -> None:
     """Add the gradient of penalty·Σθ²."""
     if penalty:
         for grad, value in zip(grads, values, strict=True):
             grad.add_(value, alpha=2 * penalty)
-
-
-OPTIMIZERS: dict[str, Optimizer] = {
-    "adam": Optimizer(create=_adam, flat_step=_flat_adam),
-    "adamw": Optimizer(create=_adamw, flat_step=_flat_adamw),
-    "sgd": Optimizer(create=_sgd, own_rate=_sgd_rate),
-}

@@ -1,7 +1,7 @@
 """From a recipe's name and the user's options to the settings of a run."""
 
 from dataclasses import replace
-from typing import Any, Literal, Unpack
+from typing import Any, Unpack
 
 from mechdihedral import tasks
 from mechdihedral._util.checks import whole_number
@@ -12,11 +12,10 @@ from mechdihedral.models.weights import require_trainable_size
 from mechdihedral.options import ARCHITECTURE_OPTIONS, OPTIONS, TrainOptions
 from mechdihedral.tasks import Running, Task, TaskLike
 from mechdihedral.tasks.masks import read_mask
-from mechdihedral.training import tuned
+from mechdihedral.training.backend import backend_of
 from mechdihedral.training.callbacks import find_callback
-from mechdihedral.training.optimizers import OPTIMIZERS
 from mechdihedral.training.recipe import Recipe
-from mechdihedral.training.recipes import EPOCHS, RECIPES, RecipeName, paper, running
+from mechdihedral.training.recipes import RECIPES, RecipeName, paper, running, sgd_rate
 from mechdihedral.training.separation import can_separate
 from mechdihedral.training.splits import Split
 
@@ -57,31 +56,11 @@ def plan(
     """
     task = tasks.resolve(task)
     given = _given(options)
+    arch = default_kind(task) if arch is None else arch
     if isinstance(task, Running):
-        _refuse_table_options(task, recipe, given)
-    architecture = _architecture(task, default_kind(task) if arch is None else arch)
-    sizes = {name: value for name, value in given.items() if name in ARCHITECTURE_OPTIONS}
-    if recipe == "grokking" and "equals_token" in architecture.design.settings:
-        sizes.setdefault("equals_token", True)
-    architecture = replace(architecture, **sizes)
-    require_trainable_size(task, architecture)
-
-    changes = {name: value for name, value in given.items() if name not in sizes}
-    if isinstance(recipe, Recipe):
-        planned = _overridden(recipe, task, changes)
+        architecture, planned = _for_words(task, arch, recipe, given)
     else:
-        require_choice("recipe", recipe, RECIPES)
-        planned = _from_name(recipe, task, architecture, changes)
-
-    if isinstance(task, Running):
-        planned = replace(planned, backend="autograd")
-
-    changes_the_checked_run = recipe == paper.CHECKED_RECIPE and bool(given)
-    if "retire_below" not in given:
-        if recipe == "paper" or changes_the_checked_run:
-            planned = replace(planned, retire_below=paper.safe_threshold(task, architecture, planned))
-        if backend_of(architecture, planned) == "autograd":
-            planned = replace(planned, retire_below=0.0)
+        architecture, planned = _for_table(task, arch, recipe, given)
     _check(task, architecture, planned)
     return architecture, planned
 
@@ -89,34 +68,6 @@ def plan(
 def default_kind(task: Task) -> str:
     """The architecture that is trained where none is named: "mlp", or "rnn" for running products."""
     return "rnn" if isinstance(task, Running) else "mlp"
-
-
-def backend_of(architecture: Architecture, recipe: Recipe) -> Literal["tuned", "autograd"]:
-    """The back end that a run uses.
-
-    Raises:
-        InputError: If the recipe insists on the tuned one, which does not cover the run.
-    """
-    if recipe.backend == "autograd":
-        return "autograd"
-    lacking = _needs_autograd(architecture, recipe) or tuned.obstacle(architecture, recipe)
-    if lacking is None:
-        return "tuned"
-    if recipe.backend == "tuned":
-        raise InputError(f"The tuned back end does not cover {lacking}; use the backend auto or autograd.")
-    return "autograd"
-
-
-def _needs_autograd(architecture: Architecture, recipe: Recipe) -> str | None:
-    """A setting that was made for running products, and that the tuned back end would ignore on a table."""
-    if architecture.recurrent and recipe.inner_rate != 1:
-        return "a recurrent network's inner_rate"
-    return next((name for name in ("clip", "smoothing") if getattr(recipe, name)), None)
-
-
-def is_full_batch(task: Task, recipe: Recipe) -> bool:
-    """Whether every step of a run is on all its training rows."""
-    return recipe.batch_size == _train_rows(task, recipe) and not recipe.curriculum
 
 
 def _given(options: TrainOptions) -> Given:
@@ -129,13 +80,48 @@ def _given(options: TrainOptions) -> Given:
     return given
 
 
-def _architecture(task: Task, arch: str | Architecture) -> Architecture:
-    if isinstance(arch, Architecture):
-        return arch
-    return running.sized(task, arch) if isinstance(task, Running) else Architecture(arch)
+def _for_table(
+    task: Task, arch: str | Architecture, recipe: RecipeName | Recipe, given: Given
+) -> tuple[Architecture, Recipe]:
+    """A table has a split, and epochs and batches that are counted in its training rows."""
+    architecture = arch if isinstance(arch, Architecture) else Architecture(arch)
+    changes = dict(given)
+    if recipe == "grokking" and "equals_token" in architecture.design.settings:
+        changes.setdefault("equals_token", True)
+    if recipe == "paper" and "steps" not in given:
+        changes.setdefault("epochs", paper.EPOCHS)
+    if "train_fraction" in given:
+        changes["train_mask"] = None
+    elif "train_mask" in given:
+        changes["train_mask"] = Split.of(read_mask(given["train_mask"], task))
+    if isinstance(given.get("batch_size"), str):
+        require_choice("batch_size, if not a number,", given["batch_size"], ["full"])
+        changes["batch_size"] = task.size
+        changes.setdefault("curriculum", 0.0)  # which would draw some rows and not others
+    architecture, planned = _overridden(task, architecture, recipe, changes)
+
+    rows = planned.train_rows(task)
+    planned = replace(planned, batch_size=min(planned.batch_size, rows))
+    if "epochs" in changes:
+        steps_per_epoch = rows // planned.batch_size
+        planned = replace(planned, steps=whole_number("epochs", changes["epochs"], 0) * steps_per_epoch)
+    changes_the_checked_run = recipe == paper.CHECKED_RECIPE and bool(given)
+    if "retire_below" not in given:
+        if recipe == "paper" or changes_the_checked_run:
+            planned = replace(planned, retire_below=paper.safe_threshold(task, architecture, planned))
+        if backend_of(architecture, planned) == "autograd":
+            planned = replace(planned, retire_below=0.0)
+    if planned.goal == "test" and rows == task.size:
+        raise InputError(
+            "The goal test needs test rows, and this split has none; leave some out, or use the goal none."
+        )
+    return architecture, planned
 
 
-def _refuse_table_options(task: Running, recipe: RecipeName | Recipe, given: Given) -> None:
+def _for_words(
+    task: Running, arch: str | Architecture, recipe: RecipeName | Recipe, given: Given
+) -> tuple[Architecture, Recipe]:
+    """Running products have sizes of their own, no split, and only autograd."""
     settings = given
     if isinstance(recipe, Recipe):
         settings = vars(recipe) | {"train_fraction": None} | given  # a recipe cannot leave that one out
@@ -154,57 +140,36 @@ def _refuse_table_options(task: Running, recipe: RecipeName | Recipe, given: Giv
     if settings.get("backend") == "tuned":
         raise InputError("The tuned back end does not cover running products; use the backend auto or autograd.")
 
+    architecture = arch if isinstance(arch, Architecture) else running.sized(task, arch)
+    architecture, planned = _overridden(task, architecture, recipe, given)
+    return architecture, replace(planned, backend="autograd")
 
-def _from_name(name: str, task: Task, architecture: Architecture, changes: Given) -> Recipe:
+
+def _overridden(
+    task: Task, architecture: Architecture, recipe: RecipeName | Recipe, given: Given
+) -> tuple[Architecture, Recipe]:
+    """The architecture and the recipe under the options, but for `epochs`."""
+    sizes = {name: value for name, value in given.items() if name in ARCHITECTURE_OPTIONS}
+    architecture = replace(architecture, **sizes)
+    require_trainable_size(task, architecture)
+    if not isinstance(recipe, Recipe):
+        recipe = _named(recipe, task, architecture, given)
+    changes = {name: value for name, value in given.items() if name not in sizes and name != "epochs"}
+    if "epochs" in given or "steps" in given:
+        changes.setdefault("rounds", 1)
+    return architecture, replace(recipe, **changes)
+
+
+def _named(name: str, task: Task, architecture: Architecture, given: Given) -> Recipe:
+    require_choice("recipe", name, RECIPES)
     recipe = RECIPES[name](task, architecture)
     recipe = replace(recipe, **architecture.design.recipe_changes(task, recipe.to_dict()))
-
-    optimizer = changes.get("optimizer", recipe.optimizer)
-    require_choice("optimizer", optimizer, OPTIMIZERS)
-    own_rate = OPTIMIZERS[optimizer].own_rate
-    if own_rate is not None:
-        recipe = replace(recipe, learning_rate=own_rate(recipe, architecture))
-    if "weight_decay" in changes:
+    if given.get("optimizer", recipe.optimizer) == "sgd":
+        recipe = replace(recipe, learning_rate=sgd_rate(recipe, architecture))
+    if "weight_decay" in given:
         # One regulariser in place of the other. Retiring was checked under the penalty alone.
         recipe = replace(recipe, penalty=0.0, retire_below=0.0)
-
-    has_length = "epochs" in changes or "steps" in changes
-    if name in EPOCHS and not has_length:
-        changes = changes | {"epochs": EPOCHS[name]}
-    return _overridden(recipe, task, changes)
-
-
-def _overridden(recipe: Recipe, task: Task, given: Given) -> Recipe:
-    changes = dict(given)
-    if "epochs" in changes or "steps" in changes:
-        changes.setdefault("rounds", 1)
-    if "train_fraction" in changes:
-        changes["train_mask"] = None
-    elif "train_mask" in changes:
-        changes["train_mask"] = Split.of(read_mask(changes["train_mask"], task))
-    if isinstance(changes.get("batch_size"), str):
-        require_choice("batch_size, if not a number,", changes["batch_size"], ["full"])
-        changes["batch_size"] = task.size
-        changes.setdefault("curriculum", 0.0)  # which would draw some rows and not others
-    epochs = changes.pop("epochs", None)
-    recipe = replace(recipe, **changes)
-    if isinstance(task, Running):
-        return recipe
-
-    rows = _train_rows(task, recipe)
-    recipe = replace(recipe, batch_size=min(recipe.batch_size, rows))
-    if epochs is None:
-        return recipe
-    steps_per_epoch = rows // recipe.batch_size
-    return replace(recipe, steps=whole_number("epochs", epochs, 0) * steps_per_epoch)
-
-
-def _train_rows(task: Task, recipe: Recipe) -> int:
-    if recipe.train_mask is None:
-        return task.train_size(recipe.train_fraction)
-    if recipe.train_mask.size != task.size:
-        raise InputError(f"That recipe's train_mask is for {recipe.train_mask.size} rows, and {task} has {task.size}.")
-    return int(recipe.train_mask.mask.sum())
+    return recipe
 
 
 def _check(task: Task, architecture: Architecture, recipe: Recipe) -> None:
@@ -214,10 +179,6 @@ def _check(task: Task, architecture: Architecture, recipe: Recipe) -> None:
         raise InputError(f"The goal fits needs neurons, and the {architecture} has none; use the goal train.")
     if recipe.noise and not (isinstance(task, Running) and isinstance(architecture.design, RNN)):
         raise InputError("noise is for the architectures rnn, gru and lstm on running products; leave it out.")
-    if recipe.goal == "test" and not isinstance(task, Running) and _train_rows(task, recipe) == task.size:
-        raise InputError(
-            "The goal test needs test rows, and this split has none; leave some out, or use the goal none."
-        )
     if recipe.goal == "test" and recipe.rounds > 1:
         raise InputError("The goal test ends a single round; give rounds=1, and more steps for a larger budget.")
     if recipe.separate_neurons and not can_separate(task, architecture):

@@ -6,6 +6,7 @@ from typing import Any
 
 from mechdihedral.errors import InputError
 from mechdihedral.options.recipe import RecipeSettings
+from mechdihedral.tasks import Task
 from mechdihedral.training.callbacks import address_of
 from mechdihedral.training.splits import Split
 
@@ -37,6 +38,20 @@ class Recipe(RecipeSettings):
     def may_stop(self) -> bool:
         """Whether a run can end within a round."""
         return self.callback is not None or self.goal == "test"
+
+    def train_rows(self, task: Task) -> int:
+        """How many of a table's rows are trained on.
+
+        Raises:
+            InputError: If `train_mask` is for a table of another size.
+        """
+        if self.train_mask is None:
+            return task.train_size(self.train_fraction)
+        if self.train_mask.size != task.size:
+            raise InputError(
+                f"That recipe's train_mask is for {self.train_mask.size} rows, and {task} has {task.size}."
+            )
+        return int(self.train_mask.mask.sum())
 
     def rate_at(self, step: int) -> float:
         """The learning rate at a step, counted from 0 across the rounds."""

@@ -20,7 +20,6 @@ from mechdihedral.options import CHECKPOINT_SECONDS
 from mechdihedral.training import states
 from mechdihedral.training.blueprint import Blueprint
 from mechdihedral.training.callbacks import require_own_name
-from mechdihedral.training.recipe import Recipe
 from mechdihedral.training.states import State
 
 DIGEST_LENGTH = 16
@@ -71,6 +70,10 @@ class Checkpoint:
         if time.monotonic() - self._saved_at >= self._every:
             self.save(state)
 
+    def delete(self) -> None:
+        """Remove the run's folder, with any half-written file that a kill left."""
+        shutil.rmtree(self.folder, ignore_errors=True)
+
 
 @dataclass
 class CheckpointDir:
@@ -117,46 +120,15 @@ class CheckpointDir:
 
     def clear(self) -> None:
         """Delete the checkpoints of the runs that this object was used for, and nothing else."""
-        _delete(self._opened)
+        for checkpoint in self._opened:
+            checkpoint.delete()
         self._opened.clear()
 
-    def _open(self, blueprint: Blueprint, recipe: Recipe, seeds: list[int]) -> Checkpoint:
+    def _open(self, blueprint: Blueprint, seeds: list[int]) -> Checkpoint:
+        recipe = blueprint.recipe
         require_own_name(recipe.callback, "A checkpoint")
         description = json.dumps([__version__, self.label, blueprint.digest, recipe.to_dict(), seeds], sort_keys=True)
         digest = hashlib.sha256(description.encode()).hexdigest()[:DIGEST_LENGTH]
         folder = Path(self.folder).expanduser().absolute() / f"{self.label[:LABEL_LENGTH]}.{digest}.partial"
         self._opened.append(Checkpoint(folder, self.every))
         return self._opened[-1]
-
-
-class Checkpoints:
-    """Those of one call of `train` or `train_many`, whose `checkpoint_dir` is given.
-
-    Raises:
-        InputError: If that is a path at which nothing can be written.
-    """
-
-    def __init__(self, given: files.PathLike | CheckpointDir | None) -> None:
-        self._own: list[Checkpoint] = []
-        if given is None or isinstance(given, CheckpointDir):
-            self._directory = given
-        else:
-            self._directory = CheckpointDir(given)
-            files.check_writable(Path(given) / "any.partial")
-
-    def of(self, blueprint: Blueprint, recipe: Recipe, seeds: list[int]) -> Checkpoint | None:
-        """The checkpoint of one cohort, whether or not anything is saved there yet."""
-        if self._directory is None:
-            return None
-        self._own.append(self._directory._open(blueprint, recipe, seeds))
-        return self._own[-1]
-
-    def finish(self) -> None:
-        """The call has its models, so its checkpoints go, unless they are to be kept."""
-        if self._directory is not None and not self._directory.keep:
-            _delete(self._own)
-
-
-def _delete(checkpoints: list[Checkpoint]) -> None:
-    for checkpoint in checkpoints:
-        shutil.rmtree(checkpoint.folder, ignore_errors=True)  # with any half-written file that a kill left

@@ -1,30 +1,42 @@
-"""A seed's batches: its training rows in some order, or fresh words."""
+"""A seed's batches: its training rows in some order, or fresh words. The loop knows a task only through these."""
 
 import math
+from functools import cached_property
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
+from torch import Tensor
 
-from mechdihedral.tasks import Running, seeded
+from mechdihedral.tasks import Running, Task, seeded
 from mechdihedral.training.recipe import Recipe
 from mechdihedral.training.states import State
 
 SHORTEST_WORD = 2  # one product
+WATCHED_ROWS = 256  # of each side of the split; the last point of a round uses them all
+WATCHED_TOKENS = 4096
 
 
 class RowStream:
     """A seed's batches, reshuffled each epoch. Rows left over after the last full batch sit that epoch out.
 
     The batches do not depend on how many are taken at a time.
+
+    Attributes:
+        train_mask: The recipe's split, or else one drawn from the seed.
     """
 
-    def __init__(self, seed: int, train_mask: Bool[np.ndarray, " row"], batch_size: int) -> None:
+    word_length = None
+
+    def __init__(self, task: Task, recipe: Recipe, seed: int) -> None:
+        self._task = task
+        self._recipe = recipe
         self._random = seeded(seed, "batches")
-        self._rows = np.flatnonzero(train_mask)
-        self._batch_size = batch_size
-        self._ready = np.empty((0, batch_size), dtype=np.int64)
-        self._leading_steps = 0
-        self._leading_chances: Float[np.ndarray, " train_row"] | None = None
+        given = recipe.train_mask
+        self.train_mask = task.split(seed, recipe.train_fraction) if given is None else given.mask
+        self._rows = np.flatnonzero(self.train_mask)
+        self._batch_size = recipe.batch_size
+        self._ready = np.empty((0, recipe.batch_size), dtype=np.int64)
+        self._leading_steps = 0  # those of the curriculum that are still to come
 
     @property
     def steps_per_epoch(self) -> int:
@@ -35,12 +47,23 @@ class RowStream:
         """How much has been trained on after some steps, for the history."""
         return {"epoch": step / self.steps_per_epoch}
 
-    def lead_with(self, weights: Float[np.ndarray, " row"], steps: int) -> None:
-        """Draw the next `steps` batches with replacement, each training row in proportion to its weight."""
-        own = weights[self._rows]
-        self._leading_chances = own / own.sum()
-        self._leading_steps = steps
-        self._ready = self._ready[:0]
+    def start_afresh(self) -> None:
+        """Begin the recipe's curriculum, if it has one. Its batches are drawn with replacement."""
+        if self._recipe.curriculum:
+            self._leading_steps = int(self._recipe.curriculum * self._recipe.steps)
+            self._ready = self._ready[:0]
+
+    @cached_property
+    def _leading_chances(self) -> Float[np.ndarray, " train_row"]:
+        """Chances for the rows under which each factor is the identity half the time.
+
+        Under uniform inputs, no subset of a long product's factors says anything about the answer, so the first
+        gradients are noise.
+        """
+        is_identity = self._task.tokens.numpy()[self._rows] == self._task.group.identity
+        other_elements = self._task.order - 1.0
+        weights = other_elements ** is_identity.sum(axis=1)
+        return weights / weights.sum()
 
     def take(self, steps: int) -> Int[np.ndarray, "step example"]:
         """The rows of the next batches."""
@@ -51,12 +74,22 @@ class RowStream:
         drawn = self._random.choice(self._rows, (leading, self._batch_size), p=self._leading_chances)
         return np.concatenate([drawn, self._shuffled(steps - leading)])
 
+    def watched(self) -> tuple[Int[np.ndarray, " example"], Int[Tensor, " example"]]:
+        """A fixed sample of the training rows and then one of the test rows, with their labels."""
+        rows = np.hstack([_sample(self._rows), _sample(np.flatnonzero(~self.train_mask))])
+        return rows, self._task.labels[rows]
+
+    def sides(self) -> dict[str, slice]:
+        """Which of the `watched` rows are on each side of the split."""
+        boundary = min(WATCHED_ROWS, len(self._rows))
+        return {"train": slice(boundary), "test": slice(boundary, None)}
+
     def state(self) -> State:
         """Where the stream has got to."""
         return {"random": self._random.bit_generator.state, "ready": self._ready, "leading_steps": self._leading_steps}
 
     def restore(self, state: State) -> None:
-        """Go on from the `state` of a stream that was made and led in the same way."""
+        """Go on from the `state` of a stream that was made in the same way."""
         self._random.bit_generator.state = state["random"]
         self._ready = state["ready"]
         self._leading_steps = state["leading_steps"]
@@ -78,40 +111,59 @@ class RowStream:
         return whole_batches.reshape(-1, self._batch_size)
 
 
+def _sample(rows: Int[np.ndarray, " row"]) -> Int[np.ndarray, " chosen"]:
+    return seeded(0, "history").choice(rows, min(WATCHED_ROWS, len(rows)), replace=False)
+
+
 class WordStream:
     """A seed's fresh words. Over the recipe's curriculum their length grows geometrically, to the task's.
 
     A batch of shorter words has more of them, so that every step has about the same number of tokens.
 
     Attributes:
-        task: Gives the alphabet and the full length.
+        word_length: The task's.
         length: Of the latest words.
     """
 
-    def __init__(self, seed: int, task: Running, recipe: Recipe) -> None:
+    train_mask = None
+
+    def __init__(self, task: Running, recipe: Recipe, seed: int) -> None:
         self._random = seeded(seed, "batches")
-        self.task = task
+        self._task = task
+        self.word_length = task.length
         self._recipe = recipe
         self._step = 0
         self._tokens = 0
         self.length = self._length_at(0)
 
     def _length_at(self, step: int) -> int:
-        factor = self.task.length / SHORTEST_WORD
+        factor = self.word_length / SHORTEST_WORD
         return round(SHORTEST_WORD * factor ** self._recipe.growth_at(step))
 
     def clock(self, step: int) -> dict[str, float]:
         """How much has been trained on so far, for the history."""
         return {"tokens": self._tokens}
 
+    def start_afresh(self) -> None:
+        """The words' length follows the step, so there is nothing to begin again."""
+
     def take(self, steps: int) -> Int[np.ndarray, "1 example position"]:
         """The next batch alone, however many are asked for, since the one after it may have another shape."""
         self.length = self._length_at(self._step)
-        count = self._recipe.batch_size * self.task.length // self.length
-        words = self._random.choice(self.task.alphabet, (1, count, self.length))
+        count = self._recipe.batch_size * self.word_length // self.length
+        words = self._random.choice(self._task.alphabet, (1, count, self.length))
         self._step += 1
         self._tokens += words.size
         return words
+
+    def watched(self) -> tuple[Int[np.ndarray, "example position"], Int[Tensor, "example position"]]:
+        """Some fixed words, with their labels."""
+        tokens, labels = self._task.sample(WATCHED_TOKENS // self.word_length)
+        return tokens.numpy(), labels
+
+    def sides(self) -> dict[str, slice]:
+        """Of the `watched` words, "train" stands for the positions that training has reached, and "test" for all."""
+        return {"train": slice(self.length), "test": slice(None)}
 
     def state(self) -> State:
         """Where the stream has got to."""
@@ -124,3 +176,11 @@ class WordStream:
         self._step = state["step"]
         self._tokens = state["tokens"]
         self.length = state["length"]
+
+
+Stream = RowStream | WordStream
+
+
+def stream_of(task: Task, recipe: Recipe, seed: int) -> Stream:
+    """The stream that a seed trains on."""
+    return WordStream(task, recipe, seed) if isinstance(task, Running) else RowStream(task, recipe, seed)

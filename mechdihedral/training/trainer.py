@@ -3,26 +3,27 @@
 from collections import Counter
 from collections.abc import Iterable
 from itertools import islice
+from pathlib import Path
 from typing import Unpack, cast, overload
 
 import torch
 
 from mechdihedral import models, tasks
 from mechdihedral._util.checks import whole_number
-from mechdihedral._util.files import PathLike
+from mechdihedral._util.files import PathLike, check_writable
 from mechdihedral._util.progress import bar, say
 from mechdihedral.core.task_model import TaskModel
 from mechdihedral.errors import InputError
 from mechdihedral.models import Architecture, Model, TrainedModel
-from mechdihedral.options import ARCHITECTURE_OPTIONS, TrainOptions
-from mechdihedral.tasks import Running, Task, TaskLike
-from mechdihedral.training.blueprint import Blueprint, GivenModel, architecture_of
-from mechdihedral.training.cost import cohort_size
+from mechdihedral.options import TrainOptions
+from mechdihedral.tasks import TaskLike
+from mechdihedral.training.blueprint import Blueprint
+from mechdihedral.training.cohort import Cohort
+from mechdihedral.training.further import going_on
 from mechdihedral.training.planning import plan
 from mechdihedral.training.recipe import Recipe
 from mechdihedral.training.recipes import RecipeName
-from mechdihedral.training.resuming import CheckpointDir, Checkpoints
-from mechdihedral.training.rounds import Rounds
+from mechdihedral.training.resuming import Checkpoint, CheckpointDir
 
 MAX_SEEDS = 10_000  # their models are all held in memory; a sweep stores each as it comes
 
@@ -100,7 +101,8 @@ def train(
     """
     if "seeds" in options:
         raise InputError("train takes one seed=; for several, call train_many.")
-    (model,) = _train(task, arch, [seed], recipe, device, progress, checkpoint_dir, options)
+    seeds = _checked_seeds([seed])
+    (model,) = _train(_blueprint(task, arch, recipe, device, options), seeds, checkpoint_dir, progress)
     run = model.run
     if run is not None and run.diverged:
         rate = run.recipe["learning_rate"]
@@ -142,47 +144,63 @@ def train_many(
         >>> [model.run.seed for model in md.train_many("C7", seeds=[3, 1], width=32, steps=5)]
         [3, 1]
     """
-    return cast(list[TrainedModel], _train(task, arch, seeds, recipe, device, progress, checkpoint_dir, options))
+    checked_seeds = _checked_seeds(seeds)
+    trained = _train(_blueprint(task, arch, recipe, device, options), checked_seeds, checkpoint_dir, progress)
+    return cast(list[TrainedModel], trained)
 
 
-def _train(
-    task: TaskLike,
+def _blueprint(
+    given: TaskLike,
     arch: str | Architecture | TaskModel | None,
-    seeds: Iterable[int],
     recipe: RecipeName | Recipe,
     device: Device,
-    progress: bool,
-    checkpoint_dir: CheckpointPlace,
     options: TrainOptions,
-) -> list[TaskModel]:
-    checked_seeds = _checked_seeds(seeds)
-    blueprint, planned = _prepare(tasks.resolve(task), arch, recipe, device, options)
-    size = cohort_size(blueprint.task, blueprint.architecture, planned, blueprint.device)
-    checkpoints = Checkpoints(checkpoint_dir)
-    trained = []
-    may_end_early = planned.goal == "test"
-    description = f"{blueprint}, to its budget" if may_end_early else str(blueprint)
-    with bar(len(checked_seeds) * planned.steps, description, shown=progress) as steps:
+) -> Blueprint:
+    task = tasks.resolve(given)
+    if isinstance(arch, TaskModel):
+        return going_on(task, arch, recipe, device, options)
+    if isinstance(arch, torch.nn.Module):
+        raise InputError("To train a module of your own, attach it first: train(task, hooks.attach(module, task)).")
+    architecture, planned = plan(task, arch, recipe, **options)
+    return Blueprint(task, architecture, planned, models.find_device(device or "cpu"))
+
+
+def _train(blueprint: Blueprint, seeds: list[int], directory: CheckpointPlace, progress: bool) -> list[TaskModel]:
+    """Train the seeds, a cohort at a time."""
+    if not isinstance(directory, CheckpointDir | None):
+        directory = CheckpointDir(directory)
+        check_writable(Path(directory.folder) / "any.partial")
+    recipe = blueprint.recipe
+    trained: list[TaskModel] = []
+    checkpoints: list[Checkpoint] = []
+    description = f"{blueprint}, to its budget" if recipe.goal == "test" else str(blueprint)
+    with bar(len(seeds) * recipe.steps, description, shown=progress) as steps:
 
         def advance(count: int) -> None:
             while steps.n + count > steps.total:  # another round has begun
-                steps.total += planned.steps
+                steps.total += recipe.steps
             steps.update(count)
 
-        for start in range(0, len(checked_seeds), size):
-            together = checked_seeds[start : start + size]
-            checkpoint = checkpoints.of(blueprint, planned, together)
-            rounds = Rounds(blueprint, planned, together, checkpoint)
-            was_over = rounds.is_over
-            if checkpoint is not None and rounds.cohort.step and progress:
-                done = rounds.cohort.step * len(together)
+        for start in range(0, len(seeds), blueprint.cohort_size):
+            together = seeds[start : start + blueprint.cohort_size]
+            if directory is None:
+                trained += Cohort(blueprint, together).run(advance)
+                continue
+            checkpoint = directory._open(blueprint, together)
+            checkpoints.append(checkpoint)
+            cohort = Cohort(blueprint, together, checkpoint)
+            was_over = cohort.is_over
+            if cohort.step and progress:
+                done = cohort.step * len(together)
                 steps.initial += done  # so that the time left is judged by the new steps alone
                 advance(done)
-                say(f"Resuming at step {rounds.cohort.step}, from {checkpoint.folder}")
-            trained += rounds.run(advance)
-            if checkpoint is not None and not was_over and len(trained) < len(checked_seeds):
-                checkpoint.save(rounds.state)
-    checkpoints.finish()
+                say(f"Resuming at step {cohort.step}, from {checkpoint.folder}")
+            trained += cohort.run(advance)
+            if not was_over and len(trained) < len(seeds):
+                checkpoint.save(cohort.state)
+    if directory is not None and not directory.keep:
+        for checkpoint in checkpoints:
+            checkpoint.delete()
     return trained
 
 
@@ -199,44 +217,3 @@ def _checked_seeds(seeds: Iterable[int]) -> list[int]:
     if repeated:
         raise InputError(f"The seed {repeated[0]} is given more than once, and would repeat one run; give each once.")
     return checked
-
-
-def _prepare(
-    task: Task,
-    arch: str | Architecture | TaskModel | None,
-    recipe: RecipeName | Recipe,
-    device: Device,
-    options: TrainOptions,
-) -> tuple[Blueprint, Recipe]:
-    if isinstance(arch, TaskModel):
-        architecture = architecture_of(arch, task)
-        _, planned = plan(task, architecture, recipe, **_going_on(arch, task, recipe, options))
-        place = models.find_device(device or next(arch.parameters()).device)
-        return GivenModel(task, architecture, place, arch), planned
-    if isinstance(arch, torch.nn.Module):
-        raise InputError("To train a module of your own, attach it first: train(task, hooks.attach(module, task)).")
-    architecture, planned = plan(task, arch, recipe, **options)
-    return Blueprint(task, architecture, models.find_device(device or "cpu")), planned
-
-
-def _going_on(model: TaskModel, task: Task, recipe: RecipeName | Recipe, options: TrainOptions) -> TrainOptions:
-    """The options for training a given model further."""
-    given = [name for name, value in options.items() if value is not None]
-    for name in given:
-        if name in ARCHITECTURE_OPTIONS:
-            raise InputError(f"A model's {name} cannot be changed; leave it out, or give the architecture's name.")
-    if options.get("embedding_scale") not in (None, 1):
-        raise InputError("embedding_scale is for new weights, and a given model keeps its own; leave it out.")
-    if options.get("backend") == "tuned":
-        raise InputError("The tuned back end does not cover a given model; use the backend auto or autograd.")
-    changed = options.copy()
-    changed["backend"] = "autograd"
-    changed["embedding_scale"] = 1.0
-    if not options.get("separate_neurons"):  # which would overwrite some of its weights
-        changed["separate_neurons"] = False
-    if isinstance(task, Running):
-        return changed
-    recipe_has_split = isinstance(recipe, Recipe) and recipe.train_mask is not None
-    if not recipe_has_split and "train_mask" not in given and "train_fraction" not in given:
-        changed["train_mask"] = model.train_mask  # so that its test rows stay unseen
-    return changed

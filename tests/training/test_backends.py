@@ -1,21 +1,16 @@
 """The two back ends, the optimisers, large batches, and training a given model."""
 
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 import torch
 from architectures import every_architecture
-from backends import CPU, SMALL, both_backends, logits, same
+from backends import SMALL, blueprint, both_backends, logits, same
 from torch import nn
 
 import mechdihedral as md
-from mechdihedral import InputError, hooks, models, tasks, training
+from mechdihedral import InputError, hooks, models, tasks
 from mechdihedral.models import Architecture
-from mechdihedral.training import cost
-from mechdihedral.training.autograd import Autograd
-from mechdihedral.training.cohort import Cohort
-from mechdihedral.training.tuned import Tuned
+from mechdihedral.training.blueprint import Blueprint
 
 
 @every_architecture
@@ -96,7 +91,7 @@ def test_sgd_is_steady_at_its_default_rate(options):
 def test_a_batch_in_pieces_gives_the_whole_batchs_steps(backend, monkeypatch):
     options = {"steps": 5, "batch_size": "full", "backend": backend, **SMALL}
     whole = md.train_many("D4", seeds=[0, 1], **options)
-    monkeypatch.setattr(cost, "rows_at_once", lambda *_: 10)  # of 57 rows, so the pieces are unequal
+    monkeypatch.setattr(Blueprint, "rows_at_once", 10)  # of 57 rows, so the pieces are unequal
     pieces = md.train_many("D4", seeds=[0, 1], **options)
     for first, second in zip(whole, pieces, strict=True):
         assert same(first, second, 1e-4) and not same(first, second)
@@ -104,29 +99,9 @@ def test_a_batch_in_pieces_gives_the_whole_batchs_steps(backend, monkeypatch):
 
 def test_a_batch_larger_than_the_largest_table_is_full_and_runs_in_small_pieces():
     task = tasks.dihedral(512)
-    architecture, recipe = training.plan(task, batch_size=10**6)
-    assert recipe.batch_size == task.train_size(0.9)
-    assert cost.rows_at_once(task, architecture) * task.order * 4 < 1e8  # the bytes of a piece's logits
-
-
-@both_backends
-def test_the_loop_asks_of_a_task_only_its_inputs_and_targets(backend):
-    sizes = tasks.cyclic(6)
-    tokens = sizes.tokens[::2]
-    examples = SimpleNamespace(tokens=tokens, labels=tokens.amax(1))
-    architecture = Architecture(**SMALL)
-    recipe = training.Recipe("own", learning_rate=0.03, penalty=0, batch_size=18, steps=60)
-    model = models.build(sizes, architecture)
-
-    def start(seeds, attempt):
-        if backend == "autograd":
-            return Autograd(examples, model, recipe, seed=0, is_inner=lambda name: False, rows_at_once=99)
-        return Tuned(examples, architecture, [models.weights_of(model)], recipe, device=CPU, work=1, rows_at_once=99)
-
-    cohort = Cohort(examples, recipe, {0: np.ones(18, bool)}, start=start, device=CPU, work=1)
-    cohort.run_round(lambda count: None)
-    trained = models.build(sizes, architecture, cohort.backend.weights(0))
-    assert torch.equal(trained(tokens)[:, -1].argmax(1), examples.labels)
+    run = blueprint(task, batch_size=10**6)
+    assert run.recipe.batch_size == task.train_size(0.9)
+    assert run.rows_at_once * task.order * 4 < 1e8  # the bytes of a piece's logits
 
 
 def test_a_given_model_is_trained_as_a_copy_on_its_own_split_with_frozen_weights_frozen():

@@ -5,11 +5,12 @@ import numpy as np
 import pytest
 import torch
 from architectures import every_architecture
+from backends import blueprint
 
 import mechdihedral as md
 from mechdihedral import hooks, models, probes, tasks, training
 from mechdihedral.models.weights import MAX_WEIGHTS, count_weights
-from mechdihedral.training import cost
+from mechdihedral.training.blueprint import Blueprint
 from mechdihedral.training.tuned import Tuned
 
 
@@ -62,7 +63,7 @@ def test_many_steps_on_a_gpu_follow_those_on_the_cpu(group, options, gpu):
 def test_a_batch_in_pieces_gives_the_same_steps_on_a_gpu(gpu, monkeypatch):
     options = {"recipe": "paper", "steps": 10, "batch_size": 25, "width": 32, "device": gpu}
     whole = md.train("D4", **options)
-    monkeypatch.setattr(cost, "rows_at_once", lambda *_: 7)
+    monkeypatch.setattr(Blueprint, "rows_at_once", 7)
     pieces = md.train("D4", **options)
     assert torch.allclose(whole(whole.task.tokens), pieces(whole.task.tokens), atol=1e-4)
 
@@ -88,10 +89,8 @@ def test_a_run_on_a_gpu_repeats_exactly_even_if_it_is_interrupted(arch, gpu, tmp
 
 
 def test_a_cohort_of_small_models_is_limited_by_its_memory():
-    task = tasks.dihedral(2)
-    architecture, recipe = training.plan(task, "mlp", "paper")
-    size = cost.cohort_size(task, architecture, recipe, torch.device("cuda"))
-    assert 100 < size <= MAX_WEIGHTS / count_weights(task, architecture)
+    run = blueprint(tasks.dihedral(2), "mlp", "paper", device=torch.device("cuda"))
+    assert 100 < run.cohort_size <= MAX_WEIGHTS / count_weights(run.task, run.architecture)
 
 
 def test_seeds_trained_together_converge(gpu):

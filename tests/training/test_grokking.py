@@ -15,10 +15,9 @@ from mechdihedral.core import matmul
 from mechdihedral.models import Architecture
 from mechdihedral.tasks.scoring import row_scores
 from mechdihedral.training.autograd import Autograd
+from mechdihedral.training.blueprint import Blueprint
 from mechdihedral.training.tuned import Tuned, equals
 from mechdihedral.training.tuned.packing import unpack
-
-# A small group needs most of its table, and then takes hundreds of steps in place of thousands.
 
 
 def exact_gradients(task, architecture, weights, rows):
@@ -29,9 +28,14 @@ def exact_gradients(task, architecture, weights, rows):
     return {name: grad.float() for name, grad in models.weights_of(model).items()}
 
 
+def still(task, architecture, precise):
+    """Full batches that leave the weights as they are."""
+    recipe = training.Recipe("still", 0.0, 0.0, task.size, steps=2, train_fraction=1, precise_loss=precise)
+    return Blueprint(task, architecture, recipe, CPU)
+
+
 def tuned_gradients(task, architecture, weights, rows, precise):
-    recipe = training.Recipe("still", 0.0, 0.0, rows.shape[1], steps=2, precise_loss=precise)
-    backend = Tuned(task, architecture, weights, recipe, device=CPU, work=1, rows_at_once=999, full_batch=True)
+    backend = Tuned(still(task, architecture, precise), weights)
     backend.learn(np.stack([rows, rows]), 0)  # the second step must keep nothing from the first
     slots = backend.parameters.slots
     packed = [{name: slot.grad[member] for name, slot in slots.items()} for member in range(len(weights))]
@@ -88,10 +92,9 @@ def test_only_the_precise_loss_has_the_right_gradient_near_zero(way, monkeypatch
     def found(precise):
         if way != "autograd":
             return tuned_gradients(task, architecture, [weights], rows, precise)[0]["unembed.b_U"]
-        model = models.build(task, architecture, weights)
-        recipe = training.Recipe("still", 0.0, 0.0, 5, steps=1, precise_loss=precise)
-        Autograd(task, model, recipe, seed=0, is_inner=lambda name: False, rows_at_once=9).learn(rows[None], 0)
-        return model.b_U.grad
+        backend = Autograd(still(task, architecture, precise), weights, seed=0)
+        backend.learn(rows[None], 0)
+        return backend._model.b_U.grad
 
     expected = exact_gradients(task, architecture, weights, rows[0])["unembed.b_U"]
     assert -1e-8 < expected[0] < 0

@@ -6,19 +6,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from backends import batches, same
 
 import mechdihedral as md
 from mechdihedral.errors import InputError
 from mechdihedral.training import plan
-from mechdihedral.training.streams import WordStream
 
 TASK = md.tasks.running("C3", length=6)
 SMALL = {"width": 16, "d_model": 8, "batch_size": 4, "steps": 8, "progress": False}
-
-
-def same_weights(first, second):
-    ours, theirs = md.models.weights_of(first), md.models.weights_of(second)
-    return all(ours[name].equal(theirs[name]) for name in ours)
 
 
 @pytest.fixture(scope="module")
@@ -52,8 +47,7 @@ def test_a_step_follows_the_loss_at_every_position(kind):
     options["embedding_scale"] = 1
     trained = md.train(TASK, kind, **options)
 
-    _, recipe = plan(TASK, kind, batch_size=4, curriculum=0)
-    words = torch.from_numpy(WordStream(0, TASK, recipe).take(1)[0])
+    words = torch.from_numpy(batches(TASK, 0, batch_size=4, curriculum=0).take(1)[0])
     model = md.models.build(TASK, trained.architecture)
     labels = words.cumsum(dim=1) % 3
     torch.nn.functional.cross_entropy(model(words).flatten(0, 1), labels.flatten(), label_smoothing=0.2).backward()
@@ -71,14 +65,13 @@ def test_clip_bounds_a_step():
 
 def test_words_are_fresh_and_grow_within_their_alphabet():
     task = md.tasks.running("D6", length=32, generators=["r", "s"])
-    _, recipe = plan(task, steps=20, curriculum=0.5, batch_size=8)
-    stream = WordStream(0, task, recipe)
-    batches = [stream.take(1)[0] for _ in range(20)]
-    lengths = [batch.shape[1] for batch in batches]
+    stream = batches(task, 0, steps=20, curriculum=0.5, batch_size=8)
+    taken = [stream.take(1)[0] for _ in range(20)]
+    lengths = [batch.shape[1] for batch in taken]
     assert lengths == sorted(lengths) and (lengths[0], lengths[10]) == (2, 32)
-    assert all(np.isin(batch, task.alphabet).all() and 224 < batch.size <= 256 for batch in batches)
-    assert not np.array_equal(batches[-1], batches[-2])
-    assert stream.clock(20) == {"tokens": sum(batch.size for batch in batches)}
+    assert all(np.isin(batch, task.alphabet).all() and 224 < batch.size <= 256 for batch in taken)
+    assert not np.array_equal(taken[-1], taken[-2])
+    assert stream.clock(20) == {"tokens": sum(batch.size for batch in taken)}
 
 
 def interrupt_once(progress):
@@ -87,7 +80,7 @@ def interrupt_once(progress):
         raise KeyboardInterrupt
 
 
-def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
+def test_an_interrupted_run_resumes_to_the_same(tmp_path):
     options = SMALL | {"record_every": 2, "callback": interrupt_once, "curriculum": 0.9}
     folder = md.training.CheckpointDir(tmp_path, every=0)
     interrupt_once.done = False
@@ -96,7 +89,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(tmp_path):
     assert folder.saved
     resumed = md.train(TASK, "gru", checkpoint_dir=folder, **options)
     whole = md.train(TASK, "gru", **options)
-    assert same_weights(resumed, whole)
+    assert same(resumed, whole)
     assert resumed.run.history == whole.run.history
 
 
@@ -117,14 +110,14 @@ def test_the_goal_test_stops_once_the_words_are_solved():
 
 def test_many_seeds_are_each_their_own_run():
     first, second = md.train_many(TASK, seeds=[0, 1], **SMALL)
-    assert same_weights(second, md.train(TASK, seed=1, **SMALL))
-    assert not same_weights(first, second)
+    assert same(second, md.train(TASK, seed=1, **SMALL))
+    assert not same(first, second)
 
 
 def test_a_recurrent_model_goes_on_at_another_length(learned):
     longer = md.train(learned.task.with_length(24), learned, steps=2, learning_rate=1e-5, progress=False)
     assert longer.run.word_length == 24 and longer.run.test_accuracy > 0.95
-    assert not same_weights(longer, learned)
+    assert not same(longer, learned)
 
 
 class Plain(torch.nn.Module):
@@ -151,7 +144,7 @@ def test_noise_changes_the_steps_and_not_the_trained_model():
     noisy = md.train(TASK, **SMALL, noise=1)
     tokens, _ = TASK.sample(5)
     assert noisy.train()(tokens).equal(noisy(tokens))
-    assert not same_weights(noisy, md.train(TASK, **SMALL, noise=0))
+    assert not same(noisy, md.train(TASK, **SMALL, noise=0))
     with pytest.raises(InputError, match="noise is for"):
         plan("C3", "rnn", noise=1)
 
@@ -159,7 +152,7 @@ def test_noise_changes_the_steps_and_not_the_trained_model():
 @pytest.mark.parametrize("option", ["clip", "smoothing", "inner_rate"])
 def test_a_table_honours_the_options_that_were_made_for_words(option):
     changed = md.train("C5", "rnn", **SMALL, **{option: 0.01})
-    assert not same_weights(changed, md.train("C5", "rnn", **SMALL, backend="autograd"))
+    assert not same(changed, md.train("C5", "rnn", **SMALL, backend="autograd"))
     assert changed.run.backend == "autograd"
 
 

@@ -3,14 +3,12 @@
 import numpy as np
 import pytest
 import torch
-from backends import same
+from backends import batches, same
 
 import mechdihedral as md
 from mechdihedral import hooks, models, probes, tasks, training
 from mechdihedral.models import Architecture
 from mechdihedral.training.cohort import Cohort
-from mechdihedral.training.recipes.curriculum import short_products
-from mechdihedral.training.streams import RowStream
 
 
 @pytest.mark.parametrize(
@@ -20,7 +18,7 @@ def test_the_paper_recipes_first_steps_are_a_plain_loops(kind, rate, penalty):
     task = tasks.dihedral(18)
     model = models.build(task, kind, seed=4)
     optimiser = torch.optim.Adam(model.parameters(), lr=rate)
-    for rows in RowStream(4, task.split(4), 36).take(5):
+    for rows in batches(task, 4, batch_size=36).take(5):
         optimiser.zero_grad()
         loss = torch.nn.functional.cross_entropy(model(task.tokens[rows])[:, -1], task.labels[rows])
         (loss + penalty * sum(each.square().sum() for each in model.parameters())).backward()
@@ -44,7 +42,8 @@ def test_the_paper_recipe_has_the_papers_settings():
 
 def test_an_epoch_visits_training_rows_once_however_it_is_taken():
     mask = tasks.dihedral(5).split(0)
-    whole, stream = RowStream(0, mask, 10).take(18), RowStream(0, mask, 10)
+    stream, another = (batches(tasks.dihedral(5), 0, batch_size=10) for _ in range(2))
+    whole = another.take(18)
     assert sorted(whole[:9].ravel()) == sorted(whole[9:].ravel()) == np.flatnonzero(mask).tolist()
     assert np.array_equal(np.concatenate([stream.take(count) for count in (4, 11, 3)]), whole)
 
@@ -61,8 +60,7 @@ def test_the_history_scores_each_side_of_the_split():
 
 def test_the_curriculum_favours_identities_and_never_leaves_the_training_rows():
     task = tasks.dihedral(6, length=4)
-    stream = RowStream(0, task.split(0), 100)
-    stream.lead_with(short_products(task), 20)
+    stream = batches(task, 0, batch_size=100, steps=40, curriculum=0.5)
     early, late = stream.take(20), stream.take(20)
     assert task.split(0)[early].all()
     assert (task.tokens[early] == 0).float().mean() > 0.4 > 0.12 > (task.tokens[late] == 0).float().mean()
@@ -155,8 +153,8 @@ def test_inner_matrices_learn_at_their_own_rate():
 @pytest.mark.parametrize("backend", ["tuned", "autograd"])
 def test_a_run_short_of_its_goal_goes_on_then_restarts_and_keeps_its_best_round(backend, monkeypatch):
     starts = []
-    original = Cohort.start_afresh
-    monkeypatch.setattr(Cohort, "start_afresh", lambda self: (starts.append(self.step), original(self)))
+    original = Cohort._start_afresh
+    monkeypatch.setattr(Cohort, "_start_afresh", lambda self: (starts.append(self.step), original(self)))
     run = md.train("D18", steps=30, rounds=3, goal="fits", backend=backend).run
     assert starts == [0, 60] and run.converged is False
     assert run.history[-1]["step"] == 60  # the longer try beats the fresh one

@@ -4,12 +4,9 @@ import numpy as np
 import pytest
 import torch
 from architectures import every_architecture
-from backends import CPU, disturbed
+from backends import CPU, batches, blueprint, disturbed
 
-from mechdihedral import models, tasks, training
-from mechdihedral.training import machine
-from mechdihedral.training.cost import step_work
-from mechdihedral.training.streams import RowStream
+from mechdihedral import models, tasks
 from mechdihedral.training.tuned import matmul
 from mechdihedral.training.tuned.one_hot import OneHotBatches
 from mechdihedral.training.tuned.packing import unpack
@@ -79,10 +76,8 @@ def test_only_a_large_plain_mlp_at_the_precision_medium_is_computed_in_bfloat16(
     monkeypatch.setattr(matmul, "has_bfloat16", lambda: True)
 
     def type_of(group, *arguments, **options):
-        task = tasks.parse(group)
-        architecture, recipe = training.plan(task, *arguments, **options)
-        work = step_work(task, architecture, recipe)
-        return matmul.pass_type(architecture, work, machine.precision_for(recipe.matmul_precision, work), CPU)
+        run = blueprint(tasks.parse(group), *arguments, **options)
+        return matmul.pass_type(run.architecture, run.step_work, run.precision, CPU)
 
     assert type_of("D96") == torch.bfloat16
     others = [type_of("D64"), type_of("D96", "transformer"), type_of("D96", layers=2), type_of("D96", "mlp", "paper")]
@@ -91,7 +86,7 @@ def test_only_a_large_plain_mlp_at_the_precision_medium_is_computed_in_bfloat16(
 
 def test_a_batch_computes_only_the_tokens_that_it_holds_however_the_steps_are_grouped():
     task = tasks.dihedral(18)
-    rows = RowStream(0, task.split(0), 36).take(50)[:, None]
+    rows = batches(task, 0, batch_size=36).take(50)[:, None]
     together = sorted_batches(task, "mlp", task.order, rows)
     for batch, step in zip(together, rows, strict=True):
         most = max(len(factor.unique()) for factor in task.tokens[step[0]].T)

@@ -1,4 +1,4 @@
-"""The named recipes. Every rule of training that knows about groups is here."""
+"""The named recipes."""
 
 from collections.abc import Callable
 from typing import Literal
@@ -23,5 +23,12 @@ RECIPES: dict[str, Callable[[Task, Architecture], Recipe]] = {
     "grokking": grokking.grokking,
 }
 
-# The lengths that are fixed in epochs. Their steps follow the user's batch size and split.
-EPOCHS = {"paper": paper.EPOCHS}
+
+def sgd_rate(recipe: Recipe, architecture: Architecture) -> float:
+    """SGD's default learning rate under a named recipe, whose own was chosen for Adam."""
+    wanted = 30 * recipe.learning_rate  # at Adam's own rates, SGD memorises the table and no more
+    most_for_batch = recipe.batch_size / 100  # beyond this, a small batch's noise kills the neurons
+    # Where a model multiplies activations together, its gradients run away at a much lower rate.
+    multiplies = architecture.attends or architecture.activation == "quadratic"
+    most_for_model = 0.05 if multiplies else 0.9
+    return min(wanted, most_for_batch, most_for_model)

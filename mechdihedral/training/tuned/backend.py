@@ -1,4 +1,4 @@
-"""The tuned passes as a `Backend`, and the models and recipes that they cover."""
+"""The tuned passes as a `Backend`."""
 
 import math
 from collections.abc import Callable
@@ -10,13 +10,12 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from mechdihedral.models import Architecture, Weights
-from mechdihedral.training.examples import Examples, ending_in
-from mechdihedral.training.optimizers import OPTIMIZERS
+from mechdihedral.models import Weights
+from mechdihedral.training.blueprint import Blueprint
 from mechdihedral.training.recipe import Recipe
 from mechdihedral.training.states import State
 from mechdihedral.training.tuned import equals
-from mechdihedral.training.tuned.batches import Batch
+from mechdihedral.training.tuned.batches import Batch, Examples
 from mechdihedral.training.tuned.graphs import Graph
 from mechdihedral.training.tuned.matmul import pass_type, suits_numpy
 from mechdihedral.training.tuned.one_hot import OneHotBatches
@@ -24,62 +23,27 @@ from mechdihedral.training.tuned.parameters import Parameters
 from mechdihedral.training.tuned.passes import Pass
 from mechdihedral.training.tuned.sorted_bags import sorted_batches
 
-KINDS = ("mlp", "rnn", "transformer")
-ACTIVATIONS = ("relu", "quadratic")
-# Any other setting needs autograd.
-SETTINGS = ("kind", "layers", "width", "d_model", "activation", "heads", "mlp_layers", "equals_token")
-
-
-def obstacle(architecture: Architecture, recipe: Recipe) -> str | None:
-    """What the tuned back end lacks for a run, in a few words; None if it covers the run."""
-    if architecture.kind not in KINDS:
-        return f"the architecture {architecture.kind}"
-    if architecture.activation not in ACTIVATIONS:
-        return f"the activation {architecture.activation}"
-    if OPTIMIZERS[recipe.optimizer].flat_step is None:
-        return f"the optimizer {recipe.optimizer}"
-    if architecture.layers > 1 and architecture.mlp_layers > 1:
-        return "several MLP layers in each of several blocks"
-    uncovered = [name for name in architecture.changed() if name not in SETTINGS]
-    return uncovered[0] if uncovered else None
-
 
 class Tuned:
     """A `Backend` for any number of seeds.
 
     Args:
-        examples: The inputs and targets.
-        architecture: One for which there is no `obstacle`.
+        blueprint: One for which `backend_of` gives "tuned".
         weights: Each seed's first weights.
-        recipe: Gives the optimiser and its schedule.
-        device: Where the steps run.
-        work: The multiply-adds of one seed's step.
-        rows_at_once: A larger batch is run in pieces, whose gradients add up.
-        full_batch: Whether every step has the same rows.
     """
 
-    def __init__(
-        self,
-        examples: Examples,
-        architecture: Architecture,
-        weights: list[Weights],
-        recipe: Recipe,
-        *,
-        device: torch.device,
-        work: float,
-        rows_at_once: int,
-        full_batch: bool = False,
-    ) -> None:
-        self._full_batch = full_batch
-        self._recipe = recipe
-        self._device = device
-        self._work = work
-        self._rows_at_once = rows_at_once
+    def __init__(self, blueprint: Blueprint, weights: list[Weights]) -> None:
+        task = blueprint.task
+        architecture = blueprint.architecture
+        self._blueprint = blueprint
+        self._recipe = blueprint.recipe
+        self._device = device = blueprint.device
         self._seeds = len(weights)
         vocabulary = weights[0]["embed.W_E"].shape[-2]
         self._passes: dict[tuple[int, ...], Pass] = {}  # by a batch's sizes, which vary with the tokens that it holds
         self._full_passes: list[Callable[[], object]] = []  # together they give the gradient of a full batch
-        self._examples = ending_in(vocabulary - 1, examples) if architecture.equals_token else examples
+        tokens = task.with_equals(task.tokens) if architecture.equals_token else task.tokens
+        self._examples = Examples(tokens, task.labels)
         self._batches: Callable[[Int[np.ndarray, "step seed example"]], list[Batch]]
         if device.type == "cuda":
             self._batches = OneHotBatches(self._examples, architecture.kind, vocabulary, device)
@@ -87,9 +51,8 @@ class Tuned:
             self._batches = partial(sorted_batches, self._examples, architecture.kind, vocabulary)
         self._last_settings: tuple[float, float] | None = None  # the rate and the penalty
         self._update_graph: Graph | None = None
-        length = self._examples.tokens.shape[1]
         with torch.inference_mode():
-            self.parameters = Parameters(weights, architecture, length, device)
+            self.parameters = Parameters(weights, architecture, tokens.shape[1], device)
 
     @torch.inference_mode()
     def learn(self, rows: Int[np.ndarray, "step seed example"], first_step: int) -> None:
@@ -112,9 +75,9 @@ class Tuned:
 
     def _gradients(self, rows: Int[np.ndarray, "step seed example"]) -> list[Callable[[], None]]:
         """For each step, the function that leaves its gradients in the parameters."""
-        if rows.shape[2] > self._rows_at_once:
+        if rows.shape[2] > self._blueprint.rows_at_once:
             return [partial(self._gradient_in_pieces, batch_rows) for batch_rows in rows]
-        if self._full_batch:
+        if self._blueprint.is_full_batch:
             return [partial(self._full_gradient, rows[0])] * len(rows)
         return [partial(self._gradient, batch) for batch in self._batches(rows)]
 
@@ -144,7 +107,7 @@ class Tuned:
     def _gradient_in_pieces(self, rows: Int[np.ndarray, "seed example"]) -> None:
         count = rows.shape[1]
         total = torch.zeros_like(self.parameters.grad)
-        for piece in np.array_split(rows, math.ceil(count / self._rows_at_once), axis=1):
+        for piece in np.array_split(rows, math.ceil(count / self._blueprint.rows_at_once), axis=1):
             (batch,) = self._batches(piece[None])
             if batch.sizes not in self._passes:
                 self._passes.clear()  # each holds a whole piece's activations
@@ -153,12 +116,13 @@ class Tuned:
         self.parameters.grad.copy_(total)
 
     def _new_pass(self, batch: Batch, *, backward: bool) -> Pass:
-        precision = self._recipe.matmul_precision
-        numpy_matmul = suits_numpy(self._work * self._seeds, precision, self._device)
+        work = self._blueprint.step_work
+        precision = self._blueprint.precision
+        numpy_matmul = suits_numpy(work * self._seeds, precision, self._device)
         precise = self._recipe.precise_loss
         dtype = torch.float32  # the history's scores are of the model that the run returns
         if backward and not precise:
-            dtype = pass_type(self.parameters.architecture, self._work, precision, self._device)
+            dtype = pass_type(self.parameters.architecture, work, precision, self._device)
         return Pass(self.parameters, batch, backward=backward, numpy_matmul=numpy_matmul, precise=precise, dtype=dtype)
 
     def watcher(self, rows: Int[np.ndarray, "seed example"]) -> Callable[[], Float[Tensor, "seed example answer"]]:

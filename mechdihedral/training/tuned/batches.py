@@ -16,6 +16,13 @@ from mechdihedral.training.tuned.parameters import Slot
 from mechdihedral.training.tuned.program import Program
 
 
+class Examples(NamedTuple):
+    """A table's inputs, with any "=", and its targets, on the CPU."""
+
+    tokens: Int[Tensor, "row position"]
+    labels: Int[Tensor, " row"]
+
+
 class Lookups(Protocol):
     """The `operations` that read a batch, and its targets."""
 

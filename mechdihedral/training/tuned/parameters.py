@@ -8,7 +8,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from mechdihedral.models import Architecture, Weights
-from mechdihedral.training.optimizers import OPTIMIZERS, Flat
+from mechdihedral.training.optimizers import Flat, flat_step
 from mechdihedral.training.recipe import Recipe
 from mechdihedral.training.separation import FirstLayer
 from mechdihedral.training.states import State
@@ -86,8 +86,6 @@ class Parameters:
 
     def update(self, recipe: Recipe, rate: float, penalty: float) -> None:
         """Take one step of the recipe's optimiser, with the gradients that a pass has left."""
-        flat_step = OPTIMIZERS[recipe.optimizer].flat_step
-        assert flat_step is not None
         self._steps.add_(self._one)
         if recipe.inner_rate == 1:
             flat_step(self._whole, rate, penalty, recipe)

@@ -9,8 +9,7 @@ from einops import rearrange
 from jaxtyping import Bool, Int
 from torch import Tensor
 
-from mechdihedral.training.examples import Examples
-from mechdihedral.training.tuned.batches import Batch, bags_of
+from mechdihedral.training.tuned.batches import Batch, Examples, bags_of
 from mechdihedral.training.tuned.operations import Back, Rows
 from mechdihedral.training.tuned.parameters import Slot
 from mechdihedral.training.tuned.program import Program

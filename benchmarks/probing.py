@@ -3,8 +3,8 @@
     python benchmarks/probing.py D128.safetensors D256.safetensors --against ../release
 
 Each checkout is measured in a process of its own, on one thread. A row is one probe, given the bare model, with the
-printing of its result. The row "all" gives release 0.1.0's probes one shared `Analysis`. A hook's row opens its block
-and runs one batch. With D128 and D256 MLPs and that release, it takes under four minutes.
+printing of its result. A hook's row opens its block and runs one batch. With --attached, the weights go into a plain
+torch module, which `hooks.attach` then reads.
 """
 
 import argparse
@@ -22,6 +22,7 @@ from pathlib import Path
 
 import psutil
 import torch
+from plain_modules import PLAIN
 
 import mechdihedral as md
 
@@ -31,21 +32,13 @@ ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_
 MEMORY_INTERVAL = 0.01  # seconds between readings
 REPEAT_FOR = 0.2  # seconds; a quicker probe is run again, and its least time counts
 
-# Those of release 0.1.0, which "all" runs, and those that came later.
-FIRST_PROBES = (
-    *("performance", "gft", "clusters", "sinusoids", "phases", "cayley", "logit_pca", "generators"),
-    *("active_sets", "subgroups", "depth", "algorithm", "ablation", "decompose"),
+PROBES = (
+    *("cayley", "performance", "gft", "clusters", "sinusoids", "phases", "logit_pca", "generators", "active_sets"),
+    *("subgroups", "depth", "algorithm", "ablation", "decompose", "hinges", "interchange", "steering", "patching"),
+    *("spectrum", "heads", "compare", "columns", "survey"),
 )
-LATER_PROBES = ("hinges", "interchange", "steering", "patching", "spectrum", "heads", "compare", "columns")
 HOOKS = ("hooks.patch", "hooks.steer", "hooks.resample", "hooks.project")
-ROWS = (*FIRST_PROBES, "all", *LATER_PROBES, "survey", *HOOKS)
-AS_CLUSTERS = (
-    "gft",
-    "sinusoids",
-    "phases",
-    "active_sets",
-    "depth",
-)  # the other checkout skips these, which cost the same
+ROWS = (*PROBES, "report", *HOOKS)
 BATCH = 4096  # inputs that the model is given under a hook
 SIZES = ("kind", "layers", "width", "d_model", "activation", "heads")  # what every release knows of an architecture
 
@@ -76,15 +69,19 @@ def measure(work: Callable[[], object]) -> Measurement:
     return min(seconds), max(readings) / 1e9
 
 
-def measure_here(file: Path, rows: list[str]) -> dict[str, Measurement]:
+def measure_here(file: Path, rows: list[str], attached: bool) -> dict[str, Measurement]:
     """The rows that apply to a model from `portable`, measured with the package that this process imported."""
     saved = torch.load(file)
     model = md.models.build(md.tasks.parse(saved["group"]), md.models.Architecture(**saved["sizes"]))
     model.load_state_dict(saved["weights"])
+    if attached:
+        model = md.hooks.attach(PLAIN[saved["sizes"]["kind"]](saved["weights"]), saved["group"])
 
-    def call(name: str, source: object) -> str:
+    def call(name: str) -> str:
+        if name == "report":
+            return str(md.viz.report(model).save(file.with_suffix(".html")))
         arguments = {"decompose": (1, 2), "compare": (model,)}.get(name, ())
-        found = getattr(md.probes, name)(source, *arguments)
+        found = getattr(md.probes, name)(model, *arguments)
         if name == "cayley":
             found.records()  # a graph's geometry waits until it is asked for
         return "" if name == "survey" else str(found)
@@ -100,24 +97,21 @@ def measure_here(file: Path, rows: list[str]) -> dict[str, Measurement]:
         with blocks[name](), torch.no_grad():
             model(tokens)
 
-    def call_all() -> None:
-        shared = md.probes.Analysis(model)
-        for name in FIRST_PROBES:
-            call(name, shared)
-
     str(md.probes.performance(md.models.build(md.tasks.dihedral(3))))  # printing imports pandas
     measured = {}
     for row in rows:
-        work = partial(intervene, row) if row in HOOKS else partial(call, row, model)
+        work = partial(intervene, row) if row in HOOKS else partial(call, row)
         with suppress(md.InputError):  # such as an MLP's heads
-            measured[row] = measure(call_all if row == "all" else work)
+            measured[row] = measure(work)
     return measured
 
 
-def measure_in(checkout: Path, file: Path, rows: list[str]) -> dict[str, Measurement]:
+def measure_in(checkout: Path, file: Path, rows: list[str], attached: bool) -> dict[str, Measurement]:
     """`measure_here`, in a new process that imports the checkout's package."""
     environment = os.environ | ONE_THREAD | {"PYTHONPATH": str(checkout.resolve())}
     command = [sys.executable, __file__, str(file), "--here", "--rows", *rows]
+    if attached:
+        command.append("--attached")
     return json.loads(subprocess.run(command, env=environment, stdout=subprocess.PIPE, check=True).stdout)
 
 
@@ -130,11 +124,10 @@ def portable(checkpoint: Path, folder: Path) -> Path:
     return file
 
 
-def print_rows(file: Path, rows: list[str], against: Path | None) -> None:
+def print_rows(file: Path, rows: list[str], against: Path | None, attached: bool) -> None:
     """One model's part of the table."""
-    ours = measure_in(HERE, file, rows)
-    shared = [row for row in ours if row in (*FIRST_PROBES, "all") and row not in AS_CLUSTERS]
-    theirs = measure_in(against, file, shared) if against and shared else {}
+    ours = measure_in(HERE, file, rows, attached)
+    theirs = measure_in(against, file, rows, attached) if against else {}
     for row, (seconds, memory) in ours.items():
         beside = "| |"
         if row in theirs:
@@ -149,17 +142,18 @@ def main() -> None:
     parser.add_argument("files", nargs="*", type=Path, help="of the paper's architectures; default: train some")
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS, metavar="PROBE", help="default: every one")
     parser.add_argument("--against", type=Path, help="another checkout")
+    parser.add_argument("--attached", action="store_true", help="of one-layer MLPs and one-block transformers")
     parser.add_argument("--here", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
     if arguments.here:
-        print(json.dumps(measure_here(arguments.files[0], arguments.rows)))
+        print(json.dumps(measure_here(arguments.files[0], arguments.rows, arguments.attached)))
         return
 
     print("| Model | Probe | Seconds | GB | Other's seconds | Other's GB | Ratio |", "|---" * 7 + "|", sep="\n")
     with tempfile.TemporaryDirectory() as folder:
         trained = (md.save(md.train(name, progress=False), Path(folder, f"{name}.safetensors")) for name in GROUPS)
         for checkpoint in arguments.files or trained:
-            print_rows(portable(checkpoint, Path(folder)), arguments.rows, arguments.against)
+            print_rows(portable(checkpoint, Path(folder)), arguments.rows, arguments.against, arguments.attached)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,7 @@
 """What the probes share about a model: each layer's statistics, computed once and on demand."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from typing import Unpack
-
-import torch
 
 from mechdihedral.analysis.class_means import ClassMeans
 from mechdihedral.analysis.labelled import Answers
@@ -12,7 +9,6 @@ from mechdihedral.analysis.layer import Layer
 from mechdihedral.analysis.memo import Memo
 from mechdihedral.analysis.options import DEAD_BELOW, MIN_SHARE, Options
 from mechdihedral.core.reading import Cache, Reader
-from mechdihedral.core.state import exclusive
 from mechdihedral.core.task_model import TaskModel
 from mechdihedral.errors import InputError, require_choice
 from mechdihedral.groups import Group
@@ -64,7 +60,6 @@ class Analysis:
             raise InputError("dead_below and min_share are fractions: give values from 0 to below 1.")
         self.options = Options(position=position, force=force, dead_below=dead_below, min_share=min_share, order=order)
         self.shared = Memo()
-        self._measuring = False
 
     @property
     def group(self) -> Group:
@@ -99,25 +94,9 @@ class Analysis:
             return source
         return Analysis(source.reader, **merged)
 
-    @contextmanager
-    def measuring(self) -> Iterator[None]:
-        """Have the model to oneself, in the state that this describes, and compute at full precision.
-
-        Raises:
-            Stale: If the model's weights or hooks are no longer those that were measured.
-        """
-        with exclusive(self.model):
-            if self._measuring:  # one probe is calling another
-                yield
-                return
-            self.reader.require_unchanged()
-            device = next(self.model.parameters()).device
-            self._measuring = True
-            try:
-                with torch.autocast("cpu", enabled=False), torch.autocast(device.type, enabled=False):
-                    yield
-            finally:
-                self._measuring = False
+    def measuring(self) -> AbstractContextManager[None]:
+        """Have the model to oneself, in the state that this describes; see `Reader.measuring`."""
+        return self.reader.measuring()
 
     def layer(self, layer: int) -> Layer:
         """One layer's neurons. The first call for a layer takes a pass over the table."""

@@ -43,11 +43,6 @@ class Expansion:
     mean: Float[np.ndarray, " neuron"]
     terms: tuple[Term, ...]
 
-    @property
-    def is_first_order(self) -> bool:
-        """Whether `table` is all of it."""
-        return all(term.joint is None for term in self.terms)
-
     @cached_property
     def parts(self) -> Float[np.ndarray, "factor element neuron"]:
         """The first-order fit in each factor."""
@@ -61,6 +56,16 @@ class Expansion:
     def table(self) -> Float[Tensor, "factor element neuron"]:
         """A row for each factor and element, so that an input's first-order fit is the sum of its rows."""
         return torch.tensor(self.parts + self.mean / self.length, dtype=torch.float32)
+
+    def select(self, neurons: Int[np.ndarray, " _"]) -> "Expansion":
+        """That of some of the neurons, given in rising order."""
+        terms = []
+        for term in self.terms:
+            kept = np.isin(term.neurons, neurons)
+            joint = None if term.joint is None else term.joint[:, kept]
+            places = np.searchsorted(neurons, term.neurons[kept])
+            terms.append(replace(term, neurons=places, first=term.first[..., kept], joint=joint))
+        return replace(self, mean=self.mean[neurons], terms=tuple(term for term in terms if len(term.neurons)))
 
     def evaluate(self, tokens: Int[Tensor, "row position"]) -> Float[Tensor, "row neuron"]:
         """The sum on some inputs. Tokens after the factors, such as "=", are ignored."""

@@ -52,11 +52,13 @@ class Layer:
         self.group = reader.task.group
         self.position = options["position"]
         self._hooks = [name for name in (names.pre(index), names.post(index)) if name in reader.model.hook_dict]
+        if self.position == -1:
+            reader.keep(*self._hooks, again=False)
         moments = measure(reader, self._hooks, self.position)
         self.pre = moments[0]
         self.post = moments[-1]
         self.signal = signal_of(reader, self._hooks[0], self.position, self.pre)
-        self.readout = reader.model.readout(index)
+        self.readout = reader.readout(index)
         self.irrep_names = np.array([irrep.name for irrep in self.signal.irreps])
         energy = self.signal.energy(self.task.length)
         self.dominant = energy.argmax(0)

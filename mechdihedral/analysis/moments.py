@@ -12,7 +12,7 @@ from torch import Tensor
 
 from mechdihedral.core.matmul import gram
 from mechdihedral.core.reading import Reader
-from mechdihedral.core.shortcut import Features, Table
+from mechdihedral.core.shortcut import Affine, Features, Table
 from mechdihedral.core.transforms import BlockSums, as_grid, first_factors, varying
 from mechdihedral.tasks import Task
 
@@ -44,6 +44,16 @@ class Moments:
         """The variance of what the neurons write through `weights`, summed over the targets."""
         covariance = self.covariance[np.ix_(neurons, neurons)]
         return float(np.sum(covariance * (weights @ weights.T)))
+
+    def through(self, rule: Affine) -> "Moments":
+        """Those of an affine function of these features."""
+        weights = rule.weights.double().cpu().numpy()
+        return Moments(
+            mean=self.mean @ weights + rule.bias.cpu().numpy(),
+            parts=self.parts @ weights,
+            answer_part=self.answer_part @ weights,
+            covariance=weights.T @ self.covariance @ weights,
+        )
 
 
 class TableSums:
@@ -179,23 +189,35 @@ def _with_constants(moments: Moments, features: Features, first_row: Float[np.nd
     return whole
 
 
+def from_fewer(reader: Reader, hook: str, position: int) -> Affine | None:
+    """A hook as an affine function of one with fewer features, whose sums take less work, where that is known."""
+    rule = reader.rule(hook, position)
+    if not isinstance(rule, Affine) or rule.plus is not None:
+        return None
+    return rule if len(rule.weights) < len(rule.bias[reader.varying(hook)]) else None
+
+
 def measure(reader: Reader, hooks: list[str], position: int = -1) -> list[Moments]:
     """Each hook's moments, from at most one pass over the table. A value with several feature axes is flattened."""
-    features = {hook: reader.varying(hook) for hook in hooks}
-    tables = {hook: reader.table(hook) for hook in hooks}
-    found = {
-        hook: _of_table(reader.task, rows[..., features[hook]]) for hook, rows in tables.items() if rows is not None
+    rules = {hook: from_fewer(reader, hook, position) for hook in hooks}
+    features = {
+        hook: reader.varying(hook, position) for hook in (rule.of if rule else hook for hook, rule in rules.items())
     }
-    streamed = {hook: features[hook] for hook in hooks if hook not in found}
+    tables = {hook: reader.rule(hook, position) for hook in features}
+    found = {
+        hook: _of_table(reader.task, rows[..., features[hook]])
+        for hook, rows in tables.items()
+        if isinstance(rows, Tensor)
+    }
+    streamed = {hook: features[hook] for hook in features if hook not in found}
     if streamed:
         read = reader.of_features(streamed, position)
         sums = summed(reader.task, ((rows, read(rows)) for rows in reader.pieces()), "moments")
         found |= {hook: each.moments() for hook, each in zip(streamed, sums, strict=True)}
-    for hook in hooks:
-        if tables[hook] is not None or not isinstance(features[hook], slice):
-            (first_row,) = reader.read([hook], slice(0, 1), position)
-            found[hook] = _with_constants(found[hook], features[hook], first_row[0].cpu().numpy())
-    return [found[hook] for hook in hooks]
+    some_constant = [hook for hook in features if not isinstance(features[hook], slice)]
+    for hook, first_row in zip(some_constant, reader.read(some_constant, torch.tensor([0])), strict=True):
+        found[hook] = _with_constants(found[hook], features[hook], first_row[0].cpu().numpy())
+    return [found[rule.of].through(rule) if rule else found[hook] for hook, rule in rules.items()]
 
 
 def fraction(part: Float[np.ndarray, "..."], whole: Float[np.ndarray, "..."]) -> Float[np.ndarray, "..."]:

@@ -11,7 +11,7 @@ from jaxtyping import Bool, Float, Int
 
 from mechdihedral.analysis import shuffles
 from mechdihedral.analysis.expansion import Expansion, Term
-from mechdihedral.analysis.moments import Moments, TableSums, fraction, summed
+from mechdihedral.analysis.moments import Moments, TableSums, fraction, from_fewer, summed
 from mechdihedral.analysis.significance import standing_out
 from mechdihedral.core.matmul import linear
 from mechdihedral.core.reading import Reader
@@ -253,6 +253,7 @@ def signal_of(reader: Reader, hook: str, position: int, moments: Moments) -> Sig
     """That of a hook whose moments are known. Unless it is additive, its blocks take a second pass over the table."""
     signal = Signal(reader.task.group, moments.parts, mean=moments.mean, variance=moments.variance)
     if not signal.additive:
-        (sums,) = summed(reader.task, reader.chunks([hook], position), "blocks")
-        signal.blocks = sums.blocks()
+        rule = from_fewer(reader, hook, position)
+        (sums,) = summed(reader.task, reader.chunks([rule.of if rule else hook], position), "blocks")
+        signal.blocks = [block @ rule.weights.cpu().numpy() if rule else block for block in sums.blocks()]
     return signal

@@ -1,5 +1,6 @@
 """The matrix products that training and a pass over a large table spend their time in."""
 
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
 import torch
@@ -53,6 +54,28 @@ def linear(
     if len(rows) * weights.numel() >= LARGE and _suits_onednn(rows.device):
         return _onednn(rows.contiguous(), weights, bias)
     return nn.functional.linear(rows, weights.T, bias)
+
+
+def call_quickly(function: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]) -> object:
+    """Call any torch function. A plain float32 product with a matrix of weights goes through `linear`."""
+    if function not in _PRODUCTS or kwargs or torch.is_grad_enabled():
+        return function(*args, **kwargs)
+    rows, weights, bias = _PRODUCTS[function](*args)
+    given = (rows, weights) if bias is None else (rows, weights, bias)
+    is_plain = all(type(each) in (Tensor, nn.Parameter) and each.dtype == torch.float32 for each in given)
+    if not is_plain or weights.dim() != 2 or rows.dim() < 2 or (bias is not None and bias.shape != weights.shape[1:]):
+        return function(*args)
+    if rows.layout != torch.strided or weights.layout != torch.strided:
+        return function(*args)
+    return linear(rows.flatten(end_dim=-2), weights, bias).unflatten(0, rows.shape[:-1])
+
+
+_PRODUCTS: dict[object, Callable[..., tuple[Tensor, Tensor, Tensor | None]]] = {
+    nn.functional.linear: lambda rows, weights, bias=None: (rows, weights.t(), bias),
+    torch.addmm: lambda bias, rows, weights: (rows, weights, bias),
+    torch.matmul: lambda rows, weights: (rows, weights, None),
+    Tensor.matmul: lambda rows, weights: (rows, weights, None),
+}
 
 
 def laid_out(weights: Float[Tensor, "input output"]) -> Float[Tensor, "input output"]:

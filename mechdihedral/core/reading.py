@@ -1,8 +1,8 @@
 """Activations over the whole table, from a cache or streamed from a model."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
-from functools import cached_property
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cache, cached_property, partial
 from typing import NamedTuple, Protocol, runtime_checkable
 
 import torch
@@ -11,7 +11,9 @@ from torch import Tensor, nn
 
 from mechdihedral.core import names
 from mechdihedral.core.fingerprint import FLOAT32_ROUNDING, HALF_ROUNDING, agree
-from mechdihedral.core.shortcut import EVERY, Features, Shortcut, Table
+from mechdihedral.core.passes import Passes, at, run
+from mechdihedral.core.readout import Readout
+from mechdihedral.core.shortcut import EVERY, Edit, Features, Rule, Shortcut, Table
 from mechdihedral.core.state import State, exclusive
 from mechdihedral.core.task_model import TaskModel
 from mechdihedral.core.views import View
@@ -19,7 +21,8 @@ from mechdihedral.errors import InputError, NotFinite, Stale
 from mechdihedral.notes import Note
 from mechdihedral.tasks import Running
 
-CHUNK_ROWS = 4096
+CHUNK_ROWS = 2048
+KEPT_BYTES = 112 * 2**20
 SMALL_LOGITS = 2**19  # 2 MB, which stays in the processor's cache
 RERUN = "run `logits, cache = model.run_with_cache(task.tokens)`, or pass the model itself"
 
@@ -46,8 +49,21 @@ class _Seen(NamedTuple):
     sums: Float[Tensor, " row"]
 
 
-class _Enough(Exception):
-    """Ends a forward pass that has passed every hook asked for."""
+class _Kept:
+    """One hook's values at the last position, which fill as a pass goes through the table."""
+
+    def __init__(self) -> None:
+        self.values = torch.empty(0)
+        self.filled = 0
+
+    def has(self, rows: Rows) -> bool:
+        """Whether these rows have been filled."""
+        is_slice_within = isinstance(rows, slice) and rows.stop is not None and rows.stop <= self.filled
+        return is_slice_within or 0 < self.filled == len(self.values)
+
+    def awaits(self, rows: Rows) -> bool:
+        """Whether these rows come next."""
+        return isinstance(rows, slice) and rows.start == self.filled and not self.has(rows)
 
 
 class Reader:
@@ -78,6 +94,8 @@ class Reader:
         is_sampled = isinstance(self.task, Running)  # its probes draw words of their own, and run the model
         self._places = None if self._cache is None or is_sampled else self._find_rows(self._cache)
         self._seen_under_hooks: dict[str, _Seen] = {}  # by the hook that was read
+        self._kept: dict[str, _Kept] = {}
+        self._is_measuring = False
         with exclusive(model):
             self.state = self._find_state()
             self.run = model.run_at(self.state.fingerprint)
@@ -114,12 +132,27 @@ class Reader:
             return []
         return [Note(f"Measured under {self.state.conditions}, and not on the bare model.", "caution")]
 
-    def require_unchanged(self) -> None:
-        """Check that reading on would still describe `state`.
+    @contextmanager
+    def measuring(self, *, is_new: bool = False) -> Iterator[None]:
+        """Have the model to oneself, in the state that this describes, and compute at full precision.
+
+        Args:
+            is_new: Whether the caller has just made this reader, so that the model cannot have changed.
 
         Raises:
             Stale: If the model has changed or, where the model itself is read, its hooks.
         """
+        with exclusive(self.model), torch.autocast("cpu", enabled=False), self._full_precision():
+            was_measuring = self._is_measuring  # as when one probe calls another
+            if not (is_new or was_measuring):
+                self._require_unchanged()
+            self._is_measuring = True
+            try:
+                yield
+            finally:
+                self._is_measuring = was_measuring
+
+    def _require_unchanged(self) -> None:
         if self._cache is not None:
             self.state.require_same_weights(self.model.state(), "This cache", RERUN)
             return
@@ -127,7 +160,7 @@ class Reader:
         self._require_same_hooks()
         # A hook can change what it does and stay the same hook, as when a strength that it reads is turned up.
         for hook, seen in self._seen_under_hooks.items():
-            (values,) = self._stream([hook], seen.rows, seen.position)
+            (values,) = self._run([hook], seen.rows, seen.position)
             if not agree(seen.sums, _row_sums(values), self.state.fingerprint.rounding):
                 raise Stale(f"The {self.state.conditions} no longer do what they did; make a new Analysis.")
 
@@ -196,18 +229,159 @@ class Reader:
             position: The token position to keep. None keeps them all, on axis 1.
 
         Returns:
-            A tensor for each hook, without the position axis. A masked attention score reads 0.
+            A tensor for each hook, without the position axis, which must not be changed in place. A masked attention
+            score reads 0.
 
         Raises:
             NotFinite: If a value is NaN or infinite.
             Stale: If the model is read, and its hooks have changed.
         """
-        if self._places is None:
-            values = self._stream(hooks, rows, position)
-            self._remember(hooks, rows, position, values)
+        return self.of_features(dict.fromkeys(hooks, EVERY), position)(rows)
+
+    def chunks(self, hooks: list[str], position: int | None = -1) -> Iterator[tuple[slice, list[Tensor]]]:
+        """`read` over the whole table, a few values of the first factor at a time. Yields the rows and the values."""
+        read = self.of_features(dict.fromkeys(hooks, EVERY), position)
+        for rows in self.pieces():
+            yield rows, read(rows)
+
+    def pieces(self, *, small: bool = False) -> list[slice]:
+        """The rows of each of `chunks`; or, for work that goes over the logits many times, `small` ones."""
+        block = self.task.size // self.task.order
+        rows = min(CHUNK_ROWS, SMALL_LOGITS // self.task.order) if small else CHUNK_ROWS
+        step = max(rows // block, 1) * block
+        return [slice(start, min(start + step, self.task.size)) for start in range(0, self.task.size, step)]
+
+    def keep(self, *hooks: str, again: bool = True) -> None:
+        """Say that some hooks will be read at the last position.
+
+        The next pass over the table then takes them along, and keeps as many as fit in `KEPT_BYTES`.
+
+        Args:
+            *hooks: Their names.
+            again: Whether they are worth keeping even if a shortcut gives them, since they are read several times.
+        """
+        for hook in hooks:
+            if self._cache is None and not self.state.hooks and (again or self.rule(hook) is None):
+                self._kept.setdefault(hook, _Kept())
+
+    def forget(self) -> None:
+        """Free what has been kept."""
+        self._kept.clear()
+
+    def of_features(self, wanted: Mapping[str, Features], position: int | None = -1) -> Callable[[Rows], list[Tensor]]:
+        """`read` for only some features of each hook, as a function of the rows. A shortcut computes no others."""
+
+        @cache
+        def source(hooks: tuple[str, ...], whole: tuple[str, ...]) -> Callable[[Rows], list[Tensor]]:
+            return self._source({hook: wanted[hook] for hook in hooks} | dict.fromkeys(whole, EVERY), position)
+
+        def read(rows: Rows) -> list[Tensor]:
+            kept = dict(self._kept) if position == -1 else {}
+            ready = [hook for hook in wanted if hook in kept and kept[hook].has(rows)]
+            whole = tuple(hook for hook in kept if kept[hook].awaits(rows) and len(ready) < len(wanted))
+            others = tuple(hook for hook in wanted if hook not in (*ready, *whole))
+            values = source(others, whole)(rows) if others or whole else []
+            found = dict(zip((*others, *whole), values, strict=True))
+            for hook in whole:
+                self._fill(hook, found[hook])
+            found |= {hook: kept[hook].values[rows] for hook in ready}
+            return [found[hook] if hook in others else _columns(found[hook], wanted[hook]) for hook in wanted]
+
+        return read
+
+    def _fill(self, hook: str, values: Tensor) -> None:
+        kept = self._kept[hook]
+        if not kept.filled:
+            in_use = sum(each.values.nbytes for each in self._kept.values())
+            if in_use + self.task.size * values[0].nbytes > KEPT_BYTES:
+                del self._kept[hook]
+                return
+            kept.values = values.new_empty(self.task.size, *values.shape[1:])
+        kept.values[kept.filled : kept.filled + len(values)] = values
+        kept.filled += len(values)
+
+    def _source(self, wanted: Mapping[str, Features], position: int | None) -> Callable[[Rows], list[Tensor]]:
+        """The one place that chooses between the cache, the shortcut and the model."""
+        hooks = list(wanted)
+        shortcut = self._shortcut if self._cache is None and not self.state.hooks else None
+        if shortcut is not None and shortcut.shows(hooks, position):
+            with exclusive(self.model), self._full_precision():
+                self._require_same_hooks()
+                forwards = {hook: shortcut.forward(hook, wanted[hook]) for hook in hooks}
+
+            def compute(rows: Rows) -> list[Tensor]:
+                tokens = self.task.tokens[rows]
+                with self._full_precision():
+                    values = [_finite(hook, forward(tokens)) for hook, forward in forwards.items()]
+                return values if position == -1 else [value[:, None] for value in values]
+
+            return compute
+
+        def read(rows: Rows) -> list[Tensor]:
+            if self._places is None:
+                values = self._run(hooks, rows, position)
+                self._remember(hooks, rows, position, values)
+            else:
+                values = [at(hook, self._cached(hook), position)[self._places[rows]] for hook in hooks]
+            by_hook = zip(hooks, values, strict=True)
+            return [_finite(hook, _columns(value.detach().float(), wanted[hook])) for hook, value in by_hook]
+
+        return read
+
+    def edited(self, variants: Sequence[Sequence[Edit]], position: int) -> Callable[[Rows], Iterator[Tensor]]:
+        """For some rows, the logits under each set of edits in turn, beside the hooks that the model has now."""
+        is_bare = not (self.state.hooks or self.model.active_hooks())
+        shortcut = self._shortcut if is_bare else None
+        if shortcut is not None and shortcut.shows([edit.hook for edits in variants for edit in edits], position):
+            forwards = [shortcut.under(*edits).forward(names.LOGITS) for edits in variants]
+
+            def logits(tokens: Tensor) -> Iterator[Tensor]:
+                return (forward(tokens) for forward in forwards)
+
         else:
-            values = [_at(name, self._cached(name), position)[self._places[rows]] for name in hooks]
-        return [_finite(name, value.detach().float()) for name, value in zip(hooks, values, strict=True)]
+            passes = self._passes if is_bare else Passes(self.model, narrow=False)
+            logits = partial(passes.edited, variants, position=position)
+        return lambda rows: (_finite(names.LOGITS, each.float()) for each in logits(self.task.tokens[rows]))
+
+    def rule(self, hook: str, position: int | None = -1) -> Rule | None:
+        """How the model's shortcut gets a hook's values, if they are read from that."""
+        shortcut = self._shortcut if self._cache is None and not self.state.hooks else None
+        return shortcut.rules[hook] if shortcut is not None and shortcut.shows([hook], position) else None
+
+    def table(self, hook: str) -> Table | None:
+        """A hook's values as a sum of one row for each factor, where they are known to be exactly that."""
+        rule = self.rule(hook)
+        return rule if isinstance(rule, Tensor) else None
+
+    def varying(self, hook: str, position: int = -1) -> Features:
+        """A hook's features, less any that are known to be the same on every input."""
+        return EVERY if self.rule(hook, position) is None or self._shortcut is None else self._shortcut.varying(hook)
+
+    def readout(self, layer: int) -> Readout | None:
+        """The model's. A shortcut has confirmed it already."""
+        return self.model.readout(layer) if self._shortcut is None else self._shortcut.readouts[layer]
+
+    @cached_property
+    def _shortcut(self) -> Shortcut | None:
+        return None if self.state.hooks else self.model.shortcut(self.state.fingerprint)
+
+    @cached_property
+    def _passes(self) -> Passes:
+        return Passes(self.model, narrow=self.task.size > CHUNK_ROWS)
+
+    def _full_precision(self) -> torch.autocast:
+        return torch.autocast(next(self.model.parameters()).device.type, enabled=False)
+
+    def _run(self, hooks: list[str], rows: Rows, position: int | None) -> list[Tensor]:
+        with exclusive(self.model):
+            self._require_same_hooks()
+            batches = self.task.tokens[rows].split(2 * CHUNK_ROWS)
+            pieces = [self._passes.values(hooks, tokens, position) for tokens in batches]
+        return pieces[0] if len(pieces) == 1 else [torch.cat(values) for values in zip(*pieces, strict=True)]
+
+    def on_inputs(self, hooks: list[str], tokens: Tensor, position: int | None = -1) -> list[Tensor]:
+        """Run the model, under whatever hooks it has now, on any inputs. The result is as for `read`."""
+        return run(self.model, hooks, tokens, position)
 
     def _remember(self, hooks: list[str], rows: Rows, position: int | None, values: list[Tensor]) -> None:
         for hook, value in zip(hooks, values, strict=True):
@@ -221,97 +395,11 @@ class Reader:
                 "make a new one, or pass the model itself."
             )
 
-    def table(self, hook: str) -> Table | None:
-        """A hook's values as a sum of one row for each factor, where they are known to be exactly that."""
-        shortcut = self.shortcut(hook)
-        return None if shortcut is None else shortcut.tables.get(hook)
 
-    def varying(self, hook: str) -> Features:
-        """A hook's features, less any that are known to be the same on every input."""
-        shortcut = self.shortcut(hook)
-        return EVERY if shortcut is None else shortcut.varying(hook)
-
-    def shortcut(self, *hooks: str) -> Shortcut | None:
-        """The model's shortcut, if it shows these hooks. A cache has none, and nor has a model under any hook.
-
-        Raises:
-            Stale: If the model is read, and its hooks have changed.
-        """
-        if self._cache is not None or self.state.hooks:
-            return None
-        with exclusive(self.model):
-            self._require_same_hooks()
-            found = self._shortcut
-        return found if found is not None and all(map(found.shows, hooks)) else None
-
-    @cached_property
-    def _shortcut(self) -> Shortcut | None:
-        return self.model.shortcut()
-
-    def _full_precision(self) -> torch.autocast:
-        return torch.autocast(next(self.model.parameters()).device.type, enabled=False)
-
-    def _stream(self, hooks: list[str], rows: slice | Tensor, position: int | None) -> list[Tensor]:
-        if shortcut := self.shortcut(*hooks):
-            with self._full_precision():
-                return [_at(hook, shortcut.forward(hook)(self.task.tokens[rows])[:, None], position) for hook in hooks]
-        with exclusive(self.model):
-            self._require_same_hooks()
-            pieces = [
-                self.on_inputs(hooks, tokens, position) for tokens in self.task.tokens[rows].split(2 * CHUNK_ROWS)
-            ]
-        if len(pieces) == 1:
-            return pieces[0]
-        return [torch.cat(values) for values in zip(*pieces, strict=True)]
-
-    def on_inputs(self, hooks: list[str], tokens: Tensor, position: int | None = -1) -> list[Tensor]:
-        """Run the model, under whatever hooks it has now, on any inputs. The result is as for `read`."""
-        seen: dict[str, Tensor] = {}
-
-        def keep(name: str) -> Callable[..., None]:
-            def hook_function(value: Tensor, hook: nn.Module) -> None:
-                seen[name] = _at(name, value, position)
-                if self.model.hooks_run_once and seen.keys() == set(hooks):
-                    raise _Enough
-
-            return hook_function
-
-        # The logits are what the model returns, since a hook of torch's may still edit them after their hook point.
-        listeners = [(name, keep(name)) for name in hooks if name != names.LOGITS]
-        with exclusive(self.model), torch.no_grad(), self.model.hooks([*listeners]), suppress(_Enough):
-            seen[names.LOGITS] = _at(names.LOGITS, self.model.answer(tokens), position)
-        for name in hooks:
-            if name not in seen:
-                raise InputError(f"The model no longer runs {name}; after replacing a hook point, call model.setup().")
-        return [seen[name] for name in hooks]
-
-    def chunks(self, hooks: list[str], position: int | None = -1) -> Iterator[tuple[slice, list[Tensor]]]:
-        """`read` over the whole table, a few values of the first factor at a time. Yields the rows and the values."""
-        for rows in self.pieces():
-            yield rows, self.read(hooks, rows, position)
-
-    def pieces(self, *, small: bool = False) -> list[slice]:
-        """The rows of each of `chunks`; or, for work that goes over the logits many times, `small` ones."""
-        block = self.task.size // self.task.order
-        rows = min(CHUNK_ROWS, SMALL_LOGITS // self.task.order) if small else CHUNK_ROWS
-        step = max(rows // block, 1) * block
-        return [slice(start, min(start + step, self.task.size)) for start in range(0, self.task.size, step)]
-
-    def of_features(self, wanted: Mapping[str, Features], position: int = -1) -> Callable[[Rows], list[Tensor]]:
-        """`read` for only some features of each hook, as a function of the rows. A shortcut computes no others."""
-        hooks = list(wanted)
-        shortcut = self.shortcut(*hooks)
-        forwards = {hook: shortcut.forward(hook, wanted[hook]) for hook in hooks} if shortcut else {}
-
-        def read_all(rows: Rows) -> list[Tensor]:
-            values = self.read(hooks, rows, position)
-            return [value[:, features] for value, features in zip(values, wanted.values(), strict=True)]
-
-        def compute(rows: Rows) -> list[Tensor]:
-            tokens = self.task.tokens[rows]
-            return [_finite(hook, _at(hook, forward(tokens)[:, None], position)) for hook, forward in forwards.items()]
-
-        return compute if shortcut else read_all
+def _columns(values: Float[Tensor, "row ..."], features: Features) -> Float[Tensor, "row ..."]:
+    if isinstance(features, slice):
+        return values[:, features]
+    return values.index_select(1, torch.tensor(features, device=values.device))
 
 
 def _row_sums(value: Float[Tensor, "row ..."]) -> Float[Tensor, " row"]:
@@ -325,15 +413,3 @@ def _finite(hook: str, value: Float[Tensor, "row ..."]) -> Float[Tensor, "row ..
     if not value.sum().isfinite():
         raise NotFinite(f"{hook} holds NaN or infinite values: the run diverged. Train at a lower rate.")
     return value
-
-
-def _at(hook: str, value: Float[Tensor, "row ..."], position: int | None) -> Float[Tensor, "row ..."]:
-    axis = names.position_axis(hook)
-    if hook.endswith("hook_attn_scores"):  # the causal mask is no sign of divergence
-        value = value.masked_fill(value.isneginf(), 0)
-    if position is None:
-        return value.movedim(axis, 1)
-    positions = value.shape[axis]
-    if not -positions <= position < positions:
-        raise InputError(f"There is no position {position}: this model's hooks have 0 to {positions - 1}.")
-    return value.select(axis, position)

@@ -1,21 +1,21 @@
-"""A bare MLP's values, with less work than running it.
+"""A bare model's values at its last position, from its weights and with less work than running it.
 
-Its first layer is a sum of one table row for each factor, and a neuron that never varies needs no products. No hook
-sees this arithmetic, so `Stack.shortcut` gives it only while the model has none.
+What depends on one token is looked up, and a neuron that never varies needs no products. No hook sees this arithmetic,
+so `Model.shortcut` gives it only while the model has none.
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
-from typing import TypeAlias
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import lru_cache, partial
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from mechdihedral.core import names
 from mechdihedral.core.matmul import laid_out, linear, summed_rows
+from mechdihedral.core.readout import Readout
 
 Table: TypeAlias = Float[Tensor, "factor token _"]  # a value is the sum of the rows of an input's factors
 Features: TypeAlias = Int[np.ndarray, " _"] | slice
@@ -24,21 +24,37 @@ Forward = Callable[[Tensor], Tensor]  # tokens [row, factor] to values [row, fea
 EVERY = slice(None)
 
 
-@dataclass(frozen=True, eq=False)
-class Affine:
-    """The map from one layer's activations to the next layer's preactivations, or to the logits."""
+class Edit(NamedTuple):
+    """Some features of a hook, in rising order, and what they become."""
 
+    hook: str
+    features: Int[np.ndarray, " feature"]
+    values: Forward
+
+
+class Affine(NamedTuple):
+    """A value that is the one at the hook `of`, times some weights, plus a bias and perhaps another hook's value."""
+
+    of: str
     weights: Float[Tensor, "input output"]
     bias: Float[Tensor, " output"]
+    plus: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class _Stage:
-    """A layer of neurons after the first, or the logits, as a map from the neurons below it that vary."""
+class Activated(NamedTuple):
+    """A value that is a function of each feature of the hook `of` by itself."""
 
-    inputs: Int[np.ndarray, " input"]
-    weights: Float[Tensor, "input output"]
-    bias: Float[Tensor, " output"]
+    of: str
+    function: Callable[[Tensor], Tensor]
+
+
+Rule: TypeAlias = Tensor | Affine | Activated | Forward  # a tensor is a `Table`
+Rules: TypeAlias = Mapping[str, Rule]
+
+
+def shared(forward: Forward) -> Forward:
+    """The same function, run only once for all that ask about one batch. Its values must not be changed in place."""
+    return lru_cache(maxsize=1)(forward)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -46,66 +62,89 @@ class Shortcut:
     """What `TaskModel.shortcut` gives.
 
     Attributes:
-        embedding: The table of `hook_embed`.
-        first_layer: That of the first layer's preactivations, with their bias.
-        maps: What follows each layer. The last gives the logits.
-        activation: Of every layer. It acts on each neuron by itself.
+        rules: How each hook's value comes about: as a table's sum, from another hook's, or by a function of the tokens.
+        readouts: Each layer's.
+        any_input: One row of tokens, on which the constants are read.
+        one_position: Whether the model has no position but the last.
+        edits: Made to the values that the rules give.
     """
 
-    embedding: Table
-    first_layer: Table
-    maps: tuple[Affine, ...]
-    activation: Callable[[Tensor], Tensor]
+    rules: Rules
+    readouts: tuple[Readout, ...]
+    any_input: Int[Tensor, "1 factor"]
+    one_position: bool
+    edits: Mapping[str, Edit] = field(default_factory=dict)
+    _varying: dict[str, Features] = field(default_factory=dict, init=False)
+    _live: dict[str, Forward] = field(default_factory=dict, init=False)
 
-    @cached_property
-    def tables(self) -> dict[str, Table]:
-        """The hooks whose values are sums of a table's rows."""
-        return {names.EMBED: self.embedding, names.pre(0): self.first_layer}
+    def under(self, *edits: Edit) -> "Shortcut":
+        """That of the edited model."""
+        return replace(self, edits={edit.hook: edit for edit in edits})
 
-    @cached_property
-    def layer_of(self) -> dict[str, int]:
-        """For each hook of the neurons, its layer. The logits count as one more."""
-        layers = {name(layer): layer for layer in range(len(self.maps)) for name in (names.pre, names.post)}
-        return layers | {names.LOGITS: len(self.maps)}
-
-    def with_first_layer(self, table: Table, neurons: Features) -> "Shortcut":
-        """The same, with another table for some of the first layer's preactivations."""
-        first_layer = self.first_layer.clone()
-        first_layer[..., neurons] = table[..., neurons].to(first_layer)
-        return replace(self, first_layer=first_layer)
-
-    def shows(self, hook: str) -> bool:
-        """Whether it can give a hook's values."""
-        return hook in self.tables or hook in self.layer_of
+    def shows(self, hooks: Iterable[str], position: int | None) -> bool:
+        """Whether it can give some hooks' values at a position, or with None at all of them."""
+        has_position = position == -1 or (position is None and self.one_position)
+        return has_position and all(hook in self.rules for hook in hooks)
 
     def varying(self, hook: str) -> Features:
-        """The features of a hook that can differ between inputs. Each of the others is a constant."""
-        layer = self.layer_of.get(hook, len(self.maps))
-        return self._stages[layer].inputs if layer < len(self.maps) else EVERY
+        """The features of a hook that can differ between inputs, or are edited. Each of the others is a constant."""
+        if hook not in self._varying:
+            features = self._find_varying(hook)
+            if hook in self.edits and not isinstance(features, slice):
+                features = np.union1d(features, self.edits[hook].features)
+            self._varying[hook] = features
+        return self._varying[hook]
+
+    def _find_varying(self, hook: str) -> Features:
+        rule = self.rules[hook]
+        if isinstance(rule, Activated):
+            return self.varying(rule.of)
+        if isinstance(rule, Tensor):
+            varies = (rule.amax(dim=1) > rule.amin(dim=1)).any(dim=0)
+        elif isinstance(rule, Affine) and rule.plus is None:
+            varies = (rule.weights[self.varying(rule.of)] != 0).any(dim=0)
+        else:
+            return EVERY
+        return np.flatnonzero(varies.cpu())
 
     def forward(self, hook: str, features: Features = EVERY) -> Forward:
-        """The function that gives some features of a hook, for any tokens."""
-        if hook in self.tables:
-            return partial(summed_rows, self.tables[hook][..., features].contiguous())
-        layer = self.layer_of[hook]
-        if hook == names.post(layer):
-            pre = self.forward(names.pre(layer), features)
-            return lambda tokens: self.activation(pre(tokens))
-        stage = self._stages[layer - 1]
-        below = self.forward(names.post(layer - 1), stage.inputs)
-        weights = laid_out(stage.weights[:, features])
-        bias = stage.bias[features]
-        return lambda tokens: linear(below(tokens), weights, bias)
+        """The function that gives some features of a hook, for any tokens. They must include any that are edited."""
+        edit = self.edits.get(hook)
+        if edit is None:
+            return self._unedited(hook, features)
+        if not isinstance(features, slice) and np.array_equal(features, edit.features):
+            return edit.values
+        unedited = self._unedited(hook, features)
+        places = edit.features if isinstance(features, slice) else np.searchsorted(features, edit.features)
 
-    @cached_property
-    def _stages(self) -> list[_Stage]:
-        """One for each of `maps`. The constant neurons' part has moved into the bias."""
-        varies = (self.first_layer.amax(dim=1) > self.first_layer.amin(dim=1)).any(dim=0)
-        constants = self.first_layer[:, 0].sum(dim=0)
-        stages = []
-        for affine in self.maps:
-            weights = laid_out(affine.weights[varies])
-            constants = affine.bias + torch.where(varies, 0, self.activation(constants)) @ affine.weights
-            stages.append(_Stage(inputs=np.flatnonzero(varies.cpu()), weights=weights, bias=constants))
-            varies = (weights != 0).any(dim=0)
-        return stages
+        def overwritten(tokens: Tensor) -> Tensor:
+            values = unedited(tokens)
+            return values.index_copy(1, torch.from_numpy(places).to(values.device), edit.values(tokens).to(values))
+
+        return overwritten
+
+    def _unedited(self, hook: str, features: Features) -> Forward:
+        rule = self.rules[hook]
+        if isinstance(rule, Tensor):
+            return partial(summed_rows, rule[..., features].contiguous())
+        if isinstance(rule, Affine):
+            return self._affine(rule, features)
+        if isinstance(rule, Activated):
+            pre = self.forward(rule.of, features)
+            return lambda tokens: rule.function(pre(tokens))
+        return lambda tokens: rule(tokens)[:, features]
+
+    def _affine(self, rule: Affine, features: Features) -> Forward:
+        """The constant inputs' part moves into the bias."""
+        inputs = self.varying(rule.of)
+        if rule.of not in self._live:
+            self._live[rule.of] = shared(self.forward(rule.of, inputs))
+        live = self._live[rule.of]
+        constants = self.forward(rule.of)(self.any_input)[0].clone()
+        constants[inputs] = 0
+        bias = (rule.bias + constants @ rule.weights)[features]
+        weights = laid_out(rule.weights[inputs][:, features])
+        if rule.plus is None:
+            return lambda tokens: linear(live(tokens).to(weights), weights, bias)
+        added = self.forward(rule.plus, features)
+        return lambda tokens: linear(live(tokens).to(weights), weights, bias).add_(added(tokens))

@@ -70,8 +70,8 @@ class TaskModel(Hooked):
         """A layer's outgoing weights, or None where they are unknown."""
         raise NotImplementedError
 
-    def shortcut(self) -> Shortcut | None:
-        """A quicker way to the model's present values, where there is one."""
+    def shortcut(self, present: Fingerprint) -> Shortcut | None:
+        """A quicker way to the values of the bare model, whose fingerprint has just been taken, where there is one."""
         return None
 
     def missing_readout(self, layer: int) -> str:
@@ -274,11 +274,11 @@ class TaskModel(Hooked):
 
     def table_scores(self) -> Scores:
         """The scores on the whole table and each side of the split, under the present hooks."""
-        shortcut = self.shortcut()
+        shortcut = None if self.active_hooks() else self.shortcut(self.fingerprint())
         if shortcut is None:
             return table_scores(self.answer, self.task, self.train_mask)
-        logits = shortcut.forward(names.LOGITS)
         with torch.autocast(next(self.parameters()).device.type, enabled=False):
+            logits = shortcut.forward(names.LOGITS)
             return table_scores(lambda tokens: logits(tokens)[:, None], self.task, self.train_mask)
 
     @property

@@ -96,7 +96,7 @@ def borrow_with(model: AnyModel, site: Site, values_for: Callable[[Batch, Read],
             return
         given = _GIVEN.get()
         batch = Batch(inputs, given=inputs if given is None else given)
-        with only_hooks(model, outer_hooks), _on_behalf_of(batch.given):
+        with only_hooks(model, outer_hooks), on_behalf_of(batch.given):
             borrowed = values_for(batch, read)
 
     def latest() -> Tensor:
@@ -125,7 +125,8 @@ def _first_of_all(model: TaskModel, function: Callable[..., None]) -> AbstractCo
 
 
 @contextmanager
-def _on_behalf_of(given: Tensor) -> Iterator[None]:
+def on_behalf_of(given: Tensor) -> Iterator[None]:
+    """Within the block, the open patches choose their sources as for these inputs, whatever the model is run on."""
     earlier = _GIVEN.set(given)
     try:
         yield

@@ -9,9 +9,11 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from mechdihedral.core.fingerprint import parts_digest
+from mechdihedral.core import names
+from mechdihedral.core.fingerprint import Fingerprint, agree, parts_digest
 from mechdihedral.core.readout import Readout
 from mechdihedral.core.runs import Run
+from mechdihedral.core.shortcut import Rules, Shortcut
 from mechdihedral.core.task_model import TaskModel
 from mechdihedral.models.architecture import Architecture
 from mechdihedral.tasks import Running
@@ -39,18 +41,42 @@ class Model(TaskModel):
             return [self.trial_tokens()]
         return self.task.some_inputs(CHUNK_ROWS if isinstance(self.task, Running) else self.task.size).split(CHUNK_ROWS)
 
-    def designed_readout(self, layer: int) -> Readout | None:
+    def designed_readout(self, layer: int) -> Readout:
         """A layer's outgoing weights, if the model is as its design says."""
         raise NotImplementedError
 
     def readout(self, layer: int) -> Readout | None:
         """A layer's outgoing weights. Those to the logits are confirmed by an edit, and are None if that fails."""
         readout = self.designed_readout(layer)
-        if readout is None or not readout.to_logits:
+        if not readout.to_logits:
             return readout
         with self.without_hooks(), torch.no_grad():
             holds = all(readout.holds(self, layer, tokens) for tokens in self.doubtful_inputs())
         return readout if holds else None
+
+    def designed_rules(self) -> Rules | None:
+        """How a `Shortcut` gets the values, if the model is as its design says. Most designs have none."""
+        return None
+
+    def shortcut(self, present: Fingerprint) -> Shortcut | None:
+        """For a model of a table as it was built and in float32, where the rules give the fingerprint's logits."""
+        weights = list(self.parameters())
+        in_float32 = all(weight.dtype == torch.float32 for weight in weights)
+        if isinstance(self.task, Running) or not in_float32 or present.parts != self.built_parts:
+            return None
+        with torch.no_grad(), torch.autocast(weights[0].device.type, enabled=False):
+            rules = self.designed_rules()
+            if rules is None:
+                return None
+            tokens = self.trial_tokens()
+            shortcut = Shortcut(
+                rules=rules,
+                readouts=tuple(map(self.designed_readout, range(self.n_layers))),
+                any_input=tokens[:1],
+                one_position=not self.architecture.attends,
+            )
+            logits = shortcut.forward(names.LOGITS)(tokens)
+        return shortcut if agree(present.logits, logits, present.rounding) else None
 
     def missing_readout(self, layer: int) -> str:
         """Why `readout` is None."""

@@ -7,10 +7,9 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from mechdihedral.core import names
-from mechdihedral.core.fingerprint import agree, rounding_of
 from mechdihedral.core.hooked_model import HookedTaskModel
 from mechdihedral.core.readout import Readout
-from mechdihedral.core.shortcut import Affine, Shortcut
+from mechdihedral.core.shortcut import Activated, Affine, Rule, Rules
 from mechdihedral.errors import InputError
 from mechdihedral.models.architecture import Architecture
 from mechdihedral.models.layers import Dense, Unembed, hook_point
@@ -79,27 +78,21 @@ class Stack(Model, HookedTaskModel):
             return Readout(self.W_U.detach(), to_logits=True)
         return Readout(self.blocks[layer + 1].mlp.incoming.detach(), to_logits=False)
 
-    def shortcut(self) -> Shortcut | None:
-        """For the paper's MLP as it was built, in float32 and without hooks, where it gives the model's own logits."""
-        in_float32 = all(weight.dtype == torch.float32 for weight in self.parameters())
-        if self.architecture.kind != "mlp" or not in_float32 or self.active_hooks() or not self.has_its_own_parts():
+    def designed_rules(self) -> Rules | None:
+        """Those of the paper's MLP, whose first layer is a sum of one table row for each factor."""
+        if self.architecture.kind != "mlp":
             return None
-        tokens = self.trial_tokens()
-        with torch.no_grad(), torch.autocast(self.W_U.device.type, enabled=False):
-            logits = self(tokens)[:, -1]
-            shortcut = self._as_tables()
-            quick_logits = shortcut.forward(names.LOGITS)(tokens)
-        return shortcut if agree(logits, quick_logits, rounding_of(self.parameters())) else None
-
-    def _as_tables(self) -> Shortcut:
         assert isinstance(self.embed, FactorEmbedding)
-        first, *later = (block.mlp for block in self.blocks)
+        layers = [block.mlp for block in self.blocks]
         embedding = self.embed.table()
-        first_layer = embedding @ first.W_in
-        first_layer[0] += first.b_in
-        maps = [Affine(layer.W_in.detach(), layer.b_in.detach()) for layer in later]
-        maps.append(Affine(self.W_U.detach(), self.b_U.detach()))
-        return Shortcut(embedding=embedding, first_layer=first_layer, maps=tuple(maps), activation=first.act_fn)
+        first_layer = self.embed.W_E @ layers[0].W_in.unflatten(0, (self.task.length, -1))
+        first_layer[0] += layers[0].b_in
+        rules: dict[str, Rule] = {names.EMBED: embedding, names.pre(0): first_layer}
+        for index, layer in enumerate(layers):
+            rules[names.post(index)] = Activated(names.pre(index), layer.act_fn)
+            if index:
+                rules[names.pre(index)] = Affine(names.post(index - 1), layer.W_in.detach(), layer.b_in.detach())
+        return rules | {names.LOGITS: Affine(names.post(len(layers) - 1), self.W_U.detach(), self.b_U.detach())}
 
     @property
     def W_E(self) -> Float[Tensor, "*factor token model"]:

@@ -4,6 +4,7 @@ import functools
 import inspect
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, Literal, ParamSpec, TypeVar
 
@@ -231,7 +232,10 @@ def _guard(name: str, function: Callable[..., Found]) -> Callable[..., Found]:
         for key in options:
             require_choice("option", key, [*_keywords(probe.function), *Options.__annotations__])
         analysis = Analysis.of(source, **options)
-        with analysis.measuring():
+        is_own = not isinstance(source, Analysis)
+        with analysis.reader.measuring(is_new=is_own), ExitStack() as afterwards:
+            if is_own:  # the result may hold on to the reader
+                afterwards.callback(analysis.reader.forget)
             obstacle = probe.obstacle(analysis, own.get("layer"))
             if obstacle is not None:
                 raise InputError(obstacle)

@@ -1,8 +1,9 @@
-"""An MLP's shortcut gives the hooked model's numbers, and stands aside where it might not."""
+"""A model's shortcut gives the hooked model's numbers, and stands aside where it might not."""
 
 import numpy as np
 import pytest
 import torch
+from own_models import shaken
 
 from mechdihedral import hooks, models, probes, tasks
 from mechdihedral.analysis.moments import measure
@@ -53,15 +54,40 @@ def test_values_and_moments_are_the_hooked_models_without_running_it(task, setti
     reader = Reader(model)
     monkeypatch.setattr(reading, "CHUNK_ROWS", 20)
     monkeypatch.setattr(matmul, "LARGE", 1)
-    monkeypatch.setattr(Reader, "on_inputs", None)
+    monkeypatch.setattr(Reader, "_run", None)
     for name, values in zip(shown, reader.read(shown, slice(None), position=None), strict=True):
         torch.testing.assert_close(values, cache[name], atol=1e-5, rtol=1e-5)
     for found, wanted in zip(measure(reader, shown), expected, strict=True):
         for moment, values in vars(wanted).items():
             assert getattr(found, moment) == pytest.approx(values, abs=1e-5 * (1 + np.abs(values).max()))
-    assert list(reader.shortcut().varying(names.post(0))) == [neuron for neuron in range(12) if neuron % 3]
+    assert list(reader.varying(names.post(0))) == [neuron for neuron in range(12) if neuron % 3]
 
 
+@pytest.mark.bridge
+@pytest.mark.parametrize(
+    ("length", "settings"),
+    [
+        (2, {}),
+        (3, {"equals_token": True, "activation": "gelu", "attention_scale": 0.7}),
+        (2, {"separate_embeddings": True, "attention_mix": 0.4, "d_head": 3}),
+    ],
+)
+def test_a_one_block_transformers_last_position_is_the_hooked_models(length, settings, monkeypatch):
+    task = tasks.parse("D3", length=length)
+    model = shaken(models.build(task, Architecture("transformer", width=24, d_model=8, **settings)))
+    model.stored()["blocks.0.mlp.W_in"].detach()[:, ::3] = 0
+    cached = Reader(model.run_with_cache(task.tokens)[1])
+    reader = Reader(model)
+    monkeypatch.setattr(Reader, "_run", None)
+    shown = list(model.designed_rules())
+    torch.testing.assert_close(reader.read(shown, slice(None)), cached.read(shown, slice(None)), atol=1e-4, rtol=1e-4)
+    found, wanted = (probes.Analysis(each).layer(0) for each in (reader, cached))
+    assert found.pre.covariance == pytest.approx(wanted.pre.covariance, abs=1e-4)
+    assert found.signal.energy(length) == pytest.approx(wanted.signal.energy(length), abs=1e-4)
+    assert len(reader.varying(names.post(0))) == 16
+
+
+@pytest.mark.parametrize("kind", ["mlp", "transformer"])
 @pytest.mark.parametrize(
     ("probe", "options"),
     [
@@ -75,16 +101,19 @@ def test_values_and_moments_are_the_hooked_models_without_running_it(task, setti
         (probes.logit_pca, {}),
     ],
 )
-def test_probes_give_what_they_give_on_the_running_model(mlp, probe, options):
-    quick = numbers(probe(mlp, **options))
-    with listening(mlp):
-        assert Reader(mlp).shortcut() is None
-        assert quick == pytest.approx(numbers(probe(mlp, **options)), abs=2e-3, nan_ok=True)
+def test_probes_give_what_they_give_on_the_running_model(request, kind, probe, options):
+    model = request.getfixturevalue(kind)
+    assert Reader(model).rule(names.LOGITS) is not None
+    quick = numbers(probe(model, **options))
+    with listening(model):
+        assert Reader(model).rule(names.LOGITS) is None
+        assert quick == pytest.approx(numbers(probe(model, **options)), abs=2e-3, rel=1e-5, nan_ok=True)
 
 
+@pytest.mark.parametrize("layers", [1, 2])
 @pytest.mark.parametrize("mode", ["zero", "mean", "resample"])
-def test_one_pass_removes_constant_neurons_as_the_hooks_do(mode):
-    model = partly_retired(tasks.parse("D4"))
+def test_constant_neurons_are_removed_as_the_hooks_remove_them(mode, layers):
+    model = partly_retired(tasks.parse("D4"), layers=layers)
     table = probes.ablation(model, remove=[1, 2, 3], keep=[2, 4], mode=mode)
     for row, edit, neurons in zip(table.rows[1:], (hooks.ablate, hooks.keep_only), ([1, 2, 3], [2, 4]), strict=True):
         with edit(model, neurons, mode=mode):

@@ -9,8 +9,10 @@ from torch import Tensor, nn
 
 from mechdihedral.core import names
 from mechdihedral.core.readout import Readout
+from mechdihedral.core.shortcut import Activated, Affine, Rules
 from mechdihedral.errors import InputError
-from mechdihedral.models.architecture import Architecture
+from mechdihedral.models.architecture import ACTIVATIONS, Architecture
+from mechdihedral.models.attention_tables import RESID_MID, attention_rules
 from mechdihedral.models.layers import Dense
 from mechdihedral.models.model import Model
 from mechdihedral.tasks import Running, Task
@@ -105,6 +107,21 @@ class GroupTransformer(Model):
             return Readout(written, to_logits=False)
         scale = names.SCALE if self.architecture.normalization else None
         return Readout(written @ self._unembedding(), to_logits=True, scale=scale)
+
+    def designed_rules(self) -> Rules | None:
+        """Those of the paper's transformer: one block with one layer of neurons, and no norm."""
+        architecture = self.architecture
+        if (architecture.layers, architecture.n_layers) != (1, 1) or architecture.normalization:
+            return None
+        weights = {name: weight.detach() for name, weight in self.stored().items()}
+        mlp = {name.removeprefix("blocks.0.mlp."): weight for name, weight in weights.items()}
+        return {
+            **attention_rules(self.task, architecture, weights),
+            names.pre(0): Affine(RESID_MID, mlp["W_in"], mlp["b_in"]),
+            names.post(0): Activated(names.pre(0), ACTIVATIONS[architecture.activation]),
+            names.resid_post(0): Affine(names.post(0), mlp["W_out"], mlp["b_out"], plus=RESID_MID),
+            names.LOGITS: Affine(names.resid_post(0), weights["unembed.W_U"], weights["unembed.b_U"]),
+        }
 
     def _unembedding(self) -> Float[Tensor, "model answer"]:
         """`W_U`, with the final norm's gain and centring folded in."""

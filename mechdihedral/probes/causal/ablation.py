@@ -5,20 +5,20 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, Unpack, get_args
 
-from mechdihedral import hooks
+import numpy as np
+
 from mechdihedral.analysis.analysis import Analysis, Layer, Options, Source
 from mechdihedral.core import names
-from mechdihedral.core.reading import Reader
-from mechdihedral.core.shortcut import EVERY
+from mechdihedral.core.shortcut import Edit
 from mechdihedral.errors import require_choice
 from mechdihedral.hooks import Neurons
 from mechdihedral.hooks.interventions import Mode, resampled_rows
 from mechdihedral.hooks.selection import layer_of
 from mechdihedral.notes import Claim, Note, percent
-from mechdihedral.probes.causal.choice import Choice, choose, each_cluster, position_notes
-from mechdihedral.probes.causal.patcher import Edit, Filling, Logits, run_edits
+from mechdihedral.probes.causal.choice import Choice, choose, each_cluster, editable, position_notes
+from mechdihedral.probes.causal.patcher import Filling, patcher
 from mechdihedral.probes.claims import has_learned, passed
-from mechdihedral.probes.logits.performance import SCORES, baseline, readable, score, tally_for
+from mechdihedral.probes.logits.performance import SCORES, baseline, readable, tally_for
 from mechdihedral.probes.registry import Columns, Plot, Section, register
 from mechdihedral.probes.spectral.sinusoids import SCOPES, Scope, Sinusoids, sinusoids
 from mechdihedral.results.result import Row, Table
@@ -81,37 +81,44 @@ class AblationTable(Table[Intervention]):
         return MEANINGS
 
 
-def _substituted(analysis: Analysis, fits: list[Sinusoids], choice: Choice | None = None) -> Scores:
-    """The scores under `hooks.substitute`. To a shortcut, first-order fits of layer 0 are just another table."""
-    neurons = None if choice is None else choice.neurons
-    shortcut = analysis.reader.shortcut() or Reader(analysis.model).shortcut()  # a cache's reader has none
-    expansion = fits[0].expansion
-    if shortcut is None or [each.layer for each in fits] != [0] or not expansion.is_first_order:
-        with hooks.substitute(analysis.model, fits, neurons) as model:
-            return score(Reader(model))
-    edited = shortcut.with_first_layer(expansion.table, EVERY if neurons is None else neurons)
-    return score(analysis.reader, edited.forward(names.LOGITS))
+def _substituted(analysis: Analysis, variants: list[list[Sinusoids]], choice: Choice | None = None) -> list[Scores]:
+    """The scores under `hooks.substitute`, with each list of fits in turn."""
+
+    def edit_for(fits: Sinusoids) -> Edit:
+        neurons = np.flatnonzero(analysis.layer(fits.layer).pre.variance > 0)  # a constant is its own fit
+        if choice is not None:
+            neurons = np.intersect1d(neurons, choice.neurons)
+        return Edit(names.pre(fits.layer), neurons, fits.expansion.select(neurons).evaluate)
+
+    reader = analysis.reader
+    logits = reader.edited([list(map(edit_for, fits)) for fits in variants], analysis.options["position"])
+    tallies = [tally_for(reader) for _ in variants]
+    for rows in reader.pieces(small=True):
+        for tally, edited in zip(tallies, logits(rows), strict=True):
+            tally.add(rows, edited, overwrite=True)
+    return [tally.means() for tally in tallies]
 
 
-def _removal_rows(analysis: Analysis, layer: Layer, removals: list[Edit], mode: Mode, seed: int) -> list[Intervention]:
-    """The scores under `hooks.ablate` or, for an inverted edit, `hooks.keep_only`."""
+def _removal_rows(
+    analysis: Analysis, layer: Layer, without: list[Choice], only: list[Choice], mode: Mode, seed: int
+) -> list[Intervention]:
+    """The scores under `hooks.ablate`, and then under `hooks.keep_only`."""
+    removals: list[tuple[Kind, Choice]] = [*(("without", each) for each in without), *(("only", each) for each in only)]
     if not removals:
         return []
-    tallies = {edit: tally_for(layer.reader) for edit in (None, *removals)}
-
-    def count(edit: Edit | None, rows: slice, logits: Logits) -> None:
-        tallies[edit].add(rows, logits, overwrite=edit is not None)
-
     filling: Filling = resampled_rows(layer.task, seed) if mode == "resample" else mode
-    run_edits(layer, removals, filling, layer.reader.pieces(small=True), count)
-    analysis.shared(SCORES, tallies[None].means)  # which spares the baseline a pass of its own
-    return [_removal_row(layer, edit, tallies[edit].means()) for edit in removals]
-
-
-def _removal_row(layer: Layer, edit: Edit, scores: Scores) -> Intervention:
-    kind: Kind = "only" if edit.inverted else "without"
-    name = f"{kind} {edit.choice.label}"
-    return Intervention(name=name, kind=kind, layer=layer.index, cluster=edit.choice.cluster, scores=scores)
+    logits = patcher(layer, filling, [each.neurons for each in without], [each.neurons for each in only])
+    unedited, *tallies = (tally_for(layer.reader) for _ in range(1 + len(removals)))
+    for rows in layer.reader.pieces(small=True):
+        for tally, found in zip((unedited, *tallies), logits(rows), strict=True):
+            tally.add(rows, found, overwrite=tally is not unedited)
+    analysis.shared(SCORES, unedited.means)  # which spares the baseline a pass of its own
+    return [
+        Intervention(
+            name=f"{kind} {each.label}", kind=kind, layer=layer.index, cluster=each.cluster, scores=tally.means()
+        )
+        for (kind, each), tally in zip(removals, tallies, strict=True)
+    ]
 
 
 def _substitution_rows(analysis: Analysis, fits: list[Sinusoids], choice: Choice | None = None) -> list[Intervention]:
@@ -119,8 +126,7 @@ def _substitution_rows(analysis: Analysis, fits: list[Sinusoids], choice: Choice
     layer = fits[0].layer if len(fits) == 1 else None
     cluster = None if choice is None else choice.cluster
     whose = "" if choice is None else f" for {choice.label}"
-    fitted = _substituted(analysis, fits, choice)
-    mistuned = _substituted(analysis, [each.mistuned() for each in fits], choice)
+    fitted, mistuned = _substituted(analysis, [fits, [each.mistuned() for each in fits]], choice)
     return [
         Intervention(name=FITS + whose, kind="fits", layer=layer, cluster=cluster, scores=fitted),
         Intervention(name=CONTROL + whose, kind="control", layer=layer, cluster=cluster, scores=mistuned),
@@ -129,17 +135,8 @@ def _substitution_rows(analysis: Analysis, fits: list[Sinusoids], choice: Choice
 
 def _layer_rows(analysis: Analysis, fits: Sinusoids, removal_rows: list[Intervention]) -> list[Intervention]:
     """One layer's rows, in a table of several layers."""
-    fitted = Intervention(name=FITS, kind="fits", layer=fits.layer, scores=_substituted(analysis, [fits]))
+    fitted = Intervention(name=FITS, kind="fits", layer=fits.layer, scores=_substituted(analysis, [[fits]])[0])
     return [replace(row, name=f"layer {fits.layer}: {row.name}") for row in (fitted, *removal_rows)]
-
-
-def _every_removal(layer: Layer) -> list[Edit]:
-    if names.post(layer.index) not in layer.reader.model.hook_dict:
-        return []
-    choices = each_cluster(layer)
-    without = [Edit(choice) for choice in choices]
-    kept = [Edit(choice, inverted=True) for choice in choices]
-    return without + kept
 
 
 def _fit_notes(fits: list[Sinusoids]) -> list[Note]:
@@ -204,8 +201,8 @@ def _whole_table(
     fits = [sinusoids(analysis, layer=measured.index, irreps=irreps) for measured in layers]
     rows = _substitution_rows(analysis, fits)
     for measured, layer_fits in zip(layers, fits, strict=True):
-        removals = _every_removal(measured) if clusters else []
-        removal_rows = _removal_rows(analysis, measured, removals, mode, seed)
+        choices = each_cluster(measured) if clusters and not editable(analysis, measured.index) else []
+        removal_rows = _removal_rows(analysis, measured, choices, choices, mode, seed)
         rows += _layer_rows(analysis, layer_fits, removal_rows) if len(layers) > 1 else removal_rows
     notes = _fit_notes(fits)
     if clusters:
@@ -218,7 +215,7 @@ def _wider_fits(analysis: Analysis) -> Row:
 
     def accuracy(irreps: Scope, order: int) -> float:
         fits = sinusoids(analysis, irreps=irreps, order=order)
-        return _substituted(analysis, [fits])["accuracy"]
+        return _substituted(analysis, [[fits]])[0]["accuracy"]
 
     return {
         "fits_accuracy_learned": accuracy("learned", order=1),
@@ -296,6 +293,7 @@ def ablation(
     require_choice("mode", mode, get_args(Mode))
     analysis = Analysis.of(source, **options)
     analysis.reader.require_model("ablation")
+    analysis.reader.keep(names.LOGITS, again=False)
     if remove is None and keep is None and substitute is None:
         return _whole_table(analysis, layer=layer, mode=mode, seed=seed, irreps=irreps, clusters=clusters)
 
@@ -307,12 +305,8 @@ def ablation(
         fits = [sinusoids(analysis, layer=measured.index, irreps=irreps)]
         rows += _substitution_rows(analysis, fits, choose(measured, substitute))
         notes += _fit_notes(fits)
-    removals = []
-    if remove is not None:
-        removals.append(Edit(choose(measured, remove)))
-    if keep is not None:
-        removals.append(Edit(choose(measured, keep), inverted=True))
-    if removals:
-        rows += _removal_rows(analysis, measured, removals, mode, seed)
+    without, only = ([] if neurons is None else [choose(measured, neurons)] for neurons in (remove, keep))
+    if without or only:
+        rows += _removal_rows(analysis, measured, without, only, mode, seed)
         notes.append(_removal_note(mode, seed))
     return _table(analysis, measured.title("Ablation"), [measured], rows, notes)

@@ -9,6 +9,7 @@ from jaxtyping import Int
 from torch import Tensor
 
 from mechdihedral.analysis.analysis import Analysis, Options, Source
+from mechdihedral.core import names
 from mechdihedral.hooks.interventions import resampled_rows
 from mechdihedral.probes import needs
 from mechdihedral.probes.causal.choice import each_cluster, editable
@@ -157,6 +158,7 @@ def interchange(source: Source, *, layer: int = 0, seed: int = 0, **options: Unp
     """
     analysis = Analysis.of(source, **options)
     analysis.reader.require_model("interchange")
+    analysis.reader.keep(names.LOGITS, again=False)
     measured = analysis.layer(layer)
     trial = Trial(analysis, measured, each_cluster(measured), resampled_rows(measured.task, seed), seed)
     fits = []

@@ -1,127 +1,113 @@
 """The one patcher behind ablation, patching, steering and interchange: the logits with some neurons overwritten."""
 
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
-from typing import Literal, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Literal
 
 import numpy as np
-from jaxtyping import Float, Int
+import torch
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
-from mechdihedral import hooks
 from mechdihedral.analysis.analysis import Layer
 from mechdihedral.core import names
 from mechdihedral.core.matmul import laid_out, linear
-from mechdihedral.core.reading import Reader, Rows
-from mechdihedral.core.shortcut import EVERY, Features
-from mechdihedral.core.task_model import TaskModel
-from mechdihedral.probes.causal.choice import Choice
+from mechdihedral.core.reading import Rows
+from mechdihedral.core.shortcut import EVERY, Edit, Forward, shared
+from mechdihedral.hooks.donors import on_behalf_of
 
 Logits = Float[Tensor, "row answer"]
+Indices = Int[np.ndarray, " _"]
 Sources = Int[Tensor, " source"]  # for each row of the table, the row whose activations it is given
 Filling = Literal["zero", "mean"] | Sources  # what an overwritten neuron becomes
+Patcher = Callable[[Rows], Iterator[Logits]]
 
 
-@dataclass(frozen=True, eq=False)
-class Edit:
-    """The neurons of a layer that are overwritten together.
+def patcher(layer: Layer, filling: Filling, edited: Sequence[Indices], kept: Sequence[Indices] = ()) -> Patcher:
+    """The function that gives some rows' logits: unedited, and then under each edit by itself.
 
-    Attributes:
-        choice: Which.
-        inverted: Whether these are kept instead, and all the others overwritten.
-    """
-
-    choice: Choice
-    inverted: bool = False
-
-
-Piece = TypeVar("Piece", bound=Rows)
-Measure = Callable[[Edit | None, Piece, Logits], None]  # None is the unedited model
-
-
-def run_edits(
-    layer: Layer, edits: Sequence[Edit], filling: Filling, pieces: Sequence[Piece], measure: Measure[Piece]
-) -> None:
-    """Make each edit by itself, and hand its logits to `measure`.
-
-    They are those under `hooks.ablate` or `hooks.patch`. Where the layer reaches the logits linearly, one pass
-    serves every edit.
+    They are those under `hooks.ablate`, `hooks.keep_only` or `hooks.patch`. The caller may overwrite all but the first.
 
     Args:
         layer: The layer that is edited.
-        edits: Those that are inverted must not overlap.
         filling: What the overwritten activations become.
-        pieces: The rows to run, some at a time.
-        measure: Called with an edit, a piece and its logits, which it may overwrite. For each piece the unedited
-            logits come first, and those it must leave as they are.
+        edited: For each edit, the neurons that it overwrites.
+        kept: For each further edit, the only neurons that it leaves alone.
     """
-    # An outer patch pairs its sources with the rows that are asked for, which reading the sources alone would undo.
-    borrows_under_hooks = isinstance(filling, Tensor) and bool(layer.state.hooks)
-    if edits and layer.is_linear and not borrows_under_hooks:
-        _by_linearity(layer, edits, filling, pieces, measure)
-        return
-    for rows in pieces:
-        measure(None, rows, layer.reader.read([names.LOGITS], rows)[0])
-    for edit in edits:
-        with _hooked(layer, edit, filling) as model:
-            reader = Reader(model)
-            for rows in pieces:
-                measure(edit, rows, reader.read([names.LOGITS], rows)[0])
+    neurons = np.arange(len(layer.live))
+    masks = [np.isin(neurons, each) for each in edited] + [~np.isin(neurons, each) for each in kept]
+    can_change = (layer.post.mean != 0) | (layer.post.variance > 0) | bool(layer.state.hooks)
+    overwritten = np.array(masks, dtype=bool).reshape(len(masks), len(neurons)) & can_change
+    route = _by_linearity if layer.is_linear and overwritten.any() else _by_running
+    return route(layer, filling, overwritten)
 
 
-def _hooked(layer: Layer, edit: Edit, filling: Filling) -> AbstractContextManager[TaskModel]:
-    model = layer.reader.model
-    mask = np.isin(np.arange(len(layer.live)), edit.choice.neurons, invert=edit.inverted)
-    if isinstance(filling, Tensor):
-        return hooks.patch(model, mask, layer.task.tokens[filling], layer=layer.index, position=layer.position)
-    return hooks.ablate(model, mask, mode=filling, layer=layer.index, position=layer.position)
+def _filled(layer: Layer, filling: Filling, neurons: Indices) -> Forward:
+    """What some neurons become, as a function of the tokens."""
+    if isinstance(filling, str):
+        row = torch.tensor(layer.post.mean[neurons] * (filling == "mean"), dtype=torch.float32)
+        return lambda tokens: row.expand(len(tokens), -1)
+    read = layer.reader.of_features({names.post(layer.index): neurons}, layer.position)
+
+    def borrow(tokens: Tensor) -> Tensor:
+        with on_behalf_of(tokens):  # an outer patch pairs its sources with these rows
+            return read(filling[layer.task.rows(tokens)])[0]
+
+    return shared(borrow)
 
 
-def _never_kept(layer: Layer, kept: Sequence[Choice]) -> Choice:
-    """The neurons that every inverted edit overwrites, less those that are always zero."""
-    is_left = (layer.post.mean != 0) | (layer.post.variance > 0)
-    for choice in kept:
-        is_left[choice.neurons] = False
-    return Choice(label="the rest", neurons=np.flatnonzero(is_left))
+def _by_running(layer: Layer, filling: Filling, overwritten: Bool[np.ndarray, "edit neuron"]) -> Patcher:
+    """The model goes on from the layer once for each edit."""
+    ever = overwritten.any(axis=0)
+    filled = _filled(layer, filling, np.flatnonzero(ever))
+
+    def own_part(is_own: Bool[np.ndarray, " member"], tokens: Tensor) -> Tensor:
+        return filled(tokens)[:, is_own]
+
+    hook = names.post(layer.index)
+    variants = [[Edit(hook, np.flatnonzero(mask), partial(own_part, mask[ever]))] for mask in overwritten]
+    under_edits = layer.reader.edited(variants, layer.position)
+    read = layer.reader.of_features({names.LOGITS: EVERY})
+
+    def logits(rows: Rows) -> Iterator[Logits]:
+        yield read(rows)[0]
+        yield from under_edits(rows)
+
+    return logits
 
 
-def _by_linearity(
-    layer: Layer, edits: Sequence[Edit], filling: Filling, pieces: Sequence[Piece], measure: Measure[Piece]
-) -> None:
-    """An edit takes its neurons' part from the logits. An inverted one adds that to those of a wholly filled layer."""
-    kept = [edit.choice for edit in edits if edit.inverted]
-    whole_layer = [*kept, _never_kept(layer, kept)] if kept else []
-    choices = list(dict.fromkeys([*(edit.choice for edit in edits), *whole_layer]))
-    sizes = [len(choice.neurons) for choice in choices]
-    neurons = np.concatenate([choice.neurons for choice in choices])
-    readout = layer.require_logits("patching")
-    weights = [laid_out(readout.weights[choice.neurons].float()) for choice in choices]
+def _by_linearity(layer: Layer, filling: Filling, overwritten: Bool[np.ndarray, "edit neuron"]) -> Patcher:
+    """One pass serves every edit. Neurons that the same edits overwrite form a set, whose part is computed once."""
+    touched = np.flatnonzero(overwritten.any(axis=0))
+    edits_of_set, set_of = np.unique(overwritten[:, touched], axis=1, return_inverse=True)
+    neurons = touched[np.argsort(set_of.ravel(), kind="stable")]
+    sizes = np.bincount(set_of.ravel()).tolist()
+    weights = [laid_out(each) for each in layer.require_logits("patching").weights[neurons].float().split(sizes)]
+    read = layer.reader.of_features({names.post(layer.index): neurons, names.LOGITS: EVERY})
+    filled = None if isinstance(filling, str) and filling == "zero" else _filled(layer, filling, neurons)
 
-    wanted: dict[str, Features] = {names.post(layer.index): neurons}
-    read_activations = layer.reader.of_features(wanted)
-    # An MLP whose last layer is zero gives its bias, so its logits need not be read.
-    is_zeroed = isinstance(filling, str) and filling == "zero"
-    shortcut = layer.reader.shortcut() if kept and is_zeroed else None
-    read = read_activations if shortcut else layer.reader.of_features(wanted | {names.LOGITS: EVERY})
+    def logits(rows: Rows) -> Iterator[Logits]:
+        lost, unedited = read(rows)
+        yield unedited
+        if filled is not None:
+            lost = lost - filled(layer.task.tokens[rows]).to(lost)
+        parts = [linear(own, each.to(own)) for own, each in zip(lost.split(sizes, dim=1), weights, strict=True)]
+        all_lost = None
+        for is_lost in edits_of_set:
+            if is_lost.mean() <= 0.5:
+                yield _plus(unedited, parts, is_lost, -1)
+                continue
+            if all_lost is None:  # from here, it takes fewer sums to put the others back
+                all_lost = _plus(unedited, parts, np.ones_like(is_lost), -1)
+            yield _plus(all_lost, parts, ~is_lost, 1)
 
-    parts = {}  # replaced one at a time: freeing them together would hand the memory back to the system each time
-    for rows in pieces:
-        removable, *read_logits = read(rows)
-        if isinstance(filling, Tensor):
-            removable = removable - read_activations(filling[rows])[0]
-        elif filling == "mean":
-            removable = removable - removable.new_tensor(layer.post.mean[neurons])
-        for choice, own, own_weights in zip(choices, removable.split(sizes, dim=1), weights, strict=True):
-            parts[choice] = linear(own, own_weights.to(own.device))
+    return logits
 
-        if shortcut is None:
-            (logits,) = read_logits
-            filled = logits - sum(parts[choice] for choice in whole_layer)
-        else:
-            filled = shortcut.maps[-1].bias
-            logits = sum((parts[choice] for choice in whole_layer), start=filled)
-        measure(None, rows, logits)
-        for edit in edits:
-            part = parts[edit.choice]
-            measure(edit, rows, filled + part if edit.inverted else logits - part)
+
+def _plus(start: Logits, parts: list[Logits], is_chosen: Bool[np.ndarray, " part"], sign: int) -> Logits:
+    """A new tensor, with some parts added or taken away."""
+    first, *others = [parts[place] for place in np.flatnonzero(is_chosen)] or [torch.zeros_like(start)]
+    total = start.add(first, alpha=sign)
+    for part in others:
+        total.add_(part, alpha=sign)
+    return total

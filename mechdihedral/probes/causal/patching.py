@@ -3,6 +3,7 @@
 from typing import Unpack
 
 from mechdihedral.analysis.analysis import Analysis, Options, Source
+from mechdihedral.core import names
 from mechdihedral.errors import InputError
 from mechdihedral.hooks import Neurons
 from mechdihedral.hooks.interventions import resampled_rows
@@ -58,6 +59,7 @@ def patching(
     """
     analysis = Analysis.of(source, **options)
     analysis.reader.require_model("patching")
+    analysis.reader.keep(names.LOGITS, again=False)
     task = analysis.task
     if source_tokens is None:
         sources = resampled_rows(task, seed)

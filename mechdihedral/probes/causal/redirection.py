@@ -10,12 +10,12 @@ from jaxtyping import Int
 from torch import Tensor
 
 from mechdihedral.analysis.analysis import Analysis, Layer
-from mechdihedral.core.reading import Rows
+from mechdihedral.core import reading
 from mechdihedral.hooks import Neurons
 from mechdihedral.hooks.interventions import resampled_rows
 from mechdihedral.notes import Claim, Note, percent, spread
 from mechdihedral.probes.causal.choice import Choice, choose, each_cluster, position_notes
-from mechdihedral.probes.causal.patcher import Edit, Logits, Sources, run_edits
+from mechdihedral.probes.causal.patcher import Logits, Sources, patcher
 from mechdihedral.probes.claims import passed
 from mechdihedral.probes.logits.terms import cluster_terms, gaps
 from mechdihedral.results.result import ByCluster, Row, plain
@@ -99,8 +99,6 @@ class Trial:
         logits: Those under each edit.
     """
 
-    unedited: Logits
-
     def __init__(
         self, analysis: Analysis, layer: Layer, choices: Sequence[Choice], sources: Sources, seed: int
     ) -> None:
@@ -109,14 +107,10 @@ class Trial:
         self._seed = seed
         self.rows = torch.from_numpy(layer.task.some_rows(MOST_INPUTS))
         self.sources = sources[self.rows]
-        self.logits: dict[Choice, Logits] = {}
-        run_edits(layer, [Edit(choice) for choice in choices], sources, [self.rows], self._keep)
-
-    def _keep(self, edit: Edit | None, rows: Rows, logits: Logits) -> None:
-        if edit is None:
-            self.unedited = logits.cpu()
-        else:
-            self.logits[edit.choice] = logits.cpu()
+        logits = patcher(layer, sources, [choice.neurons for choice in choices])
+        pieces = [[each.cpu() for each in logits(rows)] for rows in self.rows.split(reading.CHUNK_ROWS)]
+        self.unedited, *edited = (torch.cat(each) for each in zip(*pieces, strict=True))
+        self.logits = dict(zip(choices, edited, strict=True))
 
     @property
     def notes(self) -> tuple[Note, ...]:

@@ -8,6 +8,7 @@ from jaxtyping import Int
 from torch import Tensor
 
 from mechdihedral.analysis.analysis import Analysis, Options, Source
+from mechdihedral.core import names
 from mechdihedral.groups import Element, Group
 from mechdihedral.hooks import Neurons
 from mechdihedral.hooks.selection import layer_of
@@ -96,6 +97,7 @@ def steering(
     """
     analysis = Analysis.of(source, **options)
     analysis.reader.require_model("steering")
+    analysis.reader.keep(names.LOGITS, again=False)
     group = analysis.group
     inputs = analysis.task.tokens
     if a is None and b is None:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import entr, softmax
 
 from mechdihedral.analysis.analysis import Analysis, Layer, Options, Source
+from mechdihedral.core import names
 from mechdihedral.groups import Element, Group
 from mechdihedral.notes import Claim, Note, counted, percent
 from mechdihedral.probes import needs
@@ -365,6 +366,7 @@ def algorithm(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> 
     """
     analysis = Analysis.of(source, **options)
     group = analysis.group
+    analysis.reader.keep(names.LOGITS)
     neurons = analysis.layer(layer) if analysis.model.n_layers else None
     means = logit_means(analysis)
     fits = _fits(analysis, neurons)

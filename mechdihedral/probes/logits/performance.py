@@ -9,7 +9,7 @@ from torch import Tensor
 from mechdihedral.analysis.analysis import Analysis, Source
 from mechdihedral.core import names
 from mechdihedral.core.reading import Reader
-from mechdihedral.core.shortcut import EVERY, Forward
+from mechdihedral.core.shortcut import EVERY
 from mechdihedral.notes import percent
 from mechdihedral.probes.registry import Columns, register
 from mechdihedral.results.result import Result, Row
@@ -31,13 +31,10 @@ def logit_pieces(reader: Reader) -> Iterator[tuple[slice, Float[Tensor, "row ans
         yield rows, read(rows)[0]
 
 
-def score(reader: Reader, forward: Forward | None = None) -> Scores:
-    """The scores of the logits that a reader gives, or of those that `forward` gives for its task's tokens."""
+def score(reader: Reader) -> Scores:
+    """The scores of the logits that a reader gives."""
     tally = tally_for(reader)
-    pieces = logit_pieces(reader)
-    if forward is not None:
-        pieces = ((rows, forward(reader.task.tokens[rows])) for rows in reader.pieces(small=True))
-    for rows, logits in pieces:
+    for rows, logits in logit_pieces(reader):
         tally.add(rows, logits)
     return tally.means()
 

@@ -112,16 +112,20 @@ def hook_parts(analysis: Analysis, plans: Sequence[HookPlan]) -> list[Parts]:
 
 
 def _streamed(analysis: Analysis, plans: Sequence[HookPlan]) -> list[Signal]:
-    if not plans:
-        return []
-    chunks = analysis.reader.chunks([plan.target.name for plan in plans], position=None)
-    features = ((rows, list(map(_features, plans, chunk))) for rows, chunk in chunks)
-    return [Signal.of_sums(sums) for sums in summed(analysis.task, features, "blocks")]
+    is_last = [plan.measured == [plan.target.positions - 1] for plan in plans]
+    signals = {}
+    for last in set(is_last):  # the others come early in the model, so that their pass is short
+        alike = [plan for plan, each in zip(plans, is_last, strict=True) if each == last]
+        chunks = analysis.reader.chunks([plan.target.name for plan in alike], -1 if last else None)
+        arranged = ((rows, [each[:, None] if last else each for each in chunk]) for rows, chunk in chunks)
+        features = ((rows, list(map(_features, alike, chunk))) for rows, chunk in arranged)
+        signals |= dict(zip(alike, map(Signal.of_sums, summed(analysis.task, features, "blocks")), strict=True))
+    return [signals[plan] for plan in plans]
 
 
 def _features(plan: HookPlan, values: Float[Tensor, "row ..."]) -> Float[Tensor, "row _"]:
     arranged = plan.target.arrange(values)
-    if len(plan.measured) < plan.target.positions:
+    if len(plan.measured) < arranged.shape[1]:
         arranged = arranged[:, plan.measured]
     if plan.weights is None:
         return arranged.flatten(1)

@@ -1,0 +1,236 @@
+"""Running any model for some of its hooks, without the work that they do not need.
+
+A pass ends at the last hook that is read. In a bare model it also leaves out the positions that can no longer reach
+the last, and passes that differ only by an edit share all that comes before it.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import torch
+from jaxtyping import Float, Int
+from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
+
+from mechdihedral.core import names
+from mechdihedral.core.fingerprint import agree, rounding_of
+from mechdihedral.core.matmul import call_quickly
+from mechdihedral.core.shortcut import Edit
+from mechdihedral.core.state import exclusive
+from mechdihedral.core.task_model import TaskModel
+from mechdihedral.errors import InputError
+
+Tokens = Int[Tensor, "row factor"]
+
+
+class _Enough(Exception):
+    """Ends a forward pass that has passed every hook asked for."""
+
+
+def run(model: TaskModel, hooks: Sequence[str], tokens: Tokens, position: int | None = -1) -> list[Tensor]:
+    """Some hooks' values at one position, or with None at all of them on axis 1, under the model's present hooks.
+
+    Raises:
+        InputError: If there is no such position, or the model passes one of the hooks by.
+    """
+    seen: dict[str, Tensor] = {}
+
+    def keep(name: str, value: Tensor, hook: nn.Module) -> None:
+        seen[name] = at(name, value, position)
+        if model.hooks_run_once and seen.keys() == set(hooks):
+            raise _Enough
+
+    # The logits are what the model returns, since a hook of torch's may still edit them after their hook point.
+    listeners = [(name, partial(keep, name)) for name in hooks if name != names.LOGITS]
+    with exclusive(model), torch.no_grad(), ExitStack() as listening, suppress(_Enough):
+        if listeners:
+            listening.enter_context(model.hooks([*listeners]))
+        seen[names.LOGITS] = at(names.LOGITS, model.answer(tokens), position)
+    for name in hooks:
+        if name not in seen:
+            raise InputError(f"The model no longer runs {name}; after replacing a hook point, call model.setup().")
+    return [seen[name] for name in hooks]
+
+
+def at(hook: str, value: Float[Tensor, "row ..."], position: int | None) -> Float[Tensor, "row ..."]:
+    """A hook's value at a position, as `run` gives it. A masked attention score reads 0."""
+    axis = names.position_axis(hook)
+    if hook.endswith("hook_attn_scores"):  # the causal mask is no sign of divergence
+        value = value.masked_fill(value.isneginf(), 0)
+    if position is None:
+        return value.movedim(axis, 1)
+    positions = value.shape[axis]
+    if not -positions <= position < positions:
+        raise InputError(f"There is no position {position}: this model's hooks have 0 to {positions - 1}.")
+    return value.select(axis, position)
+
+
+class Passes:
+    """Runs a model whose function and hooks stay as they are.
+
+    Args:
+        model: Of a table.
+        narrow: Whether to look for the modules that need only the last position, which takes a few small passes.
+    """
+
+    def __init__(self, model: TaskModel, *, narrow: bool) -> None:
+        self._model = model
+        self._is_bare = not model.active_hooks()  # a user's hook may do anything, and must see a whole pass
+        self._may_narrow = narrow and self._is_bare and model.hooks_run_once
+        self._narrowed: dict[tuple[str, ...], list[nn.Module]] = {}
+
+    def values(self, hooks: Sequence[str], tokens: Tokens, position: int | None) -> list[Tensor]:
+        """What `run` gives."""
+        with exclusive(self._model), self._narrowing(hooks, position), _Calls() as calls:
+            calls.is_recording = False
+            return run(self._model, hooks, tokens, position)
+
+    def edited(self, variants: Sequence[Sequence[Edit]], tokens: Tokens, position: int) -> Iterator[Tensor]:
+        """The logits at the last position, under each set of edits in turn. The edits are made at `position`."""
+        calls = _Calls()
+        calls.is_recording = self._is_bare and len(variants) > 1
+
+        def overwrite(features: Tensor, new: Tensor, values: Tensor, hook: nn.Module) -> Tensor:
+            calls.is_recording = False
+            edited = values.clone()
+            edited[:, position].index_copy_(1, features.to(values.device), new.to(values))
+            return edited
+
+        for edits in variants:
+            hooks = [
+                (each.hook, partial(overwrite, torch.tensor(each.features), each.values(tokens))) for each in edits
+            ]
+            narrowing = self._narrowing([*(each.hook for each in edits), names.LOGITS], position)
+            with exclusive(self._model), narrowing, self._model.hooks([*hooks]), torch.inference_mode(False), calls:
+                (logits,) = run(self._model, [names.LOGITS], tokens)
+            calls.rewind()
+            yield logits
+
+    @contextmanager
+    def _narrowing(self, hooks: Sequence[str], position: int | None) -> Iterator[None]:
+        """Give the modules after the last that mixes positions the last position alone. Sums broadcast it."""
+        key = tuple(hooks)
+        is_wanted = self._may_narrow and position == -1
+        if is_wanted and key not in self._narrowed:
+            later = self._after_mixing
+            expected = run(self._model, hooks, self._model.trial_tokens()) if later else []
+            # Where a module reshapes a part's output by sizes that it took earlier, the narrowing starts later.
+            starts = (start for start in range(len(later)) if self._gives(expected, hooks, later[start:], _last))
+            self._narrowed[key] = later[next(starts, len(later)) :]
+        with _changing_inputs(self._narrowed[key] if is_wanted else [], _last):
+            yield
+
+    @cached_property
+    def _after_mixing(self) -> list[nn.Module]:
+        """The last modules with weights, as far back as NaN at their earlier positions leaves the answer alone."""
+        started: dict[nn.Module, None] = {}
+
+        def note(module: nn.Module, inputs: Tensor) -> Tensor:
+            started[module] = None
+            return inputs
+
+        weighted = [module for module in self._model.modules() if next(module.parameters(), None) is not None]
+        with _changing_inputs(weighted, note):
+            logits = run(self._model, [names.LOGITS], self._model.trial_tokens())
+        modules = list(started)
+
+        def is_after(start: int) -> bool:
+            return self._gives(logits, [names.LOGITS], modules[start:], _poisoned)
+
+        return modules[bisect_left(range(len(modules)), True, key=is_after) :]
+
+    def _gives(self, expected: list[Tensor], hooks: Sequence[str], modules: list[nn.Module], change: "_Change") -> bool:
+        """Whether some hooks keep their values on the trial inputs, when some modules' inputs are changed."""
+        with suppress(Exception), _changing_inputs(modules, change):  # a module may refuse them in any way
+            found = run(self._model, hooks, self._model.trial_tokens())
+            rounding = rounding_of(self._model.parameters())
+            return all(agree(old, new, rounding) for old, new in zip(expected, found, strict=True))
+        return False
+
+
+_Change = Callable[[nn.Module, Float[Tensor, "row position feature"]], Tensor]
+
+
+def _last(module: nn.Module, inputs: Float[Tensor, "row position feature"]) -> Float[Tensor, "row 1 feature"]:
+    return inputs[:, -1:].contiguous()
+
+
+def _poisoned(module: nn.Module, inputs: Float[Tensor, "row position feature"]) -> Tensor:
+    return torch.cat([torch.full_like(inputs[:, :-1], torch.nan), inputs[:, -1:]], dim=1)
+
+
+@contextmanager
+def _changing_inputs(modules: Sequence[nn.Module], change: _Change) -> Iterator[None]:
+    """Change each module's first input, if it has three axes and several positions."""
+
+    def before(module: nn.Module, inputs: tuple[object, ...]) -> tuple[object, ...] | None:
+        first = inputs[0] if inputs else None
+        has_positions = isinstance(first, Tensor) and first.dim() == 3 and first.shape[1] > 1
+        return (change(module, first), *inputs[1:]) if has_positions else None  # type: ignore[arg-type]
+
+    with ExitStack() as handles:
+        for module in modules:
+            handles.enter_context(module.register_forward_pre_hook(before))
+        yield
+
+
+class _Call(NamedTuple):
+    """One call of a torch function. `versions` count the changes in place to its results."""
+
+    signature: object
+    result: object
+    versions: list[int]
+
+
+class _Calls(TorchFunctionMode):
+    """Makes a pass's torch calls. Those that it has recorded, it answers in later passes from the record."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.is_recording = True
+        self._record: list[_Call] = []
+        self._made = 0
+
+    def __torch_function__(
+        self,
+        function: Callable[..., object],
+        types: Sequence[type],
+        args: Sequence[object] = (),
+        kwargs: Mapping[str, object] | None = None,
+    ) -> object:
+        signature = (function, args, kwargs)
+        earlier = self._record[self._made] if self._made < len(self._record) else None
+        self._made += 1
+        if earlier is not None and earlier.versions and _same(earlier.signature, signature):
+            return earlier.result
+        result = call_quickly(function, args, kwargs or {})
+        if self.is_recording:
+            self._record.append(_Call(signature, result, _versions(result)))
+        return result
+
+    def rewind(self) -> None:
+        """Get ready for another pass. A model that changes its values in place has spoilt the record."""
+        self._made = 0
+        if any(_versions(call.result) != call.versions for call in self._record):
+            self._record = []
+
+
+def _versions(result: object) -> list[int]:
+    items = result if isinstance(result, tuple) else (result,)
+    return [item._version for item in items if isinstance(item, Tensor) and not item.is_inference()]
+
+
+def _same(one: object, other: object) -> bool:
+    """Whether two nests of arguments hold the very same tensors and arrays, and equal values otherwise."""
+    if one is other:
+        return True
+    if type(one) is not type(other) or hasattr(one, "__array__"):
+        return False
+    if isinstance(one, dict) and isinstance(other, dict):
+        return _same([*one.items()], [*other.items()])
+    if isinstance(one, tuple | list) and isinstance(other, tuple | list):
+        return len(one) == len(other) and all(map(_same, one, other))
+    return one == other

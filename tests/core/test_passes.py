@@ -49,7 +49,7 @@ MODELS = {
     "decoder": lambda: attached(own.Decoder(depth=2)),
     "in place": lambda: attached(InPlace()),
     "reshaping": lambda: attached(Reshaping()),
-    "encoder": lambda: attached(own.Encoder()),
+    "encoder": lambda: hooks.attach(own.shaken(own.Encoder()), "C6"),
     "two blocks": two_blocks,
     "rnn": lambda: models.build(tasks.parse("C6"), Architecture("rnn", layers=2, width=12, d_model=8)),
 }

@@ -39,7 +39,7 @@ def test_only_a_cluster_that_outvotes_the_rest_moves_the_answer(lopsided):
     strong = found["2D_1"]
     assert found.pairs == 100 and 80 < strong.moved < 100
     assert strong.hit_rate == 1 and strong.hit_null < 0.3
-    assert probes.interchange(lopsided, min_share=0, seed=1)["2D_1"].null != strong.null
+    assert probes.interchange(lopsided, min_share=0, seed=1)["2D_1"].hit_null != strong.hit_null
 
 
 def test_r2_is_that_of_a_real_patch(transformer):

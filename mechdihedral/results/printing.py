@@ -7,6 +7,7 @@ import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from html import escape
+from itertools import zip_longest
 from typing import Literal
 
 from rich.cells import cell_len
@@ -18,6 +19,8 @@ WIDTH = 80  # characters, for sentences; a table may also use the rest of a wide
 NARROWEST_TEXT = 20  # a column of words is not wrapped to less
 NAMED_TOGETHER = 4  # of the headings that share a meaning; more are given as a range
 NUMBER = re.compile(r"[-+]?\d[\d.e+%-]*( \(.*\)| to .*)?|-|n/a")  # also with its null, or as an interval
+
+Side = Literal["left", "right"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,11 +49,12 @@ class _Column:
     heading: str
     cells: Sequence[str]
     width: int
+    side: Side
 
     @classmethod
     def of(cls, heading: str, cells: Sequence[str]) -> "_Column":
         printed = [printable(text) for text in (heading, *cells)]
-        return cls(printed[0], printed[1:], _widest(printed))
+        return cls(printed[0], printed[1:], _widest(printed), _side(cells))
 
     def stacked(self) -> "_Column":
         """With its heading's words on several lines, where the cells are narrower than it."""
@@ -61,12 +65,23 @@ class _Column:
         words = " ".join([self.heading, *self.cells]).split()
         return replace(self, width=max(min(width, self.width), _widest(words)))
 
+    def lines(self, text: str) -> list[str]:
+        """Its heading or one of its cells, wrapped."""
+        if cell_len(text) <= self.width:
+            return [text]
+        return textwrap.wrap(text, self.width, break_long_words=False, break_on_hyphens=False)
+
+    def padded(self, line: str) -> str:
+        """One such line, filled out to the column's width on a terminal."""
+        spaces = " " * (self.width - cell_len(line))
+        return spaces + line if self.side == "right" else line + spaces
+
 
 def _widest(texts: Iterable[str]) -> int:
     return max(map(cell_len, texts), default=0)
 
 
-def _side(cells: Iterable[str]) -> Literal["left", "right"]:
+def _side(cells: Iterable[str]) -> Side:
     """Numbers are set to the right, and words to the left."""
     return "right" if all(NUMBER.fullmatch(cell) for cell in cells) else "left"
 
@@ -93,7 +108,7 @@ def _narrowed(columns: list[_Column], width: int) -> list[_Column]:
     if _span(columns, gap=2) > width:
         columns = [column.stacked() for column in columns]
     excess = _span(columns) - width
-    of_words = [column for column in columns if _side(column.cells) == "left"]
+    of_words = [column for column in columns if column.side == "left"]
     if excess <= 0 or not of_words:
         return columns
     widest = max(of_words, key=lambda column: column.width)
@@ -119,20 +134,13 @@ def _folded(columns: list[_Column], width: int) -> list[list[_Column]]:
 
 
 def _lines(columns: Sequence[_Column], width: int) -> list[str]:
-    """The table, laid out by rich. Each cell is a `Text`, so that none is read as markup."""
-    from rich.console import Console  # slow to import, and a refusal prints no table
-    from rich.table import Table
-    from rich.text import Text
-
-    gap = 2 if _span(columns, gap=2) <= width else 1
-    table = Table(box=None, padding=(0, gap, 0, 0), pad_edge=False)
-    for column in columns:
-        table.add_column(Text(column.heading), justify=_side(column.cells), width=column.width, overflow="fold")
+    """The table, with its headings at the foot of their lines. A `rich.Table` takes longer than a small probe."""
+    gap = " " * (2 if _span(columns, gap=2) <= width else 1)
+    headings = [column.lines(column.heading)[::-1] for column in columns]
+    lines = list(zip_longest(*headings, fillvalue=""))[::-1]
     for row in zip(*(column.cells for column in columns), strict=True):
-        table.add_row(*map(Text, row))
-    console = Console(width=_span(columns, gap) + gap, force_jupyter=False, legacy_windows=False)
-    lines = console.render_lines(table, pad=False)
-    return ["".join(segment.text for segment in line).rstrip() for line in lines]
+        lines += zip_longest(*map(_Column.lines, columns, row), fillvalue="")
+    return [gap.join(map(_Column.padded, columns, line)).rstrip() for line in lines]
 
 
 def _text_tables(block: Block) -> list[list[str]]:

@@ -72,8 +72,7 @@ def test_notebooks(downloads, tmp_path, monkeypatch, request):
     NotebookClient(joined, resources={"metadata": {"path": tmp_path}}).execute()
     for name, notebook in notebooks.items():
         outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-        if not any("gpt2" in cell.source for cell in notebook.cells):  # a download has its own bars and warnings
-            assert [output.text for output in outputs if output.get("name") == "stderr"] == [], name
+        assert [output.text for output in outputs if output.get("name") == "stderr"] == [], name
         shown = [output.get("data", {}) for output in outputs]
         assert not any("% |" in data.get("text/plain", "") for data in shown), f"{name} leaves a progress bar"
         assert any("<table" in data.get("text/html", "") for data in shown), name

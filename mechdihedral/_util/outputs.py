@@ -6,7 +6,6 @@ ledger of what the program wrote in it, and only those very contents are ever re
 
 import hashlib
 import json
-import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
@@ -15,6 +14,7 @@ from typing import Literal
 from filelock import FileLock
 
 from mechdihedral._util import files
+from mechdihedral._util.progress import say
 from mechdihedral.errors import InputError
 
 # "ours": written by the program and unchanged since, so it may be replaced.
@@ -100,7 +100,7 @@ class Outputs:
         kept = self.folder / EARLIER_FOLDER / f"{path.stem}-{_digest(path)[:12]}{path.suffix}"
         kept.parent.mkdir(exist_ok=True)
         path.replace(kept)
-        print(f"Kept the earlier {path.name} as {kept}", file=sys.stderr)
+        say(f"Kept the earlier {path.name} as {kept}")
 
     def _vet(self, names: Iterable[str], ledger: dict[str, list[str]]) -> dict[str, Origin]:
         """The origin of each of the files that exists. Refuses the first that is the user's."""

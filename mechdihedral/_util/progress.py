@@ -2,6 +2,7 @@
 
 import io
 import sys
+from contextlib import AbstractContextManager, nullcontext, redirect_stderr
 
 from tqdm import tqdm
 
@@ -28,6 +29,11 @@ class _CellOutput(io.TextIOBase):
 
 def _in_notebook() -> bool:
     return type(sys.stderr).__module__.startswith("ipykernel")
+
+
+def in_the_cell() -> AbstractContextManager:
+    """For a block in which another library draws its own bars. In a notebook they go to the cell's plain output."""
+    return redirect_stderr(sys.stdout) if _in_notebook() else nullcontext()
 
 
 def say(message: str) -> None:

@@ -10,6 +10,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
+from mechdihedral._util.progress import in_the_cell
 from mechdihedral.core.state import exclusive
 from mechdihedral.errors import InputError
 from mechdihedral.importing.modes import evaluating
@@ -179,7 +180,8 @@ def _load(name: str) -> nn.Module:
     from transformers import AutoModelForCausalLM
 
     try:
-        return AutoModelForCausalLM.from_pretrained(name, trust_remote_code=False)
+        with in_the_cell():
+            return AutoModelForCausalLM.from_pretrained(name, trust_remote_code=False)
     except (OSError, ValueError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise InputError(
@@ -194,7 +196,8 @@ def _own_tokenizer(name: str) -> "PreTrainedTokenizerBase | None":
     if not name:
         return None
     try:
-        return AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+        with in_the_cell():
+            return AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     except (OSError, ValueError):
         return None
 

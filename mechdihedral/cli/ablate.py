@@ -5,34 +5,32 @@ import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar, get_args
+from typing import TYPE_CHECKING, Annotated, cast, get_args
 
 from typer import Argument, Exit, Option
 from typer.models import OptionInfo
 
 import mechdihedral as md
 from mechdihedral.cli.opening import Opening, with_opening
-from mechdihedral.cli.options import Json, as_value, print_key, print_tables, show
+from mechdihedral.cli.options import Json, as_value, print_tables, show
 from mechdihedral.errors import InputError, require_choice
 
 if TYPE_CHECKING:
     from mechdihedral.results.result import Result
 
 ALL = "all"
+ON_WORDS = (
+    "On running products, give --remove or --keep with a --position, as in --remove 0-63 --position 2. "
+    "For clusters, fits, patching and steering, add --step."
+)
 RANGE = re.compile(r"(\d{1,6})(?:-(\d{1,6}))?")  # no layer has a million neurons
 
 Results = dict[str, "Result"]
 Named = list[int | str]  # neurons' indices and clusters' names
-Choice = TypeVar("Choice", bound=str)
 
 
 def _neurons_option(help: str) -> OptionInfo:
     return Option(metavar="NEURONS", help=help)
-
-
-def _one_of(what: str, text: str, choices: tuple[Choice, ...]) -> Choice:
-    require_choice(what, text, choices)
-    return next(choice for choice in choices if choice == text)
 
 
 def _read_neurons(texts: list[str] | None) -> Named | None:
@@ -93,13 +91,16 @@ def ablate(
     """Replace neurons with their fits, remove them, patch them or steer them.
 
     By default it substitutes every neuron, and then removes and keeps each cluster in turn. NEURONS are clusters
-    and indices, such as 2D_3,2D_6 or 7,10-19, or "all" for every cluster.
+    and indices, such as 2D_3,2D_6 or 7,10-19, or "all" for every cluster. On running products, --remove and
+    --keep edit the --position given, and the table has the accuracy before and after it.
     """
     from mechdihedral.hooks.interventions import Mode  # these need torch, which --help must not load
+    from mechdihedral.probes.sequences.silencing import silencing
     from mechdihedral.probes.spectral.sinusoids import Scope
 
-    removal = _one_of("mode", mode, get_args(Mode))
-    scope = None if irreps is None else _one_of("irreps", irreps, get_args(Scope))
+    require_choice("mode", mode, get_args(Mode))
+    require_choice("irreps", irreps or "own", get_args(Scope))
+    removal = cast("Mode", mode)
     removed, kept, substituted, patched, steered = map(_read_neurons, (remove, keep, substitute, patch, steer))
     if source is not None and not patched:
         raise InputError("--source goes with --patch; say which neurons get that input's activations.")
@@ -115,6 +116,11 @@ def ablate(
             if element is not None:
                 opening.task(stored).element(element)
         analysis = opening.analyse(stored)
+        if isinstance(analysis.task, md.tasks.Running):
+            if substituted or patched or steered or interchange or not (removed or kept):
+                raise InputError(ON_WORDS)
+            site = {"layer": layer or 0, "position": opening.position}
+            return {"ablation": silencing(analysis.model, remove=removed, keep=kept, mode=removal, seed=seed, **site)}
 
         def clusters() -> list[str]:
             return list(analysis.layer(layer or 0).members)
@@ -133,7 +139,7 @@ def ablate(
                 layer=layer,
                 mode=removal,
                 seed=seed,
-                irreps=scope,
+                irreps=cast("Scope | None", irreps),
             )
         if patched:
             results["patching"] = md.probes.patching(analysis, together(patched), source_tokens, layer=layer, seed=seed)
@@ -151,8 +157,10 @@ def ablate(
 
 def _show_each(files: list[Path], examine: Callable[[Path], Results], as_json: bool) -> None:
     """Print each file's results under its name. One that fails is reported, and the others are still examined."""
+    from mechdihedral.results.printing import Key
+
     by_file: dict[str, object] = {}
-    printed: list[Result] = []
+    key = Key()
     failed = False
     for file in dict.fromkeys(files):
         try:
@@ -165,11 +173,11 @@ def _show_each(files: list[Path], examine: Callable[[Path], Results], as_json: b
         if as_json:
             by_file[str(file)] = as_value(results)
         else:
-            print(f"\n== {file} ==\n" if printed else f"== {file} ==\n")
-            print_tables(results.values())
-            printed += results.values()
+            print(f"\n== {file} ==\n" if key else f"== {file} ==\n")
+            key |= print_tables(results.values())
     if as_json:
         print(json.dumps(by_file, allow_nan=False))
-    print_key(printed)
+    elif key:
+        print(f"\n{key}")
     if failed:
         raise Exit(1)

@@ -32,6 +32,4 @@ def explain(
     a, b, *more = elements
     parts = md.probes.decompose(opening.analyse(stored), a, b, *more, by=cast("splits.By | None", by))
     path = page.write(md.viz.decomposition(parts, order="steps" if steps else "index"))
-    show({"decomposition": parts}, as_json)
-    if not as_json:
-        print(f"Wrote {path}")
+    show({"decomposition": parts}, as_json, f"Wrote {path}")

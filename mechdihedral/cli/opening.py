@@ -48,7 +48,7 @@ class Opening:
     view: Annotated[str | None, Option(metavar="GROUP", help="Which group of a mixture to look at.")] = None
     step: Annotated[bool, Option("--step", help=STEP_HELP)] = False
     device: Device = "cpu"
-    position: Annotated[int, Option(help="The token position to read.")] = -1
+    position: Annotated[int, Option(help="The token position to read or edit, counted from 0.")] = -1
     order: Annotated[int | None, Option(min=1, help="Of the fits: 2 adds (ρ, ρ) blocks. Default: as needed.")] = None
     min_share: Annotated[float | None, Option(help="The least share of a cluster. Default: 0.005.")] = None
     force: Annotated[bool, Option("--force", help="Analyse a model even if it shows no structure.")] = False

@@ -3,15 +3,19 @@
 import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 from typer.models import OptionInfo
 
+import mechdihedral as md
 from mechdihedral._util import files
 from mechdihedral.errors import InputError
+from mechdihedral.notes import listed
 
 if TYPE_CHECKING:
+    from mechdihedral.probes.registry import Probe
+    from mechdihedral.results.printing import Key
     from mechdihedral.results.result import Result
 
 GROUP_HELP = (
@@ -57,25 +61,35 @@ def as_value(results: Mapping[str, "Result"]) -> dict[str, object]:
     return dict(by_name) if others else first
 
 
-def print_tables(results: Iterable["Result"]) -> None:
-    """Print some results, with each of their warnings once."""
-    from mechdihedral.results.printing import as_text  # NumPy would slow --help
+def print_tables(results: Iterable["Result"]) -> "Key":
+    """Print some results, with each of their warnings once, and give the key to them all."""
+    from mechdihedral.results.printing import Key, as_text  # NumPy would slow --help
 
-    print(as_text([block for result in results for block in result.blocks()]), flush=True)
-
-
-def print_key(results: Iterable["Result"]) -> None:
-    """End a command's tables with one key for them all."""
-    from mechdihedral.results.printing import Key
-
-    if key := Key.of(block for result in results for block in result.blocks()):
-        print(f"\n{key}")
+    blocks = [block for result in results for block in result.blocks()]
+    print(as_text(blocks), flush=True)
+    return Key.of(blocks)
 
 
-def show(results: Mapping[str, "Result"], as_json: bool) -> None:
-    """Print results as tables, or as one JSON value."""
+def show(results: Mapping[str, "Result"], as_json: bool, closing: str = "") -> None:
+    """Print results as one JSON value; or as tables with one key, and then any `closing` line."""
     if as_json:
         print(json.dumps(as_value(results), allow_nan=False))
-    else:
-        print_tables(results.values())
-        print_key(results.values())
+        return
+    if key := print_tables(results.values()):
+        print(f"\n{key}")
+    if closing:
+        print(f"\n{closing}" if key else closing)
+
+
+def keywords_for(probe: "Probe", **flags: object) -> dict[str, Any]:
+    """The flags that were given, as keywords for a probe.
+
+    Raises:
+        InputError: If it does not take one of them.
+    """
+    given = {name: value for name, value in flags.items() if value is not None}
+    for name in given:
+        if name not in probe.parameters:
+            able = [other.name for other in md.probes.registered().values() if name in other.parameters]
+            raise InputError(f"The probe {probe.name} takes no --{name}; leave it out. It is for {listed(able)}.")
+    return given

@@ -11,7 +11,7 @@ from typer import Argument, Exit, Option
 import mechdihedral as md
 from mechdihedral._util.outputs import Outputs
 from mechdihedral.cli.opening import Opening, with_opening
-from mechdihedral.cli.options import By, Layer, Over, check_output, output
+from mechdihedral.cli.options import By, Layer, Over, check_output, keywords_for, output
 from mechdihedral.cli.samples import LabelsFile, TogetherFile, open_source
 from mechdihedral.errors import InputError, require_choice
 
@@ -110,21 +110,14 @@ def plot(
     check_output(out, *chosen.formats)
     if color is not None and "color" not in inspect.signature(chosen.function).parameters:
         raise InputError(f"The figure {figure} has no colouring to choose; leave out --color.")
-    if by is not None and "by" not in probe.parameters:
-        raise InputError(f"The figure {figure} has no split to choose; leave out --by.")
-    if over is not None and "over" not in probe.parameters:
-        raise InputError(f"The figure {figure} is always over the inputs; leave out --over.")
+    keywords = keywords_for(probe, by=by, over=over)
 
-    if labels is not None and (layer is not None or over is not None):
-        raise InputError("With --labels there is no model, so leave out --layer and --over.")
-
-    source = open_source(file, labels, together, opening)
+    source = open_source(file, labels, together, opening, layer=layer, over=over)
     if layer is None and chosen.after:  # so that the probes agree on the layer
         layer = probe.default_layer
     arguments: list[str] | list[int] = which if chosen.of == "input" else []
     if chosen.of == "neuron":
         arguments = [int(which[0])]
-    keywords = {name: value for name, value in (("by", by), ("over", over)) if value is not None}
     earlier = [md.probes.registered()[name].run(source, layer=layer) for name in chosen.after]
     results = [*earlier, probe.run(source, *arguments, layer=layer, **keywords)]
     is_of_one = chosen.of == "cluster" and bool(which)

@@ -1,13 +1,13 @@
 """`mechdihedral probe`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Exit, Option
 
 import mechdihedral as md
 from mechdihedral.cli.opening import File, Opening, with_opening
-from mechdihedral.cli.options import Json, Layer, Over, show
+from mechdihedral.cli.options import Json, Layer, Over, keywords_for, show
 from mechdihedral.cli.samples import LabelsFile, TogetherFile, open_source
 from mechdihedral.errors import InputError, require_choice
 
@@ -52,8 +52,6 @@ def probe(
     """Print a model's Cayley graphs, or any other probe."""
     default = ["summary" if layer is None and over is None else "cayley"]
     if labels is not None:
-        if of or other or layer is not None or over is not None:
-            raise InputError("With --labels there is no model, so leave out --of, --other, --layer and --over.")
         default = ["spectrum"]
     chosen = [name.replace("_", "-") for name in names or ([] if of else default)]
     offered = _offered()
@@ -63,17 +61,13 @@ def probe(
         chosen.remove("spectrum")
     if ("compare" in chosen) != (other is not None):
         raise InputError("-p compare and --other FILE go together: the file is the model to compare with.")
-    keywords: dict[str, Any] = {} if over is None else {"over": over}
-    for name in chosen:
-        if keywords and "over" not in offered[name].parameters:
-            raise InputError(f"The probe {name} is always read over the inputs; leave out --over, or use -p cayley.")
-        if length is not None and "length" not in offered[name].parameters:
-            raise InputError(f"The probe {name} takes no --length; it is for -p tracking and -p counterexample.")
-    of_words = {} if length is None else {"length": length}
-    source = open_source(file, labels, together, opening)
+    keywords = {name: keywords_for(offered[name], over=over, length=length) for name in chosen}
+    source = open_source(file, labels, together, opening, of=of, other=other, layer=layer, over=over)
     further = {} if other is None else {"compare": [opening.open(other)]}
     results = {
-        name: offered[name].run(source, *further.get(name, []), layer=layer, **keywords, **of_words) for name in chosen
+        name: offered[name].run(source, *further.get(name, []), layer=layer, **keywords[name]) for name in chosen
     }
-    results |= {f"spectrum of {place}": offered["spectrum"].run(source, place, **keywords) for place in of or []}
+    spectrum = offered["spectrum"]
+    for place in of or []:
+        results[f"spectrum of {place}"] = spectrum.run(source, place, **keywords_for(spectrum, over=over))
     show(results, as_json)

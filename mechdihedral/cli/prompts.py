@@ -54,15 +54,11 @@ def prompts(
         spectrum = md.probes.spectrum(source) if of is None else md.probes.spectrum(source, of=of)
         graphs = None if of is None else md.probes.cayley(source, of=of)
         results: dict[str, Result] = {"spectrum": spectrum} | ({} if graphs is None else {"cayley": graphs})
-        show(results, as_json)
-        if out is None:
-            return
-        if out.suffix.lower() == ".html":
-            written = md.viz.report(source).save(out)
-        else:
-            written = (md.viz.cayley(graphs) if graphs else md.viz.spectrum(spectrum)).save(out)
-    if not as_json:
-        print(f"Wrote {written}")
+        if out is not None and out.suffix.lower() == ".html":
+            md.viz.report(source).save(out)
+        elif out is not None:
+            (md.viz.cayley(graphs) if graphs else md.viz.spectrum(spectrum)).save(out)
+    show(results, as_json, "" if out is None else f"Wrote {out}")
 
 
 def _split(listed: str) -> list[str]:

@@ -47,6 +47,4 @@ def reproduce(
         patience=patience,
         **options,
     )
-    show(results, as_json)
-    if not as_json:
-        print(f"\nFigures and tables are in {out}")
+    show(results, as_json, f"Figures and tables are in {out}")

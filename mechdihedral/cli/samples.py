@@ -8,6 +8,7 @@ from typer import Option
 from mechdihedral._util import files
 from mechdihedral.cli.opening import Opening
 from mechdihedral.errors import InputError
+from mechdihedral.notes import listed
 
 if TYPE_CHECKING:
     import numpy as np
@@ -22,8 +23,12 @@ LabelsFile = Annotated[Path | None, Option("--labels", metavar="FILE", help=LABE
 TogetherFile = Annotated[Path | None, Option("--together", metavar="FILE", help=TOGETHER_HELP)]
 
 
-def open_source(file: Path, labels: Path | None, together: Path | None, opening: Opening) -> "Analysis | Samples":
+def open_source(
+    file: Path, labels: Path | None, together: Path | None, opening: Opening, **of_model: object
+) -> "Analysis | Samples":
     """The samples in the files, if there are labels, and otherwise the analysis of a checkpoint.
+
+    `of_model` has the command's own flags that only a model can have.
 
     Raises:
         InputError: If a file cannot be read, or the options do not go together.
@@ -36,6 +41,8 @@ def open_source(file: Path, labels: Path | None, together: Path | None, opening:
         raise InputError("--labels needs --group, such as --group C12, whose elements the labels are.")
     if opening != Opening(group=opening.group):
         raise InputError("With --labels there is no model, so of a checkpoint's options only --group applies.")
+    if needless := [f"--{name}" for name, value in of_model.items() if value is not None]:
+        raise InputError(f"With --labels there is no model, so leave out {listed(needless)}.")
     from mechdihedral.analysis.labelled import Samples
 
     return Samples(_array(file), _column(labels), opening.group, None if together is None else _column(together))

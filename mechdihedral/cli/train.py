@@ -51,9 +51,7 @@ def train(
     finally:
         for folder in checkpoints.saved:
             print(f"The run is not saved as {path}. The same command resumes it from {folder}", file=sys.stderr)
-    show({"run": model.run}, as_json)
-    if not as_json:
-        print(f"Saved {path}")
+    show({"run": model.run}, as_json, f"Saved {path}")
 
 
 def _save(model: "Model", path: Path, force: bool, checkpoints: "CheckpointDir") -> None:

@@ -37,9 +37,5 @@ def trajectory(
     final = md.probes.Analysis(steps.final, **opening.options)
     name = "tracking" if isinstance(final.task, md.tasks.Running) else "trajectory"
     result = md.probes.tracking(final, snapshots=steps) if name == "tracking" else follow(steps, final, layer)
-    show({name: result}, as_json)
-    if out is not None:
-        _, plot = md.probes.registry.plots()[name]
-        written = plot.function(result).save(out)
-        if not as_json:
-            print(f"Wrote {written}")
+    _, plot = md.probes.registry.plots()[name]
+    show({name: result}, as_json, "" if out is None else f"Wrote {plot.function(result).save(out)}")

@@ -67,3 +67,14 @@ def test_a_runs_snapshots_give_its_stages_and_its_steps_trajectory(cli, tmp_path
     assert [row["step"] for row in json.loads(cli("trajectory", file, "--step", "--json")[1])["losses"]] == steps
     assert [row["step"] for row in md.probes.trajectory(model.step()).losses] == steps
     assert md.probes.training(model).steps == md.probes.training(model.step()).steps == model.run.steps
+
+
+def test_ablate_at_a_position_spoils_the_later_answers_and_no_earlier_one(cli, trapped):
+    found = json.loads(cli("ablate", trapped, "--remove", "all", "--keep", "all", "--position", 2, "--json")[1])
+    baseline, without, only = found["rows"]
+    assert baseline["accuracy"] == only["accuracy"] and baseline["after"] > 0.99
+    assert without["before"] == 1 and max(without["accuracy"][2:]) < 0.2
+    assert "From position 7 on" in cli("ablate", trapped, "--remove", "0-3", "--mode", "resample")[1]
+    for options, message in [("--remove 0 --position 8", "0 to 7"), ("--patch 0", "--step"), ("--keep 2D_1", "step")]:
+        code, _, error = cli("ablate", trapped, *options.split())
+        assert code == 1 and message in error

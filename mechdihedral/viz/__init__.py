@@ -8,14 +8,13 @@ from mechdihedral.viz.figures.attention import attention
 from mechdihedral.viz.figures.cayley import cayley, joint_pca
 from mechdihedral.viz.figures.decomposition import LogitsPage, decomposition
 from mechdihedral.viz.figures.feeding import feeding
-from mechdihedral.viz.figures.heads import heads
 from mechdihedral.viz.figures.hinges import hinges
 from mechdihedral.viz.figures.interchange import interchange
 from mechdihedral.viz.figures.intervals import intervals
 from mechdihedral.viz.figures.neuron import neuron
 from mechdihedral.viz.figures.phases import phases
 from mechdihedral.viz.figures.sharing import sharing
-from mechdihedral.viz.figures.spectrum import spectrum
+from mechdihedral.viz.figures.spectrum import heads, spectrum
 from mechdihedral.viz.figures.tracking import counterexample, tracking
 from mechdihedral.viz.figures.training import training
 from mechdihedral.viz.figures.trajectory import trajectory

@@ -3,16 +3,20 @@
 import base64
 import io
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import matplotlib.figure
 import numpy as np
+from jaxtyping import Float
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.colorbar import Colorbar
 from matplotlib.image import AxesImage
+from matplotlib.rcsetup import cycler
 
 from mechdihedral._util import files
 from mechdihedral.errors import InputError
@@ -35,8 +39,20 @@ TITLE_SIZE = 11
 LABEL_SIZE = 9  # axes' labels and panels' titles
 SMALL_SIZE = 8  # ticks, legends and captions
 
+PANELS: dict[Any, object] = {
+    "axes.labelsize": LABEL_SIZE,
+    "axes.prop_cycle": cycler(color=PALETTE),
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titley": 1,  # or each layout would measure the whole panel again, to place its title
+}
+# Many publishers refuse a PDF's default fonts, of Type 3. Without a salt, an SVG names its parts at random.
+SAVING: dict[Any, object] = {"pdf.fonttype": 42, "svg.hashsalt": "mechdihedral"}
+
 PRINT_FORMATS = ("png", "svg", "pdf")
+TITLE_LINE = 0.19  # inches
 TITLE_CHARACTERS_PER_INCH = 11  # at the title's size
+DARK = 0.6  # of a scale of shades, above which text is white
 LEAST_LOSS = 1e-8  # float32 rounds smaller losses to zero, which a log axis cannot show
 
 
@@ -70,8 +86,7 @@ class Figure:
     def render(self, format: str, dpi: int = 200, **options: object) -> bytes:
         """The picture's bytes in one of matplotlib's formats. `options` are those of its `savefig`."""
         buffer = io.BytesIO()
-        # Many publishers refuse a PDF's default fonts, of Type 3. Without a salt, an SVG names its parts at random.
-        with matplotlib.rc_context({"pdf.fonttype": 42, "svg.hashsalt": "mechdihedral"}):
+        with matplotlib.rc_context(SAVING):
             self.figure.savefig(buffer, format=format, dpi=dpi, **options)  # type: ignore[arg-type]
         return buffer.getvalue()
 
@@ -81,8 +96,10 @@ class Figure:
 
     def data_url(self) -> str:
         """The picture as the `src` of an image in a page. SVG is sharp on any screen, and no slower to make."""
-        image = self.render("svg", dpi=110, metadata={"Date": None})
-        return f"data:image/svg+xml;base64,{base64.b64encode(image).decode()}"
+        buffer = io.BytesIO()
+        with matplotlib.rc_context(SAVING):  # `savefig` would draw it twice
+            FigureCanvasSVG(self.figure).print_svg(buffer, metadata={"Date": None})
+        return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
     def _repr_png_(self) -> bytes:
         return self.render("png", dpi=100)
@@ -106,24 +123,37 @@ def canvas(
     Args:
         title: Written above it.
         notes: A result's notes. The cautions among them are written under the title.
-        size: Its width and height, in inches.
+        size: Its width and height, in inches. It grows by any further lines of the title and the cautions.
         *grid: The rows and columns of panels, if there are several.
         **options: For matplotlib's `subplots`.
 
     Returns:
         The figure, and its axes as `subplots` gives them: one, or an array.
     """
-    figure = matplotlib.figure.Figure(figsize=size, layout="constrained")
-    figure.suptitle(literal("\n".join(heading(title, notes, size[0]))), fontsize=TITLE_SIZE)
-    axes = figure.subplots(*grid, **options)
+    width, height = size
+    lines = heading(title, notes, width)
+    figure = matplotlib.figure.Figure(figsize=(width, height + TITLE_LINE * len(lines[1:])), layout="constrained")
+    figure.suptitle(literal("\n".join(lines)), fontsize=TITLE_SIZE)
+    with matplotlib.rc_context(PANELS):
+        axes = figure.subplots(*grid, **options)
     for panel in np.ravel(axes):
         panel.tick_params(labelsize=SMALL_SIZE)
-        panel.xaxis.label.set_size(LABEL_SIZE)
-        panel.yaxis.label.set_size(LABEL_SIZE)
-        panel.set_prop_cycle(color=PALETTE)
-        if panel.name != "3d":
-            panel.spines[["top", "right"]].set_visible(False)
     return Figure(figure), axes
+
+
+def add_legend(drawn: Figure, handles: Sequence[Artist] | None = None, *, columns: int) -> None:
+    """Put a legend under the figure: of `handles`, or of everything in it that has a label."""
+    drawn.figure.legend(handles=handles, loc="outside lower center", ncols=columns, frameon=False, fontsize=SMALL_SIZE)
+
+
+def draw_cells(panel: Axes, shades: Float[np.ndarray, "row column"], text: Callable[[int, int], str]) -> AxesImage:
+    """A grid of shades from 0 to 1, with the `text` for each row and column written in its cell."""
+    image = panel.imshow(shades, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
+    for (row, column), shade in np.ndenumerate(shades):
+        if words := text(row, column):
+            ink = "white" if shade > DARK else "black"
+            panel.text(column, row, words, ha="center", va="center", color=ink, fontsize=SMALL_SIZE)
+    return image
 
 
 def add_colour_bar(image: AxesImage, panels: Axes | np.ndarray, label: str = "") -> None:

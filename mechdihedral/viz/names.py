@@ -12,6 +12,7 @@ PLACES = {
     r"blocks\.(\d+)\.hook_attn_out": r"attention's output, block \1",
     r"blocks\.(\d+)\.mlp\.hook_pre": r"neurons' preactivations, layer \1",
     r"blocks\.(\d+)\.mlp\.hook_post": r"neurons' activations, layer \1",
+    r"blocks\.(\d+)\.hook_resid_pre": r"residual stream before block \1",
     r"blocks\.(\d+)\.hook_resid_post": r"residual stream after block \1",
 }
 

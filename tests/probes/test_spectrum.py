@@ -295,17 +295,15 @@ def test_the_reference_transformer_has_a_head_for_each_factor_and_each_frequency
 
 def test_figures_draw_the_shares():
     model = planted_heads()
-    drawn = viz.heads(heads(model)).figure
-    assert [panel.get_title("left").split(" (")[0] for panel in drawn.axes][1:3] == [
-        "head 0, output",
-        "head 1, attention",
+    (panel,) = viz.heads(heads(model)).figure.axes
+    rows = [label.get_text().partition("\n")[0] for label in panel.get_yticklabels()]
+    assert rows[1:3] == ["head 0, output", "head 1, attention"]
+    assert [(text.get_text(), rows[-int(text.get_position()[1] // 1)]) for text in panel.texts] == [
+        ("100%", "head 0, attention"),
+        ("100%", "head 1, output"),
     ]
-    stacks = [[each for each in panel.collections if each.get_label() != "chance"] for panel in drawn.axes]
-    tops = [max(bar.vertices[:, 1].max() for stack in each for bar in stack.get_paths()) for each in stacks]
-    assert tops == pytest.approx([1, 0, 0, 1], abs=1e-3)
-    assert (
-        len(viz.spectrum(spectrum(model, "hook_z")).figure.axes) == 6
-    )  # the whole, two positions, two heads, and a gap
+    (panel,) = viz.spectrum(spectrum(model, "hook_z")).figure.axes
+    assert len(panel.get_yticks()) == 5  # the whole, two positions and two heads
     assert viz.spectrum(spectrum(model)).render("png", dpi=20).startswith(b"\x89PNG")
 
 

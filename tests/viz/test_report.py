@@ -25,7 +25,7 @@ def report(survey):
 @pytest.fixture
 def no_charts(monkeypatch):
     """The probes' own figures take most of a report's time."""
-    monkeypatch.setattr("mechdihedral.viz.reporting.topics._images", lambda survey, finding: [])
+    monkeypatch.setattr("mechdihedral.viz.reporting.topics._figures", lambda *_: [])
 
 
 def unfold(page):

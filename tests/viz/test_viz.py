@@ -1,6 +1,7 @@
 """Print figures."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import planted
@@ -8,6 +9,7 @@ import pytest
 from matplotlib.text import Text
 
 from mechdihedral import InputError, probes, viz
+from mechdihedral.notes import Note
 from mechdihedral.viz.canvas import LABEL_SIZE, SMALL_SIZE, TITLE_SIZE
 
 
@@ -60,3 +62,20 @@ def test_the_ablation_chart_shows_the_tables_own_numbers(mlp):
     accuracy = viz.ablation(table).figure.axes[0]
     assert [text.get_text() for text in accuracy.texts] == [row["test accuracy"] for row in table.shown()]
     assert np.array_equal(accuracy.lines[0].get_xdata(), table.to_frame()["train_accuracy"])
+
+
+@pytest.mark.filterwarnings("error")
+def test_long_cautions_leave_the_panels_their_room(mlp):
+    table = probes.ablation(mlp, clusters=False)
+    figures = [viz.ablation(each) for each in (table, replace(table, notes=(Note("Beware. " * 80, "caution"),)))]
+    for drawn in figures:
+        drawn.data_url()
+    plain, cautioned = (drawn.figure.axes[0].get_position().height * drawn.figure.get_figheight() for drawn in figures)
+    assert cautioned == pytest.approx(plain, rel=0.2)
+
+
+def test_the_abstract_graph_joins_each_coset_to_its_products(graph):
+    lines = viz.abstract_cayley(graph).figure.axes[0].collections[:3]
+    lengths = [np.linalg.norm(np.diff(each.get_segments(), axis=1), axis=2) for each in lines]
+    assert [len(each) for each in lengths] == [3, 3, 3] and all(np.ptp(each) < 1e-9 for each in lengths)
+    assert lengths[0][0] < lengths[2][0] < lengths[1][0]  # the spokes, the inner ring and the outer

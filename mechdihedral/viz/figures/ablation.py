@@ -7,7 +7,18 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 from mechdihedral.notes import percent
 from mechdihedral.probes import AblationTable
 from mechdihedral.probes.logits.performance import has_sides
-from mechdihedral.viz.canvas import BLUE, GREEN, GREY, ORANGE, SMALL_SIZE, VERMILLION, Figure, canvas, literal
+from mechdihedral.viz.canvas import (
+    BLUE,
+    GREEN,
+    GREY,
+    ORANGE,
+    SMALL_SIZE,
+    VERMILLION,
+    Figure,
+    add_legend,
+    canvas,
+    literal,
+)
 
 COLOURS = {"baseline": GREY, "fits": GREEN, "control": VERMILLION, "without": BLUE, "only": ORANGE}
 LABELS = {"accuracy": "accuracy", "loss": "mean loss", "margin": "mean margin"}
@@ -52,5 +63,5 @@ def ablation(table: AblationTable) -> Figure:
     margin_panel.axvline(0, color=GREY, linewidth=0.6)
     if by_side:
         keys = [Patch(color=GREY, label="bars and numbers: test rows"), *accuracy_panel.lines]
-        drawn.figure.legend(handles=keys, loc="outside lower center", ncols=2, frameon=False, fontsize=SMALL_SIZE)
+        add_legend(drawn, keys, columns=2)
     return drawn

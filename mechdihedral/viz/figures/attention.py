@@ -30,11 +30,13 @@ def attention(result: Attention) -> Figure:
     to_a = rearrange(result.pattern[:, :, 0], "(a b) head -> head a b", a=group.order)
     rows = ceil(len(to_a) / HEADS_IN_A_ROW)
     columns = min(len(to_a), HEADS_IN_A_ROW)
-    size = (1.2 + 2.5 * columns, 0.5 + 2.6 * rows)
+    size = (1.8 + 1.9 * columns, 0.8 + 2.1 * rows)
     drawn, axes = canvas(result.title, result.notes, size, rows, columns, squeeze=False)
     for head, grid in enumerate(to_a):
         image = draw_grid(axes.flat[head], grid, group, colours="viridis", limits=(0, 1))
         axes.flat[head].set_title(f"head {head}", fontsize=LABEL_SIZE)
+        if head > 0:  # the first panel's scales are those of all
+            axes.flat[head].set_axis_off()
     for unused in axes.flat[len(to_a) :]:
         unused.set_axis_off()
     add_colour_bar(image, axes, "attention to a")

@@ -15,6 +15,7 @@ from mechdihedral.viz.canvas import (
     VERMILLION,
     Figure,
     add_colour_bar,
+    add_legend,
     canvas,
     literal,
 )
@@ -30,7 +31,7 @@ def draw_one(result: LabelledSpectrum) -> Figure:
     drawn, (bars, plane) = canvas(result.title, result.notes, (9, 4), 1, 2)
     _bars(bars, result)
     _plane(plane, result)
-    drawn.figure.legend(loc="outside lower center", ncols=5, frameon=False, fontsize=SMALL_SIZE)
+    add_legend(drawn, columns=5)
     return drawn
 
 

@@ -13,7 +13,7 @@ from matplotlib.patches import Patch, Rectangle
 from mechdihedral.groups import Dihedral
 from mechdihedral.probes import Decomposition
 from mechdihedral.probes.logits.contributions import REST
-from mechdihedral.viz.canvas import BLUE, GREY, LABEL_SIZE, SMALL_SIZE, VERMILLION, Figure, canvas, heading, literal
+from mechdihedral.viz.canvas import BLUE, GREY, LABEL_SIZE, SMALL_SIZE, VERMILLION, Figure, canvas, literal
 from mechdihedral.viz.names import raised
 from mechdihedral.viz.reporting.explorer import Order
 
@@ -21,8 +21,7 @@ COLOURS = LinearSegmentedColormap.from_list("logits", [VERMILLION, "white", BLUE
 WIDTH_INCHES = 9.0
 ROW_INCHES = 0.4
 LABELS_INCHES = 0.3  # under a row that has labels
-FRAME_INCHES = 1.4  # for the margins and the key
-LINE_INCHES = 0.2  # of the title and its cautions
+FRAME_INCHES = 1.6  # for the title, the margins and the key
 KEY_INCHES = 0.55
 UPRIGHT_LETTERS = 5  # in the longest name that is not turned on its side
 ROW_LETTERS = 130  # that fit along a row
@@ -101,10 +100,9 @@ def draw_still(parts: Decomposition, order: Order) -> Figure:
     rows = list(parts.rows)
     labelled = len(parts.votes) + 1 if order == "steps" else 1
     title = f"{parts.title}, by {parts.by}  ({parts.model})"
-    frame = FRAME_INCHES + LINE_INCHES * len(heading(title, parts.notes, WIDTH_INCHES))
-    height = frame + ROW_INCHES * (len(rows) + 1) + LABELS_INCHES * labelled
+    height = FRAME_INCHES + ROW_INCHES * (len(rows) + 1) + LABELS_INCHES * labelled
     drawn, axes = canvas(title, parts.notes, (WIDTH_INCHES, height), len(rows) + 1, 1)
-    key_height = KEY_INCHES / height
+    key_height = KEY_INCHES / drawn.figure.get_figheight()
     drawn.figure.set_layout_engine("constrained", rect=(0, key_height, 1, 1 - key_height))
     *row_panels, total_panel = axes
     row_reach = max(float(np.abs(values).max()) for values in parts.rows.values()) or 1.0

@@ -5,24 +5,18 @@ from matplotlib.axes import Axes
 
 from mechdihedral.errors import InputError
 from mechdihedral.probes import Feeding
-from mechdihedral.viz.canvas import LABEL_SIZE, SMALL_SIZE, Figure, canvas, literal
+from mechdihedral.viz.canvas import LABEL_SIZE, Figure, canvas, draw_cells, literal
 
 PANELS = {"share": "Share of the target's preactivations", "lost": "Activations lost without the source"}
 CELL_INCHES = 0.42
 MARGIN_INCHES = 1.6  # for a panel's title and labels
 LEAST_WIDTH = 6.5
-FEWEST_ROWS = 4  # so that cautions under the title leave room for the grids
 NUMBERED = 0.05  # the smallest score that is written in its cell
-DARK = 0.6  # of the colour scale, above which text is white
 
 
 def _draw(panel: Axes, result: Feeding, score: str, sources: list[str], targets: list[str]) -> None:
     scores = np.array([[getattr(result.links[source, target], score) for target in targets] for source in sources])
-    panel.imshow(scores, cmap="Blues", vmin=0, vmax=1, aspect="auto")
-    for row, column in np.argwhere(np.abs(scores) >= NUMBERED):
-        value = scores[row, column]
-        ink = "white" if value > DARK else "black"
-        panel.text(column, row, f"{value:.0%}", ha="center", va="center", color=ink, fontsize=SMALL_SIZE)
+    draw_cells(panel, scores, lambda *cell: f"{scores[cell]:.0%}" if abs(scores[cell]) >= NUMBERED else "")
     panel.set_xticks(range(len(targets)), [literal(name) for name in targets], rotation=45, ha="right")
     panel.set_yticks(range(len(sources)), [literal(name) for name in sources])
     panel.set_xlabel(f"target, in layer {result.layer}")
@@ -46,7 +40,7 @@ def feeding(result: Feeding) -> Figure:
     sources = list(dict.fromkeys(source for source, _ in result.links))
     targets = list(dict.fromkeys(target for _, target in result.links))
     width = max(MARGIN_INCHES + 2 * CELL_INCHES * len(targets), LEAST_WIDTH)
-    size = (width, MARGIN_INCHES + CELL_INCHES * max(len(sources), FEWEST_ROWS))
+    size = (width, MARGIN_INCHES + CELL_INCHES * len(sources))
     drawn, panels = canvas(result.title, result.notes, size, 1, len(PANELS), sharey=True)
     for panel, score in zip(panels, PANELS, strict=True):
         _draw(panel, result, score, sources, targets)

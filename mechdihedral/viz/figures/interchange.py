@@ -3,7 +3,7 @@
 import numpy as np
 
 from mechdihedral.probes import Interchange
-from mechdihedral.viz.canvas import BLUE, GREY, ORANGE, SMALL_SIZE, Figure, canvas, literal
+from mechdihedral.viz.canvas import BLUE, GREY, ORANGE, Figure, add_legend, canvas, literal
 
 MARKS = {
     "r2_with_answer": {"label": "with the answer term", "color": ORANGE, "marker": "D", "markerfacecolor": "none"},
@@ -31,5 +31,5 @@ def interchange(result: Interchange) -> Figure:
         panel.axvline(bound, color="black", linewidth=0.6, zorder=0)
     panel.set_yticks(rows, [literal(name) for name in result])
     panel.set(ylim=(len(result) - 0.4, -0.6), xlabel="share of the change in the logits that is predicted (R²)")
-    drawn.figure.legend(loc="outside lower center", ncols=len(MARKS), frameon=False, fontsize=SMALL_SIZE)
+    add_legend(drawn, columns=len(MARKS))
     return drawn

@@ -1,10 +1,9 @@
-"""Spectra as bars, in a panel each."""
+"""Spectra as rows of bars, in which each irrep keeps its column."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from jaxtyping import Float
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
@@ -14,23 +13,27 @@ from mechdihedral.viz.canvas import (
     BLUE,
     GREEN,
     GREY,
-    LABEL_SIZE,
     ORANGE,
     PURPLE,
     SKY,
     SMALL_SIZE,
     VERMILLION,
     Figure,
+    add_legend,
     canvas,
     literal,
 )
 from mechdihedral.viz.names import in_words
 
 MOST_IRREPS = 24  # on an axis; the strongest are kept
-MOST_PANELS = 32
+MOST_ROWS = 32
 HALF_BAR = 0.4
-HEADROOM = 1.05
+TALLEST = 0.72  # of a row, which leaves room for a number above it
+NUMBERED = 0.1  # the least share that is written above its bar
+ROW_INCHES = 0.62
+FRAME_INCHES = 1.4
 TERMS = {
+    "element": (PURPLE, "the element"),
     "a": (BLUE, "a alone"),
     "b": (ORANGE, "b alone"),
     "c": (SKY, "c alone"),
@@ -38,42 +41,10 @@ TERMS = {
     "e": (VERMILLION, "e alone"),
     "both": (GREEN, "a and b together"),
     "several": (GREEN, "several factors together"),
+    "mixed": (GREY, ""),
 }
 
-Heights = Float[np.ndarray, " bar"]
-
-
-def draw_spectra(result: Result, spectra: Mapping[str, Spectrum]) -> Figure:
-    """Draw some labelled spectra in two columns, under the title of the result that holds them."""
-    shown = list(spectra.items())[:MOST_PANELS]
-    irreps = strongest_irreps([each for _, each in shown])
-    columns = min(len(shown), 2)
-    rows = -(-len(shown) // columns)
-    size = (9 if columns == 2 else 7, 1.6 + 1.45 * rows)
-    title = result.title if len(shown) == len(spectra) else f"{result.title} (the first {len(shown)} panels)"
-    drawn, axes = canvas(title, result.notes, size, rows, columns, squeeze=False, sharey=True)
-    for place, (label, each) in enumerate(shown):
-        panel = axes.flat[place]
-        _bars(panel, each, irreps)
-        variance = f"{each.variance:,.0f}" if each.variance >= 100 else f"{each.variance:.3g}"
-        panel.set_title(literal(f"{in_words(label)} (variance {variance})"), fontsize=LABEL_SIZE, loc="left")
-        names = [*map(literal, irreps), "mixed"] if place >= len(shown) - columns else []
-        panel.set_xticks(range(len(names)), names, rotation=90)
-    axes[0, 0].set_ylim(0, HEADROOM * max(panel.dataLim.y1 for panel in axes.flat[: len(shown)]) or 1)
-    for panel in axes.flat[len(shown) :]:
-        panel.set_axis_off()
-    for panel in axes[:, 0]:
-        panel.set_ylabel("share", fontsize=LABEL_SIZE)
-    if len(irreps) < len(shown[0][1]):
-        axes[-1, 0].set_xlabel(f"the {len(irreps)} strongest of {len(shown[0][1])} irreps", fontsize=SMALL_SIZE)
-    entries: dict[str, Artist] = {}
-    for panel in axes.flat:
-        handles, labels = panel.get_legend_handles_labels()
-        entries.update(zip(labels, handles, strict=True))
-    drawn.figure.legend(
-        entries.values(), entries, loc="outside lower center", ncols=6, frameon=False, fontsize=SMALL_SIZE
-    )
-    return drawn
+Grid = Float[np.ndarray, "row column"]
 
 
 def strongest_irreps(spectra: Sequence[Spectrum]) -> list[str]:
@@ -84,29 +55,71 @@ def strongest_irreps(spectra: Sequence[Spectrum]) -> list[str]:
     return [names[place] for place in kept]
 
 
-def _stack(panel: Axes, bottoms: Heights, tops: Heights, colour: str, label: str = "", first: int = 0) -> None:
-    """Bars at the places from `first` on. One collection is much quicker to draw than a patch for each bar."""
-    outlines = [
-        [(place - HALF_BAR, bottom), (place + HALF_BAR, bottom), (place + HALF_BAR, top), (place - HALF_BAR, top)]
-        for place, (bottom, top) in enumerate(zip(bottoms, tops, strict=True), start=first)
-    ]
+def _terms(spectra: Sequence[Spectrum], irreps: list[str]) -> dict[str, Grid]:
+    """Each term's part of every bar. The last column is for what lies in different irreps of a and b."""
+    parts = {term: np.zeros((len(spectra), len(irreps) + 1)) for term in TERMS}
+    for row, spectrum in enumerate(spectra):
+        parts["mixed"][row, -1] = spectrum.by_factor.get("mixed", 0)
+        for column, name in enumerate(irreps):
+            for term, share in (spectrum[name].by_factor or {"element": spectrum[name].share}).items():
+                parts[term][row, column] = share
+    return {term: part for term, part in parts.items() if part.any()}
+
+
+def _add_bars(panel: Axes, feet: Grid, heads: Grid, colour: str, label: str) -> None:
+    """One collection is much quicker to draw than a patch for each bar."""
+    outlines = []
+    for row, column in np.argwhere(feet != heads):
+        left, right = column - HALF_BAR, column + HALF_BAR
+        foot, head = feet[row, column], heads[row, column]
+        outlines.append([(left, foot), (right, foot), (right, head), (left, head)])
     panel.add_collection(PolyCollection(outlines, facecolor=colour, label=label))
 
 
-def _bars(panel: Axes, result: Spectrum, irreps: list[str]) -> None:
-    shares = [result[name] for name in irreps]
-    places = np.arange(len(irreps))
-    bottoms = np.zeros(len(irreps))
-    if not shares[0].by_factor:
-        _stack(panel, bottoms, np.array([each.share for each in shares]), PURPLE, "the element")
-    for term in shares[0].by_factor:
-        tops = bottoms + [each.by_factor[term] for each in shares]
-        _stack(panel, bottoms, tops, *TERMS[term])
-        bottoms = tops
-    _stack(panel, np.zeros(1), np.array([result.by_factor.get("mixed", 0.0)]), GREY, first=len(irreps))
-    chances = [each.chance for each in shares]
-    panel.hlines(chances, places - HALF_BAR, places + HALF_BAR, "black", linewidth=1, label="chance")
-    if shares[0].classes is not None:
-        by_class = np.array([each.classes for each in shares])
-        panel.plot(places, by_class, "D", color=VERMILLION, markersize=3, label="as a function of the class")
-    panel.margins(x=0.02)
+def _draw(panel: Axes, spectra: Sequence[Spectrum], irreps: list[str]) -> None:
+    """Row i stands on the height -i, and all the rows have one scale."""
+    terms = _terms(spectra, irreps)
+    floors = -np.arange(len(spectra))[:, None]
+    totals = sum(terms.values(), start=np.zeros((len(spectra), len(irreps) + 1)))
+    chances = np.array([[each[name].chance for name in irreps] for each in spectra])
+    classes = np.array([[each[name].classes for name in irreps] for each in spectra], dtype=float)
+    scale = TALLEST / (np.nanmax(np.hstack([totals, chances, classes])) or 1)
+
+    heads = floors + np.zeros_like(totals)
+    for term, part in terms.items():
+        _add_bars(panel, heads, heads + scale * part, *TERMS[term])
+        heads = heads + scale * part
+    for row, column in np.argwhere(totals >= NUMBERED):
+        panel.text(column, heads[row, column] + 0.06, f"{totals[row, column]:.0%}", ha="center", size=SMALL_SIZE)
+
+    columns = np.tile(np.arange(len(irreps)), len(spectra))
+    levels = np.ravel(floors + scale * chances)
+    panel.hlines(floors, -0.5, len(irreps) + 0.5, "#cccccc", linewidth=0.6, zorder=0)
+    panel.hlines(levels, columns - HALF_BAR, columns + HALF_BAR, "black", linewidth=1, label="chance")
+    if not np.isnan(classes).all():
+        by_class = np.ravel(floors + scale * classes)
+        panel.plot(columns, by_class, "D", color=VERMILLION, markersize=3, label="as a function of the class")
+
+
+def _row_label(name: str, spectrum: Spectrum) -> str:
+    variance = f"{spectrum.variance:,.0f}" if spectrum.variance >= 100 else f"{spectrum.variance:.3g}"
+    return literal(f"{in_words(name)}\n(variance {variance})")
+
+
+def draw_spectra(result: Result, spectra: Mapping[str, Spectrum]) -> Figure:
+    """Draw some named spectra, under the title of the result that holds them."""
+    shown = dict(list(spectra.items())[:MOST_ROWS])
+    rows = list(shown.values())
+    irreps = strongest_irreps(rows)
+    title = result.title if len(rows) == len(spectra) else f"{result.title} (the first {len(rows)} rows)"
+    drawn, panel = canvas(title, result.notes, (9, FRAME_INCHES + ROW_INCHES * len(rows)))
+    _draw(panel, rows, irreps)
+    panel.set(xlim=(-0.5, len(irreps) + 0.5), ylim=(0.95 - len(rows), 1))
+    panel.set_xticks(range(len(irreps) + 1), [*map(literal, irreps), "mixed"], rotation=90)
+    panel.set_yticks(TALLEST / 2 - np.arange(len(rows)), [_row_label(*each) for each in shown.items()])
+    panel.tick_params(length=0)
+    panel.spines[:].set_visible(False)
+    some = f"the {len(irreps)} strongest of {len(rows[0])} irreps" if len(irreps) < len(rows[0]) else "each irrep"
+    panel.set_xlabel(f"the share of a row's variance in {some}")
+    add_legend(drawn, columns=6)
+    return drawn

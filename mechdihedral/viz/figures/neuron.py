@@ -12,7 +12,17 @@ from matplotlib.ticker import MaxNLocator
 from mechdihedral.groups import Dihedral
 from mechdihedral.groups.families.polygon import PolygonGroup
 from mechdihedral.probes import Neuron
-from mechdihedral.viz.canvas import BLUE, LABEL_SIZE, SMALL_SIZE, VERMILLION, Figure, add_colour_bar, canvas, literal
+from mechdihedral.viz.canvas import (
+    BLUE,
+    LABEL_SIZE,
+    SMALL_SIZE,
+    VERMILLION,
+    Figure,
+    add_colour_bar,
+    add_legend,
+    canvas,
+    literal,
+)
 from mechdihedral.viz.figures.grids import draw_grid
 
 GRID_COLOURS = "RdBu_r"
@@ -143,7 +153,5 @@ def neuron(result: Neuron) -> Figure:
     for factor in (0, 1):
         for row, ordering in enumerate(orderings(result, factor)):
             _draw_part(axes[row, factor + 1], result, factor, ordering)
-    drawn.figure.legend(
-        *axes[0, 1].get_legend_handles_labels(), loc="outside lower right", ncols=4, frameon=False, fontsize=SMALL_SIZE
-    )
+    add_legend(drawn, axes[0, 1].lines, columns=4)
     return drawn

@@ -7,13 +7,12 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 
 from mechdihedral.probes import Sharing
-from mechdihedral.viz.canvas import BLUE, GREY, LABEL_SIZE, SKY, SMALL_SIZE, Figure, canvas, literal
+from mechdihedral.viz.canvas import BLUE, GREY, LABEL_SIZE, SKY, SMALL_SIZE, Figure, canvas, draw_cells, literal
 
 WIDTH_INCHES = 9
 HEADING_INCHES = 0.6
 PANEL_INCHES = 1.3  # for a panel's title and labels
 ROW_INCHES = 0.34
-DARK = 0.6  # of a colour scale, above which text is white
 
 
 def sharing(result: Sharing) -> Figure:
@@ -80,10 +79,7 @@ def _draw_grid(panel: Axes, result: Sharing, pair: tuple[str, str], cells: list[
     """One group's clusters against another's. Each cell has a shade from 0 to 1, and a text."""
     down, across = (list(result.members[name]) for name in pair)
     shades = np.reshape([shade for shade, _ in cells], (len(down), len(across)))
-    panel.imshow(shades, cmap="Blues", vmin=0, vmax=1, aspect="auto")
-    for (row, column), (shade, text) in zip(np.ndindex(shades.shape), cells, strict=True):
-        colour = "white" if shade > DARK else "black"
-        panel.text(column, row, text, ha="center", va="center", color=colour, fontsize=SMALL_SIZE, linespacing=1.1)
+    draw_cells(panel, shades, lambda row, column: cells[row * len(across) + column][1])
     panel.set_yticks(range(len(down)), [literal(name) for name in down])
     panel.set_xticks(range(len(across)), [literal(name) for name in across])
     panel.set_ylabel(literal(pair[0]), fontsize=LABEL_SIZE)

@@ -1,10 +1,25 @@
 """Training curves."""
 
+import numpy as np
+from matplotlib.axes import Axes
+
 from mechdihedral.core.runs import Run
 from mechdihedral.errors import InputError
 from mechdihedral.viz.canvas import LEAST_LOSS, SMALL_SIZE, Figure, canvas
+from mechdihedral.viz.labels import number_label
 
 SIDES = {"train": "-", "test": "--"}
+OF_WORDS = {"train": "the positions that training had reached", "test": "every position"}
+LOG_FROM = 100  # the ratio of the largest loss to the least, from which a scale has two powers of ten to show
+
+
+def scale_losses(panel: Axes) -> None:
+    """A log scale, unless the panel's losses span little, as under smoothed labels."""
+    least, most = panel.dataLim.intervaly
+    if most >= LOG_FROM * least > 0:
+        panel.set_yscale("log")
+        panel.yaxis.set_major_formatter(lambda loss, _: number_label(loss))  # matplotlib's own is slow to typeset
+        panel.minorticks_off()
 
 
 def training(run: Run | None) -> Figure:
@@ -14,21 +29,26 @@ def training(run: Run | None) -> Figure:
         run: `model.run`.
 
     Returns:
-        A panel for each, with a line for each side of the split.
+        A panel for each, with a line for each side of the split. Running products have one for the whole of
+        fresh words, and one for as much of them as training had reached.
 
     Raises:
         InputError: If the model has no run.
     """
     if run is None:
         raise InputError("This model has no training history: only models from train have one.")
-    history = run.to_frame().astype(float)
     drawn, (loss, accuracy) = canvas(run.title, run.warnings, (8.4, 3.3), 1, 2)
+    history = run.records()
+    steps = [point["step"] for point in history]
     for side, style in SIDES.items():
-        if f"{side}_loss" not in history:  # nothing was held out
+        if f"{side}_loss" not in history[0]:  # nothing was held out
             continue
-        loss.plot(history["step"], history[f"{side}_loss"].clip(LEAST_LOSS), style, label=side)
-        accuracy.plot(history["step"], history[f"{side}_accuracy"], style, label=side)
-    loss.set(xlabel="step", ylabel="cross-entropy", yscale="log")
+        label = side if run.word_length is None else OF_WORDS[side]
+        scores = np.array([(point[f"{side}_loss"], point[f"{side}_accuracy"]) for point in history], dtype=float)
+        loss.plot(steps, scores[:, 0].clip(LEAST_LOSS), style, label=label)
+        accuracy.plot(steps, scores[:, 1], style, label=label)
+    loss.set(xlabel="step", ylabel="cross-entropy")
+    scale_losses(loss)
     accuracy.set(xlabel="step", ylabel="accuracy", ylim=(-0.03, 1.03))
     accuracy.legend(frameon=False, fontsize=SMALL_SIZE)
     return drawn

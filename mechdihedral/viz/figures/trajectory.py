@@ -5,6 +5,7 @@ from matplotlib.axes import Axes
 
 from mechdihedral.probes import Trajectory
 from mechdihedral.viz.canvas import LABEL_SIZE, LEAST_LOSS, SMALL_SIZE, Figure, canvas, series_style
+from mechdihedral.viz.figures.training import scale_losses
 
 LOSSES = {"train_loss": "-", "test_loss": "--", "loss": "-", "restricted_loss": "-.", "excluded_loss": ":"}
 MEASURES = {"share": "share of the output variance", "r2": "one-irrep R²", "concentration": "phase concentration"}
@@ -19,7 +20,8 @@ def _draw_losses(panel: Axes, losses: pd.DataFrame) -> None:
         if column in known:
             label = column.removesuffix("_loss") if column != "loss" else "whole table"
             panel.plot(known["step"], known[column].astype(float).clip(LEAST_LOSS), style, label=label)
-    panel.set(ylabel="loss", yscale="log")
+    panel.set_ylabel("loss")
+    scale_losses(panel)
     panel.legend(frameon=False, fontsize=SMALL_SIZE)
 
 

@@ -10,11 +10,11 @@ from mechdihedral.hooks.prompting import Prompts
 from mechdihedral.notes import Note, cautions
 from mechdihedral.probes import Options, Source, Survey
 from mechdihedral.viz.page import Page, render
-from mechdihedral.viz.prompts_report import prompts_report
 from mechdihedral.viz.reporting.clusters import MAX_CLUSTERS, ClusterSection, cluster_sections
 from mechdihedral.viz.reporting.explorer import explorer_data
 from mechdihedral.viz.reporting.findings import findings
-from mechdihedral.viz.reporting.topics import Topic, table, topics
+from mechdihedral.viz.reporting.prompts import prompts_report
+from mechdihedral.viz.reporting.topics import Topic, topics, without_opening
 
 FRAME_PIXELS = 900
 
@@ -63,7 +63,7 @@ def _chapter(survey: Survey, name: str = "", prefix: str = "") -> Chapter:
         findings=findings(survey),
         cautions=_cautions(survey),
         layers=cluster_sections(survey),
-        layer_tables=[table(survey, graphs) for graphs in survey.summary.layers],
+        layer_tables=[without_opening(survey, graphs)._repr_html_() for graphs in survey.summary.layers],
         explorer=explorer_data(survey.contributions) if survey.contributions else None,
         topics=topics(survey, in_mixture=bool(name)),
     )

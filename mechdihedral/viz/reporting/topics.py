@@ -4,74 +4,46 @@ from dataclasses import dataclass, replace
 from typing import get_args
 
 from mechdihedral.probes import Survey
-from mechdihedral.probes.overview.survey import Finding
 from mechdihedral.probes.registry import Part, Probe, Section
 from mechdihedral.results.result import Result
-
-
-@dataclass(frozen=True, kw_only=True)
-class Image:
-    """A figure inside the page. Its size is in inches."""
-
-    description: str
-    url: str
-    width: float
-    height: float
-
-
-@dataclass(frozen=True, kw_only=True)
-class Shown:
-    """One result of a probe."""
-
-    headline: str
-    layer: int | None
-    images: list[Image]
-    table: str
+from mechdihedral.viz.canvas import Figure
 
 
 @dataclass(frozen=True, kw_only=True)
 class Topic:
-    """One probe, with its result for each layer."""
+    """One probe, with its result for each layer and that result's figures."""
 
     name: str
     heading: str
     method: str
     part: Part
-    results: list[Shown]
+    results: list[tuple[int | None, Result, list[Figure]]]
 
 
-def table(survey: Survey, result: Result) -> str:
-    """A result as HTML, without the notes that the report's opening has already given."""
-    own = tuple(note for note in result.notes if note not in survey.summary.notes)
-    return replace(result, notes=own)._repr_html_()
+def without_opening(survey: Survey, result: Result) -> Result:
+    """A result without the notes that the report's opening has already given."""
+    return replace(result, notes=tuple(note for note in result.notes if note not in survey.summary.notes))
 
 
-def _images(survey: Survey, finding: Finding) -> list[Image]:
-    plots = [plot for plot in finding.probe.plots if plot.of == "result" and not plot.after]
+def _figures(survey: Survey, probe: Probe, result: Result) -> list[Figure]:
+    plots = [plot for plot in probe.plots if plot.of == "result" and not plot.after]
     if survey.summary.task.length > 2:
         plots = [plot for plot in plots if not plot.pairs_only]
-    images = []
-    for plot in plots:
-        drawn = plot.function(finding.result)
-        width, height = drawn.figure.get_size_inches()
-        images.append(Image(description=finding.result.title, url=drawn.data_url(), width=width, height=height))
-    return images
-
-
-def _shown(survey: Survey, finding: Finding, section: Section) -> Shown:
-    result = finding.result
-    images = _images(survey, finding) if section.figures else []
-    return Shown(headline=result.headline(), layer=finding.layer, images=images, table=table(survey, result))
+    return [plot.function(result) for plot in plots]
 
 
 def _topic(survey: Survey, probe: Probe, section: Section) -> Topic:
     found = [finding for finding in survey.findings if finding.probe is probe and finding.result.shown()]
+    results = []
+    for finding in found:
+        result = without_opening(survey, finding.result)
+        results.append((finding.layer, result, _figures(survey, probe, result) if section.figures else []))
     return Topic(
         name=probe.name,
         heading=section.heading or probe.name.replace("-", " ").capitalize(),
         method=section.method or probe.summary,
         part=section.part,
-        results=[_shown(survey, finding, section) for finding in found],
+        results=results,
     )
 
 

@@ -9,7 +9,7 @@ from scipy.spatial.distance import pdist
 from mechdihedral.probes import CayleyGraph, LabelGraph, Shape
 from mechdihedral.probes.graphs.layout import FACTORS, Layout
 from mechdihedral.viz.names import first_few, raised, unbroken
-from mechdihedral.viz.scenes.labels import GAP, LETTER, LINE, any_way, outward, place, shortened
+from mechdihedral.viz.scenes.labels import GAP, LINE, any_way, outward, place, shortened, width_of
 from mechdihedral.viz.scenes.placing import Placed, face
 from mechdihedral.viz.scenes.scene import FAINT_INK, INK, Label, Lines, Points, Scene, fitted, in_space
 from mechdihedral.viz.scenes.strokes import FLIP_COLOURS, ROOMY, dot_styles, edge_lines, is_crowded, move_label
@@ -99,8 +99,8 @@ def _columns_of_names(placed: Placed, points: Points) -> list[Label]:
 
 def _ring_radius(layout: Layout) -> float:
     """Smaller where the vertices have long names, such as the months, which need room beside the ring."""
-    longest = max(len(shortened(label)) for label in layout.labels)
-    return float(np.clip(1 - GAP - LETTER * longest, LEAST_RADIUS, RADIUS))
+    widest = max(map(width_of, layout.labels))
+    return float(np.clip(1 - GAP - widest, LEAST_RADIUS, RADIUS))
 
 
 def layout_scene(placed: Placed, title: str) -> Scene:

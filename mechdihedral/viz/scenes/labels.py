@@ -10,7 +10,8 @@ from mechdihedral.viz.names import raised
 from mechdihedral.viz.scenes.scene import PANEL_INCHES, Label, Points, on_circle
 
 POINT = 2 / (72 * PANEL_INCHES)  # one typographic point, in a scene's coordinates
-LETTER = 0.54 * LABEL_SIZE * POINT  # the mean width of a letter or digit
+LETTER = 0.66 * LABEL_SIZE * POINT  # the width of a wide letter or a digit
+NARROW = set(" (),;fijlrt⁻⁰¹²³⁴⁵⁶⁷⁸⁹")  # and these have about 0.6 of it
 LINE = 1.05 * LABEL_SIZE * POINT
 GAP = 5 * POINT  # between a dot's centre and its label
 LONGEST = 14  # letters; a longer name is cut short
@@ -22,6 +23,11 @@ def shortened(name: str) -> str:
     """An element's name as a label shows it."""
     text = raised(name)
     return text if len(text) <= LONGEST else f"{text[: LONGEST - 1]}…"
+
+
+def width_of(name: str) -> float:
+    """About how wide a label is."""
+    return LETTER * sum(0.6 if letter in NARROW else 1 for letter in shortened(name))
 
 
 def outward(point: Float[np.ndarray, " 3"]) -> Float[np.ndarray, " 2"]:
@@ -51,7 +57,7 @@ def place(wanted: Iterable[tuple[Label, Directions]], dots: Points) -> list[Labe
     placed: list[Label | None] = []
     for label, directions in wanted:
         text = shortened(label.text)
-        extent = np.array([LETTER * len(text), LINE]) / 2
+        extent = np.array([width_of(text), LINE]) / 2
         ways = np.atleast_2d(directions)
         choices = label.point[:2] + ways * GAP + np.clip(1.5 * ways, -1, 1) * extent
         choices = np.clip(choices, extent - 1, 1 - extent)

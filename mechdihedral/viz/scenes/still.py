@@ -13,7 +13,7 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 from matplotlib.typing import LineStyleType
 
-from mechdihedral.viz.canvas import LABEL_SIZE, SMALL_SIZE, TITLE_SIZE, Figure, heading, literal
+from mechdihedral.viz.canvas import LABEL_SIZE, SMALL_SIZE, TITLE_LINE, TITLE_SIZE, Figure, heading, literal
 from mechdihedral.viz.scenes.scene import Lines, Scene
 
 COLUMNS = 3
@@ -22,7 +22,6 @@ DASHES = (0, (2.5, 2))
 CAPTION_INK = "#555555"
 # The layout is fixed, since every scene is a square. Lengths are in inches.
 MARGIN = 0.12
-TITLE_LINE = 0.19
 PANEL_TITLE = 0.3
 SMALL_LINE = 0.145
 KEY_LINE = 0.165

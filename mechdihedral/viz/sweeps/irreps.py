@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
-from scipy.stats import binomtest
 
 from mechdihedral import tasks
 from mechdihedral.errors import InputError
 from mechdihedral.notes import counted
-from mechdihedral.viz.canvas import LABEL_SIZE, PALETTE, SMALL_SIZE, label_colour_bar, literal
+from mechdihedral.viz.canvas import LABEL_SIZE, PALETTE, SMALL_SIZE, draw_cells, label_colour_bar, literal
 from mechdihedral.viz.labels import setting_label
 from mechdihedral.viz.sweeps.runs import Runs
 
@@ -57,6 +56,8 @@ def _label(runs: Runs, axes: Sequence[str]) -> str:
 
 
 def _bars(panel: Axes, settings: Sequence[Runs], axes: Sequence[str], names: Sequence[str]) -> None:
+    from scipy.stats import binomtest  # slow to import, and no other figure needs it
+
     width = BARS_WIDTH / len(settings)
     for index, runs in enumerate(settings):
         total = len(runs.measured)
@@ -79,13 +80,9 @@ def _bars(panel: Axes, settings: Sequence[Runs], axes: Sequence[str], names: Seq
 def _map(panel: Axes, settings: Sequence[Runs], axes: Sequence[str], names: Sequence[str]) -> None:
     counts = np.array([learned(runs, names) for runs in settings])
     totals = np.array([len(runs.measured) or np.nan for runs in settings])
-    rates = counts / totals[:, None]
-    image = panel.imshow(rates, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
+    has_room = len(names) <= MOST_WRITTEN
+    image = draw_cells(panel, counts / totals[:, None], lambda *cell: str(counts[cell] or "") if has_room else "")
     panel.set_yticks(range(len(settings)), [_label(runs, axes) for runs in settings])
-    if len(names) <= MOST_WRITTEN:
-        for row, column in np.argwhere(counts):
-            colour = "white" if rates[row, column] > 0.5 else "black"
-            panel.text(column, row, counts[row, column], ha="center", va="center", color=colour, fontsize=SMALL_SIZE)
     scale = panel.figure.colorbar(image, cax=panel.inset_axes((1.015, 0, 0.015, 1)), format=PercentFormatter(1))
     label_colour_bar(scale, "runs that learn it")
 

@@ -5,34 +5,17 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from mechdihedral.notes import Note
 from mechdihedral.results.result import Row
+
+if TYPE_CHECKING:
+    from mechdihedral.sweeps import Sweep
 
 SOLVED = ("ok", "unconverged")
 MEASURED = (*SOLVED, "unsolved")  # the others have no weights to probe
-
-
-class SweepLike(Protocol):
-    """What the figure reads of `sweeps.Sweep`."""
-
-    @property
-    def notes(self) -> tuple[Note, ...]:
-        """Its cautions are written on the figure."""
-
-    @property
-    def axes(self) -> tuple[str, ...]:
-        """The settings that were varied."""
-
-    @property
-    def clusters(self) -> pd.DataFrame:
-        """A row for each cluster."""
-
-    def records(self) -> list[Row]:
-        """A row for each run."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -76,7 +59,7 @@ class Runs:
         return replace(self, values=self.values | {"view": view}, clusters=own)
 
 
-def by_setting(sweep: SweepLike, layer: int) -> list[Runs]:
+def by_setting(sweep: "Sweep", layer: int) -> list[Runs]:
     """Each setting's runs, in the order of the axes' values."""
     rows: dict[str, list[Row]] = {}
     for row in sweep.records():

@@ -2,18 +2,21 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import islice
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 import pandas as pd
 from matplotlib.axes import Axes
 
 from mechdihedral.errors import InputError, require_choice
 from mechdihedral.notes import Note, counted, listed
-from mechdihedral.viz.canvas import SMALL_SIZE, Figure, canvas, heading
+from mechdihedral.viz.canvas import SMALL_SIZE, Figure, canvas
 from mechdihedral.viz.labels import setting_label
 from mechdihedral.viz.sweeps import irreps, scores
-from mechdihedral.viz.sweeps.runs import Runs, SweepLike, by_group, by_setting, differing
+from mechdihedral.viz.sweeps.runs import Runs, by_group, by_setting, differing
 from mechdihedral.viz.sweeps.scores import Score
+
+if TYPE_CHECKING:
+    from mechdihedral.sweeps import Sweep
 
 Part = Literal["irreps", "scores"]
 
@@ -24,7 +27,7 @@ MOST_AXES = 6  # a row of scores each; `against` chooses among more
 SCORE_SIZE = (2.3, 2.4)
 LEGEND_WIDTH = 1.8
 LEAST_WIDTH = 7.5
-LINE_HEIGHT = 0.2
+FRAME_HEIGHT = 0.4
 ROW_GAP = 0.15
 
 ENDINGS = {"unsolved": "under 100%", "diverged": "diverged and left out", "failed": "failed and left out"}
@@ -89,7 +92,7 @@ def _rows_of_panels(
 
 
 def sweep(
-    result: SweepLike,
+    result: "Sweep",
     part: Part | None = None,
     *,
     score: str | Iterable[str] | None = None,
@@ -137,11 +140,11 @@ def sweep(
     columns = len(chosen) if score_rows else 1
 
     title = _title(settings, axes, layer)
-    notes = result.notes
     width = max(SCORE_SIZE[0] * columns + LEGEND_WIDTH, LEAST_WIDTH)
     heights = [irreps.height(own) for own in groups] + [SCORE_SIZE[1]] * len(score_rows)
-    size = (width, sum(heights) + LINE_HEIGHT * (len(heading(title, notes, width)) + 1))
-    drawn, rows = _rows_of_panels(title, notes, size, heights, [1] * len(groups) + [columns] * len(score_rows))
+    size = (width, sum(heights) + FRAME_HEIGHT)
+    counts = [1] * len(groups) + [columns] * len(score_rows)
+    drawn, rows = _rows_of_panels(title, result.notes, size, heights, counts)
     for (panel,), own in zip(rows, groups, strict=False):
         irreps.draw(panel, own, differing(own, axes))
     for panels, axis in zip(rows[len(groups) :], score_rows, strict=True):

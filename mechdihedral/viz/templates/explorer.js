@@ -27,7 +27,7 @@ function explorer(prefix, logits) {
   root.querySelector(".controls").append(
     ...(hasChoices ? factors.map(([label]) => label) : []),
     ...(logits.hasSteps ? [orderLabel] : []),
-    ...(hasChoices && logits.patchable ? [patchLabel, patchSource] : []),
+    ...(hasChoices && logits.patchable && clusters.length ? [patchLabel, patchSource] : []),
     ...(hasChoices && hasAddress ? [link] : []),
   );
 

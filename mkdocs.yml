@@ -74,8 +74,7 @@ nav:
       - Other people's checkpoints: checkpoints.md
   - Running products:
       - The task and its models: running.md
-      - Tracking: tracking.md
-      - Partial products: intervals.md
+      - Tracking and partial products: tracking.md
   - Many models:
       - Sweeps and reproduction: sweeps.md
       - The paper's results: results.md

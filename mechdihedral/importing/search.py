@@ -4,29 +4,16 @@ A reading is one way to run a model: which of its tokens are elements, whether "
 has. `attach` and `load` each list those that are open. Where the answers do not single one out, they ask the user.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import groupby
-from typing import Generic, Protocol, TypeVar
+from typing import Generic, TypeVar
 
-from mechdihedral.tasks import AtChance, Recognition, Task, Unrecognised, WrongGroup
+from mechdihedral.tasks import AtChance, Recognition, Unrecognised, WrongGroup
 from mechdihedral.tasks.recognition import MIN_ACCURACY
 
 CLEAR_LEAD = 0.1  # in accuracy, for one reading to be believed over another
 
-
-class AnyReading(Protocol):
-    """One way to run a model."""
-
-    @property
-    def elements(self) -> int:
-        """How many of its tokens and classes stand for elements."""
-
-    def recognise(self, expected: Task | None, min_accuracy: float) -> Recognition:
-        """`tasks.recognise` on its answers."""
-
-
-R = TypeVar("R", bound=AnyReading)
+R = TypeVar("R")
 
 
 @dataclass(frozen=True)
@@ -37,39 +24,39 @@ class Fit(Generic[R]):
     found: Recognition
 
 
-def search(readings: Iterable[R], expected: Task | None, min_accuracy: float) -> list[Fit[R]]:
+def search(by_size: Iterable[tuple[int, Sequence[R]]], recognise: Callable[[R], Recognition]) -> list[Fit[R]]:
     """The readings that fit best.
 
     Args:
-        readings: The likeliest first, with those of one number of elements together. Another number is tried only
-            while none has fitted well, so a lazy iterable saves work.
-        expected: The task that the user named.
-        min_accuracy: The share of the table that a reading must get right.
+        by_size: Each number of elements with its readings, the likeliest first. Another number is tried only while
+            none has fitted well, so a lazy iterable saves work.
+        recognise: Gives `tasks.recognise` of a reading's answers.
 
     Returns:
         The best fit, and after it those that the answers cannot tell from it. At chance none is better than another,
         so they keep their order. The list is empty only if there were no readings.
 
     Raises:
-        Unrecognised: If no reading fits, or one shows that the model has learned something else than `expected`.
+        Unrecognised: If no reading fits, or one shows that the model has learned something else than was expected.
     """
-    fits: list[Fit[R]] = []
+    fits: dict[int, list[Fit[R]]] = {}
     failures: list[Unrecognised] = []
     other_groups: dict[int, WrongGroup] = {}
-    for size, of_one_size in groupby(readings, key=lambda reading: reading.elements):
-        for reading in of_one_size:
+    for size, readings in by_size:
+        for reading in readings:
             try:
-                fits.append(Fit(reading, reading.recognise(expected, min_accuracy)))
+                fit = Fit(reading, recognise(reading))
+                fits.setdefault(size, []).append(fit)
             except WrongGroup as failure:
                 other_groups.setdefault(size, failure)
             except Unrecognised as failure:
                 failures.append(failure)
-        if any(fit.found.accuracy >= MIN_ACCURACY for fit in fits):
-            return _rivals(fits)
+        if any(fit.found.accuracy >= MIN_ACCURACY for fit in fits.get(size, [])):
+            return _rivals([fits[size]])
 
     if other_groups:  # the largest, since the first elements alone may be a subgroup
         raise other_groups[max(other_groups)]
-    rivals = _rivals(fits) if fits else []
+    rivals = _rivals([*fits.values()]) if fits else []
     telling = [failure for failure in failures if not isinstance(failure, AtChance)]
     if telling and all(fit.found.at_chance for fit in rivals):  # a model is at chance only if it is so in every reading
         raise telling[0]
@@ -78,13 +65,10 @@ def search(readings: Iterable[R], expected: Task | None, min_accuracy: float) ->
     return rivals
 
 
-def _rivals(fits: list[Fit[R]]) -> list[Fit[R]]:
-    ranked = sorted(fits, key=lambda fit: -fit.found.accuracy)
-    best = ranked[0]
-    if best.found.at_chance:
-        return [fit for fit in fits if fit.reading.elements == fits[0].reading.elements]
-    return [
-        fit
-        for fit in ranked
-        if fit.reading.elements == best.reading.elements and best.found.accuracy - fit.found.accuracy < CLEAR_LEAD
-    ]
+def _rivals(by_size: list[list[Fit[R]]]) -> list[Fit[R]]:
+    ranked = [sorted(fits, key=lambda fit: -fit.found.accuracy) for fits in by_size]
+    of_best_size = max(ranked, key=lambda fits: fits[0].found.accuracy)
+    best = of_best_size[0].found
+    if best.at_chance:
+        return by_size[0]
+    return [fit for fit in of_best_size if best.accuracy - fit.found.accuracy < CLEAR_LEAD]

@@ -5,6 +5,7 @@ import own_models as own
 import pandas as pd
 import pytest
 import torch
+import transformers
 from own_models import shaken
 from theirs import relabelled
 from torch import nn
@@ -97,6 +98,42 @@ def test_a_model_that_is_often_wrong_keeps_its_accuracy_in_an_order_of_its_own()
     table = relabelled(tasks.dihedral(9).table, random.permutation(18))
     table.flat[random.choice(324, 84, replace=False)] += random.integers(1, 18, 84)
     assert probes.performance(hooks.attach(Table(table % 18), "D9")).accuracy == pytest.approx(240 / 324)
+
+
+def gpt2_that_knows(task, spare):
+    """A GPT-2 that is right after the token "=", and otherwise copies its last token, as a tied readout tends to."""
+    sizes = {"vocab_size": task.order + spare, "n_positions": 8, "n_embd": 8, "n_layer": 1, "n_head": 1}
+    module = transformers.GPT2LMHeadModel(transformers.GPT2Config(**sizes, bos_token_id=None, eos_token_id=None))
+    batches = []
+
+    def know(module, inputs, output):
+        (tokens,) = inputs
+        batches.append(len(tokens))
+        chosen = tokens[:, -1]
+        if tokens.shape[1] == 3:
+            products = torch.tensor(task.table)[tokens[:, 0] % task.order, tokens[:, 1] % task.order]
+            chosen = torch.where(chosen == task.order, products, chosen)
+        output.logits[:, -1] += 10 * nn.functional.one_hot(chosen, task.order + spare)
+
+    module.register_forward_hook(know)
+    return module, batches
+
+
+@pytest.mark.parametrize("named", [True, False])
+@pytest.mark.parametrize("group", ["D18", "C113"])
+def test_a_gpt2_is_attached_in_a_few_passes_over_its_table(group, named):
+    task = tasks.resolve(group)
+    module, batches = gpt2_that_knows(task, spare=5)
+    attached = hooks.attach(module, group if named else None)
+    assert attached.task.name == group and attached.interface.equals_token and attached.n_layers == 1
+    assert sum(batches) < 5 * task.size
+
+
+@pytest.mark.parametrize("progress", [True, False])
+def test_a_bar_shows_the_pass_over_the_table(progress, capsys, monkeypatch):
+    monkeypatch.setattr("sys.stderr.isatty", lambda: True)
+    hooks.attach(Table(tasks.dihedral(18).table.copy()), progress=progress)
+    assert ("Reading the module's answers" in capsys.readouterr().err) == progress
 
 
 class Ensemble(nn.Module):

@@ -1,6 +1,7 @@
 """`attach` for sequence models: its hooks against the modules' own passes, and its edits against loops by hand."""
 
 import copy
+from functools import partial
 from importlib.metadata import version
 
 import numpy as np
@@ -146,7 +147,6 @@ class TestFusedLayers:
 
 
 class TestLoops:
-    @pytest.mark.parametrize("position", [0, 3])
     @pytest.mark.parametrize(
         ("kind", "carried"),
         [
@@ -158,7 +158,7 @@ class TestLoops:
             (theirs.Matrices, ["0.mlp.hook_state"]),
         ],
     )
-    def test_the_state_is_read_and_edited_as_by_hand(self, kind, carried, position):
+    def test_the_state_is_read_and_edited_as_by_hand(self, kind, carried):
         module = kind()
         model = copy.deepcopy(hooks.attach(module, TASK))
         states = []
@@ -168,11 +168,15 @@ class TestLoops:
         assert carried is None or model.carried == tuple(f"blocks.{name}" for name in carried)
         assert all(close(cache[name], part) for name, part in zip(model.carried, by_part, strict=True))
 
-        def halve(values, hook):
+        def halve(position, values, hook):
             return values.index_copy(1, torch.tensor([position]), cache[hook.name][:, position, None] / 2)
 
-        by_hand = module(WORDS, lambda at, state: [part / 2 for part in state] if at == position else state)
-        assert close(model.run_with_hooks(WORDS, fwd_hooks=[(name, halve) for name in model.carried]), by_hand)
+        def halve_by_hand(position, at, state):
+            return [part / 2 for part in state] if at == position else state
+
+        for position in (0, 3):
+            edited = model.run_with_hooks(WORDS, fwd_hooks=[(name, partial(halve, position)) for name in model.carried])
+            assert close(edited, module(WORDS, partial(halve_by_hand, position)))
 
     def test_an_edit_of_every_position_builds_on_the_earlier_ones(self):
         module = theirs.Elman()
@@ -180,16 +184,32 @@ class TestLoops:
         edited = model.run_with_hooks(WORDS, fwd_hooks=[("blocks.0.mlp.hook_post", lambda values, hook: values / 2)])
         assert close(edited, module(WORDS, lambda _, state: [state[0] / 2]))
 
-    @pytest.mark.parametrize("length", [1, 2, 23])
-    def test_what_follows_a_loop_is_found_at_every_length(self, length):
+    def test_what_follows_a_loop_is_found_at_every_length(self):
         module = theirs.TwoLoops()
         model = hooks.attach(module, TASK)
-        words, _ = TASK.sample(3, length=length)
-        _, cache = model.run_with_cache(words)
         assert model.carried == ("blocks.0.mlp.hook_post", "blocks.1.mlp.hook_post")
-        assert close(cache["pre", 1][:, 0], cache["post", 0][:, 0] @ module.weights[1])
-        assert close(cache["pre", 2], cache["post", 1] @ module.weights[4])
-        assert close(module.head(cache["post", 2]), module(words))
+        for length in (1, 2, 23):
+            words, _ = TASK.sample(3, length=length)
+            _, cache = model.run_with_cache(words)
+            assert close(cache["pre", 1][:, 0], cache["post", 0][:, 0] @ module.weights[1])
+            assert close(cache["pre", 2], cache["post", 1] @ module.weights[4])
+            assert close(module.head(cache["post", 2]), module(words))
+
+    def test_a_norm_in_the_loop_divides_each_position_by_its_own_scale(self):
+        class Normed(theirs.Elman):
+            def forward(self, tokens):
+                state = torch.zeros(len(tokens), WIDTH)
+                logits = []
+                for given in self.embed(tokens).unbind(1):
+                    (state,) = self.step(given, [state])
+                    logits.append(self.head(nn.functional.rms_norm(state, [WIDTH])))
+                return torch.stack(logits, 1)
+
+        module = Normed()
+        model = hooks.attach(module, TASK)
+        readout = model.readout(0)
+        logits, cache = model.run_with_cache(WORDS)
+        assert close(cache["post", 0] / cache[readout.scale] @ readout.weights + module.head.bias, logits)
 
     @pytest.mark.parametrize("hidden", ["a sum over the word", "an earlier token"])
     def test_a_state_that_is_not_whole_is_not_claimed(self, hidden):

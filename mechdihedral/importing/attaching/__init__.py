@@ -1,12 +1,11 @@
-"""Other people's modules as hooked models.
+"""Other people's modules as hooked models. Nothing here knows a class of model.
 
-Nothing here knows a class of model. `calling` and `candidates` find how the module is called. `tracing` records
-one forward pass as a graph of tensors, which `neurons` and `norms` read, and `wiring` confirms what they find.
-`Attached` then listens at those places through `taps`, and `readouts` measures and checks the way to the logits.
-
-For running products, `words`, `generators` and `causality` find how it is called. `fused` writes out PyTorch's
-recurrent layers, `loops` finds a recurrence that is written by hand, `repeats` taps it, and `streams` finds a
-transformer's residual stream. `trials` confirms all of those.
+1. How it is called, an `interface`: `calling` finds the ways that work, and `tables`, `words` and `generators` choose
+   one by the answers. `positions` lines the logits up with the tokens.
+2. Where to listen, a `wiring`: `tracing` records one pass as a graph of tensors, in which `neurons`, `loops` and
+   `streams` find things, and `trials` confirms each by an edit. `naming` reads the names that the user gives.
+3. Listening: `Attached` shows `sites` through `taps`, `repeats` (in a loop) and `kernels` (inside torch's own).
+   `readouts` measures and checks the way to the logits.
 """
 
 from mechdihedral.importing.attaching.attached import Attached

@@ -6,24 +6,21 @@ from contextvars import ContextVar
 from dataclasses import replace
 
 import torch
-from jaxtyping import Int
-from torch import Tensor, nn
+from torch import nn
 
 from mechdihedral import tasks
 from mechdihedral.errors import InputError
 from mechdihedral.importing.attaching.attached import Attached
-from mechdihedral.importing.attaching.calling import CallOptions, Classes, Way, final_softmax
-from mechdihedral.importing.attaching.candidates import best_way
+from mechdihedral.importing.attaching.calling import CallOptions, Classes
 from mechdihedral.importing.attaching.describing import describe
-from mechdihedral.importing.attaching.interface import TRIAL_POSITIONS, Encode, Interface, trial_tokens
-from mechdihedral.importing.attaching.loops import Loops, find_loops
-from mechdihedral.importing.attaching.positions import check_positions
-from mechdihedral.importing.attaching.tracing import Trace, trace
-from mechdihedral.importing.attaching.wiring import submodules, wire
-from mechdihedral.importing.attaching.words import best_way_of_either_kind, best_way_on_words
+from mechdihedral.importing.attaching.interface import Encode
+from mechdihedral.importing.attaching.naming import require_head
+from mechdihedral.importing.attaching.positions import require_one_model
+from mechdihedral.importing.attaching.tracing import trace
+from mechdihedral.importing.attaching.wiring import wire
+from mechdihedral.importing.attaching.words import best_fit
 from mechdihedral.importing.modes import evaluating
-from mechdihedral.importing.search import Fit
-from mechdihedral.tasks import Running, Task, TaskLike
+from mechdihedral.tasks import Running, TaskLike
 from mechdihedral.tasks.masks import TrainMask
 
 _preparation: ContextVar[Callable[[nn.Module], None] | None] = ContextVar("preparation", default=None)
@@ -39,6 +36,7 @@ def attach(
     encode: Encode | None = None,
     classes: Classes | None = None,
     train_mask: TrainMask | None = None,
+    progress: bool = True,
 ) -> Attached:
     """Make your own module usable with every probe, intervention and page.
 
@@ -58,6 +56,7 @@ def attach(
             It may put a start token before a word, which the hooks and logits then leave out.
         classes: The column of the logits for each element, as indices, a slice or a mask. By default, the first |G|.
         train_mask: The training rows, in the module's own numbering, for separate train and test scores.
+        progress: Whether to show a bar while the module is run over a large table.
 
     Returns:
         A model that takes `task.tokens`, or words, and shares the module's weights.
@@ -79,49 +78,31 @@ def attach(
     prepare = _preparation.get()
     if prepare is not None:
         prepare(module)
-    options = _call_options(equals_token, encode, classes)
+    options = CallOptions(equals_token=equals_token, encode=encode, classes=classes, progress=progress)
     expected = None if task is None else tasks.resolve(task)
-    if layers is not None:
-        layers = [layers] if isinstance(layers, str | nn.Module) else list(layers)
-        layers = [_name(module, layer) for layer in layers]
+    wanted = None if layers is None else [layers] if isinstance(layers, str | nn.Module) else list(layers)
     device = next(module.parameters()).device
     with torch.inference_mode(False), torch.no_grad(), torch.autocast(device.type, enabled=False), evaluating(module):
-        fit = _best_fit(module, expected, options)
-        interface = fit.reading.in_order(fit.found)
-        words = _trial_words(interface) if isinstance(interface.task, Running) else []
-        tokens = words[0] if words else trial_tokens(module, interface.task)
+        fit = best_fit(module, expected, options)
+        on_words = isinstance(fit.reading.task, Running)
+        if on_words and train_mask is not None:
+            raise InputError("Running products are sampled, and have no training rows; leave out train_mask=.")
+        interface = fit.reading
+        tokens = interface.trial_tokens()
         graph = trace(interface, tokens)
-        softmax = final_softmax(graph)
-        if softmax is not None:
+        if softmax := graph.final_softmax():
             interface = replace(interface, softmax=softmax)
             graph = trace(interface, tokens)
-        about_positions = [] if words else check_positions(interface, graph, tokens)
+        about_positions = [] if on_words else require_one_model(interface, graph, tokens)
         if readout is not None:
-            _require_head(module, _name(module, readout), graph)
-        loops = find_loops(interface, graph, words[1]) if words else Loops()
-        interface = replace(interface, drift=loops.drift)
-        wiring = wire(interface, graph, tokens, layers, loops, words[1:])
+            require_head(readout, module, graph)
+        wiring = wire(interface, graph, tokens, wanted)
     own_numbering = fit.found.relabelled or encode is not None or classes is not None
     model = Attached(interface, wiring, own_numbering=own_numbering)
-    model.notes = (*about_positions, *describe(fit, options, wiring, softmax))
+    model.notes = (*about_positions, *describe(interface, fit.found, options, wiring))
     if train_mask is not None:
-        if words:
-            raise InputError("Running products are sampled, and have no training rows; leave out train_mask=.")
         model.train_mask = interface.read_mask(train_mask)
     return model
-
-
-def _best_fit(module: nn.Module, task: Task | None, options: CallOptions) -> Fit[Way]:
-    if isinstance(task, Running):
-        return best_way_on_words(module, task, options)
-    return best_way_of_either_kind(module, options) if task is None else best_way(module, task, options)
-
-
-def _trial_words(interface: Interface) -> list[Int[Tensor, "row _"]]:
-    """The words to trace, the same with one more token, and then as long and as short as they are checked on."""
-    longest = trial_tokens(interface.module, interface.task, min(2 * TRIAL_POSITIONS, interface.longest))
-    traced = min(TRIAL_POSITIONS, interface.longest - 1)
-    return [longest[:, :traced], longest[:, : traced + 1], longest, longest[:, :1]]
 
 
 @contextmanager
@@ -158,45 +139,3 @@ def _runnable(module: nn.Module) -> nn.Module:
                 "add up in float64. Attach module.cpu(), with its weights loaded."
             )
     return module
-
-
-def _call_options(equals_token: bool | None, encode: Encode | None, classes: Classes | None) -> CallOptions:
-    if equals_token is not None and not isinstance(equals_token, bool):
-        raise InputError(
-            f"equals_token is True or False, not {equals_token!r}. The token is |G|; for any other, pass encode=."
-        )
-    if encode is not None and not callable(encode):
-        raise InputError(f"encode= takes a function from tokens to the arguments of forward, not {encode!r}.")
-    return CallOptions(equals_token=equals_token, encode=encode, classes=classes)
-
-
-def _name(module: nn.Module, part: object) -> str:
-    """A submodule's name. It may have been given as the submodule itself."""
-    if isinstance(part, str):
-        return part
-    for name, each in submodules(module).items():
-        if each is part:
-            return name
-    raise InputError(f"layers= and readout= take the names of submodules, not {type(part).__name__}.")
-
-
-def _require_head(module: nn.Module, name: str, graph: Trace) -> None:
-    """Check that what the user calls the readout makes the logits, so that we mean the same model."""
-    advice = "name the last linear layer, or leave readout= out"
-    parts = submodules(module)
-    parameters = dict(module.named_parameters(remove_duplicate=False))
-    if name not in parts and name not in parameters:
-        raise InputError(f"Unknown submodule {name!r}; {advice}.")
-    products = [value for value in graph.values if value.applies_weights]
-    if not products:
-        raise InputError(f"The logits come from no product with weights, so {name!r} is no readout; leave it out.")
-    last = products[-1]
-    made = graph.made_in.get(parts[name], []) if name in parts else []
-    if last in made:
-        return
-    # The weights of a tied or embedding readout are used without a call of their module.
-    weights = [parameters[name]] if name in parameters else list(parts[name].parameters())
-    features = graph.width(last.inputs[0])
-    fits = any(weight.dim() == 2 and features in weight.shape for weight in weights)
-    if not fits or any(value.applies_weights for value in made):
-        raise InputError(f"The output of {name!r} is not the logits; {advice}.")

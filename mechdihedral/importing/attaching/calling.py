@@ -1,6 +1,7 @@
 """Find the ways in which a module can be called on a task's tokens, by trying them."""
 
-from collections.abc import Mapping, Sequence
+import inspect
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -8,20 +9,33 @@ import numpy as np
 import torch
 from jaxtyping import Int
 from torch import Tensor, nn
+from torch.nn.functional import one_hot
 
-from mechdihedral import tasks
 from mechdihedral.errors import InputError, NotFinite
-from mechdihedral.importing.attaching.causality import find_margins
-from mechdihedral.importing.attaching.cpu_trials import careful_listener
-from mechdihedral.importing.attaching.forms import ENCODED, FORMS, likely_forms
-from mechdihedral.importing.attaching.interface import Encode, Interface, trial_tokens
+from mechdihedral.importing.attaching.interface import Encode, Inputs, Interface, Unfit
+from mechdihedral.importing.attaching.positions import find_margins
 from mechdihedral.importing.attaching.sites import find_layout, nearly_equal
-from mechdihedral.importing.attaching.taps import Call, tensors_in
-from mechdihedral.importing.attaching.tracing import SELECTIONS, Trace, trace
-from mechdihedral.tasks import Mixture, Recognition, Task
-from mechdihedral.tasks.scoring import CHUNK_ROWS, sampled_accuracy
+from mechdihedral.importing.attaching.taps import tensors_in
+from mechdihedral.importing.attaching.tracing import trace
+from mechdihedral.tasks import Task
 
-SAME_LOGITS = 1e-3  # relative; what another batch size can change by rounding, in 32 bits
+PLAIN = "tokens"
+ENCODED = "what encode= makes of the tokens"
+
+# The usual forms of a module's input, the commonest first. Each takes the number of different tokens, and the tokens.
+Forms = dict[str, Callable[[int, Tensor], Inputs]]
+ONE_ARGUMENT: Forms = {
+    PLAIN: lambda count, tokens: tokens,
+    "tokens [position, row]": lambda count, tokens: tokens.T.contiguous(),
+    "one-hot vectors, side by side": lambda count, tokens: one_hot(tokens, count).float().flatten(1),
+    "the sum of the one-hot vectors": lambda count, tokens: one_hot(tokens, count).float().sum(dim=1),
+    "one-hot vectors [row, position, token]": lambda count, tokens: one_hot(tokens, count).float(),
+}
+SEVERAL_ARGUMENTS: Forms = {
+    "each token as an argument": lambda count, tokens: tokens.T.contiguous().unbind(),
+    "each token's one-hot vector as an argument": lambda count, tokens: one_hot(tokens.T, count).float().unbind(),
+}
+FORMS = ONE_ARGUMENT | SEVERAL_ARGUMENTS
 
 Classes = slice | Sequence[int] | np.ndarray | Tensor
 
@@ -33,57 +47,22 @@ class CallOptions:
     equals_token: bool | None = None
     encode: Encode | None = None
     classes: Classes | None = None
+    progress: bool = False
     on_words: bool = False
 
-
-@dataclass(frozen=True, kw_only=True)
-class Way:
-    """A way to call the module that works.
-
-    Attributes:
-        interface: That way.
-        form: The form of its inputs, in words.
-        width: The number of logits that the module gives, spare ones included.
-    """
-
-    interface: Interface
-    form: str
-    width: int
-
-    @property
-    def elements(self) -> int:
-        """How many of the module's tokens and classes stand for elements."""
-        return self.interface.task.order
-
-    def recognise(self, expected: Task | None, min_accuracy: float) -> Recognition:
-        """The group and the order of the elements that the module's answers follow, when it is called so."""
-        task = self.interface.task
-        if task is expected:
-            accuracy = sampled_accuracy(self.interface, task)
-            if accuracy == 1 or isinstance(task, Mixture):  # which spares a large table; a mixture has no other order
-                order = np.arange(task.order)
-                return Recognition(task=task, order=order, description="the task's order", accuracy=accuracy)
-        chosen = [self.interface(tokens)[:, -1].argmax(-1).cpu() for tokens in task.tokens.split(CHUNK_ROWS)]
-        answers = torch.cat(chosen).reshape([task.order] * task.length)
-        return tasks.recognise(answers, expected, min_accuracy=min_accuracy)
-
-    def in_order(self, found: Recognition) -> Interface:
-        """This way, taking and giving the elements in the order of the task that was found."""
-        interface = replace(self.interface, task=found.task)
-        if not found.relabelled:
-            return interface
-        order = torch.tensor(found.order)
-        columns = order if interface.columns is None else interface.columns[order]
-        return replace(interface, elements=order, columns=columns)
-
-
-class Unfit(InputError):
-    """The module runs on these inputs, but what it returns will not do."""
+    def __post_init__(self) -> None:
+        if self.equals_token is not None and not isinstance(self.equals_token, bool):
+            raise InputError(
+                f"equals_token is True or False, not {self.equals_token!r}. The token is |G|; for any other, pass "
+                "encode=."
+            )
+        if self.encode is not None and not callable(self.encode):
+            raise InputError(f"encode= takes a function from tokens to the arguments of forward, not {self.encode!r}.")
 
 
 def working_ways(
     module: nn.Module, task: Task, options: CallOptions, elements: Int[Tensor, " element"] | None = None
-) -> list[Way]:
+) -> list[Interface]:
     """The first form of input that the module takes: without "=", with it, or both, in that order.
 
     `elements` is as in `Interface`.
@@ -91,17 +70,17 @@ def working_ways(
     Raises:
         InputError: If it takes none. The message gives the most telling failure, and what to pass.
     """
-    with_equals = [False, True] if options.equals_token is None else [options.equals_token]
     failures: list[InputError] = []
-    forms = likely_forms(module) if options.encode is None else [ENCODED]
     vocabulary = task.order if elements is None else int(elements.max()) + 1
-    for form in forms:
+    for form in _likely_forms(module) if options.encode is None else [ENCODED]:
         ways = []
-        for equals_token in with_equals:
-            encode = options.encode or partial(FORMS[form], vocabulary + equals_token)
-            interface = Interface(module=module, task=task, encode=encode, equals_token=equals_token, elements=elements)
+        for equals_token in [False, True] if options.equals_token is None else [options.equals_token]:
+            encode = options.encode or partial(_in_form, form, vocabulary + equals_token)
+            way = Interface(
+                module=module, task=task, encode=encode, form=form, equals_token=equals_token, elements=elements
+            )
             try:
-                ways.append(_try(interface, form, options))
+                ways.append(_try(way, options))
             except InputError as failure:
                 failures.append(failure)
         if ways:
@@ -110,37 +89,45 @@ def working_ways(
     raise (ran or failures)[0]
 
 
-def _try(interface: Interface, form: str, options: CallOptions) -> Way:
-    tokens = trial_tokens(interface.module, interface.task)
+def _likely_forms(module: nn.Module) -> list[str]:
+    parameters = inspect.signature(module.forward).parameters.values()
+    positional = [each for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD)]
+    required = [each for each in positional if each.default is each.empty]
+    return list(SEVERAL_ARGUMENTS if len(required) > 1 else FORMS)
+
+
+def _in_form(form: str, vocabulary: int, tokens: Tensor) -> Inputs:
+    """The form goes by its name, so that an attached model can be pickled."""
+    return FORMS[form](vocabulary, tokens)
+
+
+def _try(interface: Interface, options: CallOptions) -> Interface:
+    tokens = interface.trial_tokens()
     try:
-        returned = interface.call(tokens, careful_listener(interface.weight))
+        returned = interface.attempt(tokens)
     except Exception as error:  # the user's code can raise anything
         any_length = " It must take words of any length up to its longest." if options.on_words else ""
-        raise InputError(_failure(interface, form, error) + any_length) from error
+        raise InputError(_failure(interface, tokens, error) + any_length) from error
     interface = _find_logits(interface, returned, tokens)
-    logits = interface(tokens)
+    logits = interface.logits_in(returned, len(tokens))
     _require_a_function_of_each_row(interface, tokens, logits)
     width = logits.shape[-1]
-    interface = replace(interface, columns=_columns(options.classes, width, interface.task))
-    if options.on_words:
-        try:
-            interface = replace(interface, margins=find_margins(interface, tokens))
-        except InputError as error:
-            raise Unfit(str(error)) from error
-    return Way(interface=interface, form=form, width=width)
+    interface = replace(interface, width=width, columns=_columns(options.classes, width, interface.task))
+    return replace(interface, margins=find_margins(interface, tokens)) if options.on_words else interface
 
 
-def _failure(interface: Interface, form: str, error: Exception) -> str:
+def _failure(interface: Interface, tokens: Tensor, error: Exception) -> str:
     first_line = next(iter(str(error).strip().splitlines()), "")
-    cause = f"{type(error).__name__}: {first_line.rstrip('.')}"
-    count = interface.task.length + interface.equals_token
-    largest = interface.task.order - 1 + interface.equals_token
-    tokens = f"tokens [row, {count}] from 0 to {largest}"
-    if form == ENCODED:
-        return f"encode= or the module fails on {tokens} ({cause}); encode must return the arguments of forward."
+    given = interface.own_tokens(tokens)
+    fails = (
+        f"fails on tokens [row, {given.shape[1]}] from 0 to {int(given.max())} "
+        f"({type(error).__name__}: {first_line.rstrip('.')})"
+    )
+    if interface.form == ENCODED:
+        return f"encode= or the module {fails}; encode must return the arguments of forward."
     return (
-        f"The module fails on {tokens} ({cause}). Check that its task is {interface.task}; if so, pass encode=, a "
-        "function from those tokens to the arguments of forward."
+        f"The module {fails}. Check that its task is {interface.task}; if so, pass encode=, a function from "
+        "those tokens to the arguments of forward."
     )
 
 
@@ -164,40 +151,27 @@ def _find_logits(interface: Interface, returned: object, tokens: Tensor) -> Inte
     return max(readings, key=lambda reading: sum(value.applies_weights for value in trace(reading, tokens).values))
 
 
-def final_softmax(graph: Trace) -> Call | None:
-    """The call that makes the (log) probabilities, if a module returns those in place of logits."""
-    last = graph.logits
-    while last.function in SELECTIONS and len(last.inputs) == 1:
-        (last,) = last.inputs
-    if last.function in ("softmax", "log_softmax") and last.returned is not None:
-        return last.returned.call
-    return None
-
-
 def _require_a_function_of_each_row(interface: Interface, tokens: Tensor, logits: Tensor) -> None:
-    answers = logits[:, -1].nan_to_num(neginf=0)  # a spare class may be masked out
     if logits.isnan().any() or logits.isposinf().any():
         raise NotFinite("The module's logits hold NaN or infinite values: its run diverged. Train at a lower rate.")
 
     def agrees(rows: slice) -> bool:
-        again = interface(tokens[rows])[:, -1].nan_to_num(neginf=0)
-        tolerance = max(SAME_LOGITS, 8 * torch.finfo(interface.weight.dtype).eps)
-        return again.shape == answers[rows].shape and nearly_equal(again, answers[rows], tolerance)
+        try:
+            return nearly_equal(interface(tokens[rows])[:, -1], logits[rows, -1], interface.tolerance)
+        except Exception:  # such as a mask made for one length of sequence
+            return False
 
+    if agrees(slice(2, 7)):
+        return
     if not agrees(slice(None)):
         raise Unfit(
             "The module gives other logits each time, even in evaluation mode; switch its noise off, as with "
             "F.dropout(..., training=self.training)."
         )
-    try:
-        independent = agrees(slice(2, 7))
-    except Exception:  # such as a mask made for one length of sequence
-        independent = False
-    if not independent:
-        raise Unfit(
-            "The module's answer to an input depends on the rest of the batch. That happens when a layer made with "
-            "batch_first=False is given [row, position, ...]: transpose its input, or pass encode= to do so."
-        )
+    raise Unfit(
+        "The module's answer to an input depends on the rest of the batch. That happens when a layer made with "
+        "batch_first=False is given [row, position, ...]: transpose its input, or pass encode= to do so."
+    )
 
 
 def _columns(classes: Classes | None, width: int, task: Task) -> Int[Tensor, " element"] | None:
@@ -206,19 +180,21 @@ def _columns(classes: Classes | None, width: int, task: Task) -> Int[Tensor, " e
             raise Unfit(f"For {task} the module must return {task.order} logits a row, not {width}; check the task.")
         return None if width == task.order else torch.arange(task.order)
     columns = picked_columns(classes, width)
-    if columns.shape != (task.order,) or len(set(columns)) < task.order:
+    if columns.shape != (task.order,) or len(columns.unique()) < task.order:
         raise Unfit(
             f"classes= picks {task.order} different columns, one for each element of {task}, of the module's {width}; "
-            f"this picks {len(np.unique(columns))}."
+            f"this picks {len(columns.unique())}."
         )
-    return torch.from_numpy(columns.copy())
+    return columns
 
 
-def picked_columns(classes: Classes, width: int) -> Int[np.ndarray, "..."]:
-    """The indices that `classes=` stands for, among `width` logits."""
+def picked_columns(classes: Classes | None, width: int) -> Int[Tensor, "..."]:
+    """The indices that `classes=` stands for, among `width` logits. None stands for all."""
+    if classes is None:
+        return torch.arange(width)
     try:
         index = classes if isinstance(classes, slice) else np.asarray(torch.as_tensor(classes).cpu())
-        return np.asarray(np.arange(width)[index])
+        return torch.tensor(np.arange(width)[index].copy())
     except (IndexError, TypeError, ValueError, RuntimeError) as error:
         raise Unfit(
             f"classes= picks columns of the module's {width}: give their indices, a slice or a mask."

@@ -1,17 +1,15 @@
 """The notes that say how a module was attached. They go with every result."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from mechdihedral.core import names
-from mechdihedral.importing.attaching.calling import CallOptions, Way
-from mechdihedral.importing.attaching.forms import ENCODED, PLAIN
+from mechdihedral.importing.attaching.calling import ENCODED, PLAIN, CallOptions
 from mechdihedral.importing.attaching.interface import Interface
-from mechdihedral.importing.attaching.taps import Call
+from mechdihedral.importing.attaching.kernels import PRE
+from mechdihedral.importing.attaching.neurons import SECOND
 from mechdihedral.importing.attaching.wiring import Layer, Wiring
-from mechdihedral.importing.search import Fit
 from mechdihedral.notes import Note, unsolved
-from mechdihedral.tasks import Running
+from mechdihedral.tasks import Recognition, Running
 
 AT_CHANCE = Note(
     "That is chance. If the model is trained, it is fed or read wrongly (see encode= and classes=), it computes "
@@ -20,42 +18,38 @@ AT_CHANCE = Note(
 )
 
 
-def describe(fit: Fit[Way], options: CallOptions, wiring: Wiring, softmax: Call | None) -> tuple[Note, ...]:
+def describe(interface: Interface, found: Recognition, options: CallOptions, wiring: Wiring) -> tuple[Note, ...]:
     """All that `attach` decided for the user, and what the results must be read with."""
-    provenance = [*_inputs(fit), *_outputs(fit, options, softmax), *_layers(wiring)]
-    task = fit.found.task
+    task = interface.task
+    provenance = [*_calling(interface, found, options), *_layers(wiring)]
     if isinstance(task, Running):
-        provenance += _words(fit.reading.interface, task, wiring)
+        provenance += _words(interface, task, wiring)
     notes = [Note(text, "provenance") for text in provenance]
-    notes += [_gated(index, layer) for index, layer in enumerate(wiring.layers) if layer.second is not None]
-    if fit.found.accuracy < 1:
-        notes.append(unsolved(fit.found.accuracy, task.length if isinstance(task, Running) else None))
-    if replace(fit.found, task=task.pairs if isinstance(task, Running) else task).at_chance:
+    notes += [_gated(index, layer) for index, layer in enumerate(wiring.layers) if SECOND in layer.sites]
+    if found.accuracy < 1:
+        notes.append(unsolved(found.accuracy, task.length if isinstance(task, Running) else None))
+    if found.at_chance:
         notes.append(AT_CHANCE)
     return tuple(notes)
 
 
-def _inputs(fit: Fit[Way]) -> Iterator[str]:
-    way = fit.reading
-    if fit.found.task.relabelling is not None:
-        yield f"The module computes {fit.found.task}."
-    if fit.found.relabelled:
-        yield f"The module numbers the elements in {fit.found.description}; results are in the task's order."
-    if way.interface.equals_token:
-        yield f'The token {way.elements} ("=") is added after the factors.'
-    elif way.form == ENCODED and not isinstance(fit.found.task, Running):
+def _calling(interface: Interface, found: Recognition, options: CallOptions) -> Iterator[str]:
+    if found.task.relabelling is not None:
+        yield f"The module computes {found.task}."
+    if found.relabelled:
+        yield f"The module numbers the elements in {found.description}; results are in the task's order."
+    if interface.equals_token:
+        yield f'The token {interface.equals} ("=") is added after the factors.'
+    elif interface.form == ENCODED and not isinstance(interface.task, Running):
         yield 'No "=" token is added before encode=.'
-    if way.form != PLAIN:
-        yield f"The module is given {way.form}."
-
-
-def _outputs(fit: Fit[Way], options: CallOptions, softmax: Call | None) -> Iterator[str]:
-    order = fit.reading.elements
-    if fit.reading.width > order:
-        which = f"the first {order}" if options.classes is None else f"the {order} that classes= picks"
-        yield f"Of the module's {fit.reading.width} logits, {which} are the answers; scores leave out the others."
-    if softmax is not None:
-        yield f"The logits are read before the module's final {softmax.function}."
+    if interface.form != PLAIN:
+        yield f"The module is given {interface.form}."
+    classes = int(found.order.max()) + 1
+    if interface.width > classes:
+        which = f"the first {classes}" if options.classes is None else f"the {classes} that classes= picks"
+        yield f"Of the module's {interface.width} logits, {which} are the answers; scores leave out the others."
+    if interface.softmax is not None:
+        yield f"The logits are read before the module's final {interface.softmax.function}."
 
 
 def _layers(wiring: Wiring) -> Iterator[str]:
@@ -65,7 +59,7 @@ def _layers(wiring: Wiring) -> Iterator[str]:
     elif not wiring.candidates:
         yield "No layer of neurons was found. If the module has one, name it in layers=."
     for index, layer in enumerate(wiring.layers):
-        positions = layer.pre.joined
+        positions = layer.sites[PRE].joined
         if positions is not None and len(positions) == 1:
             yield f"The answer reads layer {index} at position {positions[0]}, so that is the position shown."
         elif positions is not None:
@@ -86,8 +80,7 @@ def _words(interface: Interface, task: Running, wiring: Wiring) -> Iterator[str]
         yield f"The module reads words of up to {interface.longest}."
     if wiring.unshown:
         yield f"The neurons of {', '.join(wiring.unshown)} could not be followed through a word, and are not shown."
-    has_stream = names.resid_post(0) in {*wiring.vectors, *wiring.own_hooks}
-    if not wiring.state and (wiring.recurs or not has_stream):
+    if not wiring.carried and (wiring.recurs or names.resid_post(0) not in wiring.sites):
         yield "No state was found that alone decides the later answers, so there is no model.step()."
 
 

@@ -1,152 +1,99 @@
 """The layers of neurons in a traced pass.
 
-A layer is a run of elementwise functions, not all affine, whose result goes on to a product with weights.
+A layer is a run of elementwise functions, not all affine, whose result goes on to a product with weights; or else it
+lies inside one of PyTorch's recurrent kernels.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from torch import nn
 
 from mechdihedral.core import names
 from mechdihedral.errors import InputError
+from mechdihedral.importing.attaching import kernels
+from mechdihedral.importing.attaching.kernels import POST, PRE
 from mechdihedral.importing.attaching.sites import Site
-from mechdihedral.importing.attaching.taps import Output
-from mechdihedral.importing.attaching.tracing import NONLINEAR, PRODUCTS, SELECTIONS, Trace, Value, hook_points
+from mechdihedral.importing.attaching.taps import Call
+from mechdihedral.importing.attaching.tracing import NONLINEAR, PRODUCTS, Trace, Value, hook_points
 
-
-@dataclass(frozen=True, kw_only=True)
-class Recurrent:
-    """The sites of a recurrent layer.
-
-    Attributes:
-        name: What `layers=` calls it.
-        pre: Its preactivations.
-        post: Its activations.
-        cell: An LSTM's cell.
-        second: A gated layer's second branch.
-    """
-
-    name: str
-    pre: Site
-    post: Site
-    cell: Site | None = None
-    second: Site | None = None
+SECOND = "pre_linear"
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Neurons:
-    """One layer.
+    """One layer. In a loop, its values are the last position's.
 
     Attributes:
         pre: Its preactivations.
         post: Its activations, if they were found.
         second: In a gated layer, the branch that multiplies the activation function's result.
-        pre_output: The submodule at which to tap `pre`, if it was named.
-        post_output: Likewise for `post`.
-        recurrent: In a recurrent layer, the sites that show all its positions. `pre` and `post` are then the last one's
-            values, or what its kernel returns.
+        depth: In a kernel, which of its layers this is. `pre` and `post` are then both what the kernel returns.
     """
 
     pre: Value
     post: Value | None = None
     second: Value | None = None
-    pre_output: Output | None = None
-    post_output: Output | None = None
-    recurrent: Recurrent | None = None
+    depth: int = 0
 
-    def pre_site(self, trace: Trace) -> Site | None:
-        """How to show the preactivations."""
-        return self.recurrent.pre if self.recurrent else trace.site(self.pre, self.pre_output)
+    @property
+    def is_fused(self) -> bool:
+        """Whether it lies inside a kernel."""
+        return self.pre.function in kernels.RECURRENT and self.post is self.pre
 
-    def post_site(self, trace: Trace) -> Site | None:
-        """How to show the activations."""
-        if self.recurrent:
-            return self.recurrent.post
-        return None if self.post is None else trace.site(self.post, self.post_output)
+    @property
+    def is_recurrent(self) -> bool:
+        """Whether it is fused, or in a loop over a word."""
+        return self.is_fused or self.pre.repeated is not None
 
-    def sites(self, trace: Trace) -> list[Site]:
-        """Those two, where they can be shown."""
-        return [site for site in (self.pre_site(trace), self.post_site(trace)) if site is not None]
+    def sites(self, trace: Trace) -> dict[str, Site]:
+        """Its parts that can be shown, by the ends of their hooks' names."""
+        if self.is_fused:
+            margins = trace.margins_of(self.pre if self.pre.repeated else self.pre.inputs[0])
+            parts = (PRE, *reversed(kernels.state_parts(self.pre.function)))
+            return {part: Site(place=self.pre.inside((self.depth, part)), margins=margins) for part in parts}
+        values = {PRE: self.pre, SECOND: self.second, POST: self.post}
+        return {part: site for part, value in values.items() if value and (site := trace.site(value))}
+
+    def precedes(self, other: "Neurons", trace: Trace) -> bool:
+        """Whether another layer is computed from this one."""
+        if other.post is not None and other.post is self.post:
+            return other.depth > self.depth
+        return other.pre is self.post or other.pre in trace.after(self.post or self.pre)
 
 
 def find_neurons(trace: Trace, module: nn.Module) -> list[Neurons]:
-    """Every layer, in order. Where a module has TransformerLens's hooks for its neurons, those say where they are."""
-    return _at_hook_points(trace, module) or _in_graph(trace)
-
-
-def named_neurons(trace: Trace, name: str, part: nn.Module, found: list[Neurons]) -> Neurons:
-    """The layer that a submodule stands for.
-
-    Args:
-        trace: The pass.
-        name: The submodule's name, for messages.
-        part: The submodule. It outputs the preactivations, or leads to them, or holds the whole layer.
-        found: What `find_neurons` gave.
+    """Every layer, in order. Where a module has TransformerLens's hooks for its neurons, those say where they are.
 
     Raises:
-        InputError: If it does not run once, or its output cannot be neurons.
+        InputError: If a fused layer is given packed sequences.
     """
-    runs = trace.outputs.get(part, [])
-    if len(runs) != 1:
-        raise InputError(f"{name!r} runs {len(runs)} times in a forward pass, and a layer must run once")
-    (output,) = runs
-    for layer in found:
-        if layer.pre is output:
-            return replace(layer, pre_output=Output(part))
-    inside = [layer for layer in found if layer.post in trace.made_in[part]]
-    if len(inside) == 1:
-        return inside[0]
-    if inside:
-        raise InputError(f"{name!r} holds {len(inside)} layers of neurons")
-    if output is None or output not in trace.values or trace.site(output, Output(part)) is None:
-        raise InputError(f"{name!r} does not output a vector for each input, on the way to the logits")
-    followed = _follow(output, trace)[0]
-    if followed.post is not None:
-        return replace(followed, pre_output=Output(part))
-    return _leading_from(output, part, trace, found)
+    found = [*_in_kernels(trace), *(_at_hook_points(trace, module) or _in_graph(trace))]
+    whole = [layer for layer in found if layer.pre.repeated is None or (layer.post and layer.post.repeated)]
+    once_each = [layer for layer in whole if not layer.pre.is_an_earlier_turn]
+    return sorted(once_each, key=lambda layer: trace.values.index(layer.post or layer.pre))
 
 
-def _leading_from(output: Value, part: nn.Module, trace: Trace, found: list[Neurons]) -> Neurons:
-    """The layer for an output that no known activation function follows directly."""
-    reached = trace.after(output, stop=lambda value: value.applies_weights)
-    before_weights = [value for value in reached if not value.applies_weights]
-    for layer in found:
-        if layer.pre not in before_weights:
-            continue
-        steps = before_weights[: before_weights.index(layer.pre) + 1]
-        alone = all(each is output or each in steps for value in steps for each in value.inputs)
-        if alone and layer.pre.tensor.shape == output.tensor.shape:  # only a norm lies between
-            return replace(layer, pre=output, pre_output=Output(part))
-        return layer  # the output is one term of the preactivations, or both branches of a gated layer
-
-    layer = Neurons(pre=output, pre_output=Output(part))
-    if all(value.function in SELECTIONS for value in before_weights):  # it is itself the activations
-        return replace(layer, post=output, post_output=Output(part))
-    products = trace.next_products(output)
-    if len(products) == 1 and products[0].inputs[0].tensor.shape == output.tensor.shape:
-        return replace(layer, post=products[0].inputs[0])
-    return layer
+def _in_kernels(trace: Trace) -> Iterator[Neurons]:
+    calls: dict[Call, Value] = {}  # each with the first of its results that the logits depend on
+    for value in trace.values:
+        if value.function in kernels.RECURRENT and value.made is not None:
+            calls.setdefault(value.made.call, value)
+    for value in calls.values():
+        if isinstance(value.maker, nn.RNNBase) and value.inputs[0].tensor.dim() != 3:
+            raise InputError("A recurrent layer is given packed sequences; give it the padded tensor itself.")
+        for depth in range(getattr(value.maker, "num_layers", 1)):
+            yield Neurons(pre=value, post=value, depth=depth)
 
 
 def _at_hook_points(trace: Trace, module: nn.Module) -> list[Neurons]:
-    shown = {}
     points = hook_points(module)
-    for name, point in points.items():
-        runs = trace.outputs.get(point, [])
-        if len(runs) == 1 and runs[0] is not None:
-            shown[name] = runs[0]
+    shown = {name: value for name, point in points.items() if (value := trace.only_output(point))}
     layers: list[Neurons] = []
-    while names.pre(len(layers)) in shown and names.post(len(layers)) in shown:
-        pre_name = names.pre(len(layers))
-        post_name = names.post(len(layers))
-        layer = Neurons(
-            pre=shown[pre_name],
-            post=shown[post_name],
-            second=_follow(shown[pre_name], trace)[0].second,
-            pre_output=Output(points[pre_name]),
-            post_output=Output(points[post_name]),
-        )
-        layers.append(layer)
+    while (pre := names.pre(len(layers))) in shown and (post := names.post(len(layers))) in shown:
+        for name in (pre, post):
+            shown[name].outputs.insert(0, points[name])
+        layers.append(Neurons(pre=shown[pre], post=shown[post], second=follow(shown[pre], trace)[0].second))
     return layers
 
 
@@ -156,7 +103,7 @@ def _in_graph(trace: Trace) -> list[Neurons]:
     for value in trace.values:
         if value in explained or not _may_be_preactivations(value, trace):
             continue
-        layer, run = _follow(value, trace)
+        layer, run = follow(value, trace)
         if layer.post is None or not trace.next_products(layer.post):
             continue
         # Either branch of a gated layer leads to the product. The one with the activation function is the gate.
@@ -166,7 +113,7 @@ def _in_graph(trace: Trace) -> list[Neurons]:
     return [by_post[value] for value in trace.values if value in by_post]
 
 
-def _follow(pre: Value, trace: Trace) -> tuple[Neurons, list[Value]]:
+def follow(pre: Value, trace: Trace) -> tuple[Neurons, list[Value]]:
     """The layer whose preactivations are `pre`, and the run of values from there to its activations."""
     layer = Neurons(pre=pre)
     run: list[Value] = []

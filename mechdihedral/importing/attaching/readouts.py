@@ -1,134 +1,102 @@
 """Measure the linear map by which a layer's activations leave it, and check it by an intervention.
 
-The map is the gradient with every norm's divisor held fixed. So it makes no difference how the module spells its
-products, ties its weights or scales its logits, and the map is always that of the live weights.
+A norm is affine but for one number a row, its divisor. With the divisors held at their values, each neuron has a
+part of the logits of its own: its activation, over the product of the divisors, times a fixed vector. That vector is
+a gradient, so it makes no difference how the module spells its products, ties its weights or scales its logits.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import partial
 
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
-from mechdihedral.importing.attaching.interface import Interface
-from mechdihedral.importing.attaching.norms import Divisors, Norm
+from mechdihedral.importing.attaching.interface import Edits, Interface
+from mechdihedral.importing.attaching.kernels import POST
 from mechdihedral.importing.attaching.sites import Site
-from mechdihedral.importing.attaching.taps import Call, Edit, StandIn
+from mechdihedral.importing.attaching.wiring import Layer
 
 LARGE_CHANGE = 1000.0  # in the logits: far past any soft cap, and well within float16
 TOLERANCE = 5e-3  # of the predicted change; products in TF32 are good to about 1e-3
 ROUNDING_STEPS = 16  # the error that is put down to rounding, in units of the module's precision
 
 
-@dataclass(frozen=True, kw_only=True)
-class Route:
-    """Where a layer's activations go.
+def scale_of(layer: Layer, seen: Mapping[Site, Tensor]) -> Float[Tensor, "row _ _"]:
+    """What a layer's activations are divided by: one number a position or, where it joins several, a neuron.
 
-    Attributes:
-        post: The activations.
-        targets: The products with weights that they enter, if later neurons follow. Otherwise the logits are meant.
-        norms: Those on the way there.
-        bends: The functions on the way that are not affine, and no part of a norm.
+    Args:
+        layer: The layer.
+        seen: Its activations and its norms' divisors in one pass.
     """
+    post = layer.sites[POST]
+    rows, _, width = seen[post].shape
+    total = seen[post].new_ones(rows, 1, 1)
+    for norm in layer.norms:
+        total = total * seen.get(norm, 1)
+    if post.joined is None or total.shape[1] == 1:
+        return total
+    by_position = total[:, list(post.joined)].mT
+    return by_position.repeat_interleave(width // len(post.joined), dim=2)
 
-    post: Site
-    targets: tuple[Site, ...] = ()
-    norms: tuple[Norm, ...] = ()
-    bends: tuple[str, ...] = ()
 
-
-def checked_weights(
-    interface: Interface, route: Route, tokens: Int[Tensor, "row factor"]
-) -> Float[Tensor, "neuron target"] | None:
+@torch.inference_mode(False)
+@torch.no_grad()
+def checked_weights(interface: Interface, layer: Layer) -> Float[Tensor, "neuron target"] | None:
     """A layer's outgoing weights, or None if they do not predict what an edit of its activations does.
 
     There are two edits: every other neuron is silenced, and then all are moved far, which shows up a function
     that is nearly linear for small values.
-
-    Args:
-        interface: The module.
-        route: The layer.
-        tokens: The inputs on which to check.
     """
-    divisors = Divisors(route.norms)
-    with torch.no_grad():
-        _, real = _run(interface, route, tokens, _same, {})
-        post, _ = _run(interface, route, tokens, _same, divisors.recording())
-        weights = _gradient(interface, route, tokens[:1].repeat(real.shape[1], 1))
-        if weights is None:
+    tokens = interface.trial_tokens()
+    post = layer.sites[POST]
+
+    def run(rows: Int[Tensor, " row"], edits: Edits) -> tuple[Float[Tensor, "row target"], dict[Site, Tensor]]:
+        logits, shown = interface.watch(tokens[rows], [post, *layer.norms, *layer.targets], edits)
+        reached = [shown[target] for target in layer.targets] or [logits]
+        return torch.cat([values[:, -1] for values in reached], dim=1).float(), shown
+
+    every_row = torch.arange(len(tokens))
+    real, seen = run(every_row, [])
+    scale = scale_of(layer, seen)[:, -1].float()
+
+    def respond(rows: Int[Tensor, " row"], activations: Tensor) -> Float[Tensor, "row target"]:
+        """The targets of some rows under other activations, with the divisors held."""
+        given = {norm: seen[norm][rows] for norm in layer.norms if norm in seen} | {post: activations}
+        return run(rows, [(site, partial(_replaced, values)) for site, values in given.items()])[0]
+
+    # One backward pass gives the whole map, since each row of the batch differentiates another target.
+    first_row = torch.zeros(real.shape[1], dtype=torch.long)
+    with torch.enable_grad():
+        activations = seen[post][first_row].requires_grad_()
+        own_targets = respond(first_row, activations).trace()
+        if not own_targets.requires_grad:
             return None
-        scale = divisors.product(route.norms, route.post, post)[:, -1].float()
+        (gradient,) = torch.autograd.grad(own_targets, activations, materialize_grads=True)
+    weights = (gradient[:, -1].float() * scale[0]).T.contiguous()
 
-        def predict(change: Tensor) -> Tensor:
-            return (change.float() / scale) @ weights
+    def predict(change: Float[Tensor, "row neuron"]) -> Float[Tensor, "row target"]:
+        return (change.float() / scale) @ weights
 
-        silencing = torch.zeros_like(post[:, -1])
-        silencing[:, ::2] = -post[:, -1, ::2]
-        noise = torch.randn(silencing.shape, generator=torch.Generator().manual_seed(0)).to(post.device)
-        reach = float(predict(noise).abs().max())
-        far = noise * min(LARGE_CHANGE / reach, torch.finfo(post.dtype).max ** 0.5) if reach else noise
-        rounding = ROUNDING_STEPS * torch.finfo(post.dtype).eps
-        for change in (silencing, far.to(post.dtype)):
-            _, moved = _run(interface, route, tokens, _adding(change), divisors.holding())
-            predicted = predict(change)
-            allowed = (TOLERANCE + rounding) * predicted.norm() + rounding * real.norm()
-            if not (moved - real - predicted).norm() <= allowed:
-                return None
+    last = seen[post][:, -1]
+    silencing = torch.zeros_like(last)
+    silencing[:, ::2] = -last[:, ::2]
+    noise = torch.randn(last.shape, generator=torch.Generator().manual_seed(0)).to(last.device)
+    reach = float(predict(noise).abs().max())
+    far = noise * min(LARGE_CHANGE / reach, torch.finfo(last.dtype).max ** 0.5) if reach else noise
+    rounding = ROUNDING_STEPS * torch.finfo(last.dtype).eps
+    for change in (silencing, far.to(last.dtype)):
+        moved = seen[post].clone()
+        moved[:, -1] += change
+        predicted = predict(change)
+        allowed = (TOLERANCE + rounding) * predicted.norm() + rounding * real.norm()
+        if not (respond(every_row, moved) - real - predicted).norm() <= allowed:
+            return None
     return weights
 
 
-def _gradient(
-    interface: Interface, route: Route, tokens: Int[Tensor, "target factor"]
-) -> Float[Tensor, "neuron target"] | None:
-    """One backward pass gives the whole map, since each row of the batch differentiates another target."""
-    divisors = Divisors(route.norms)
-    with torch.inference_mode(False), torch.enable_grad():
-        post, targets = _run(interface, route, tokens.clone(), _same, divisors.recording(detach=True), cut=True)
-        if not targets.requires_grad:
-            return None
-        (gradient,) = torch.autograd.grad(targets.diagonal().sum(), post, materialize_grads=True)
-    scale = divisors.product(route.norms, route.post, post.detach())
-    return (gradient[:, -1].float() * scale[:, -1].float()).T.contiguous()
-
-
-def _run(
-    interface: Interface,
-    route: Route,
-    tokens: Tensor,
-    edit: Edit,
-    stand_ins: Mapping[Call, StandIn],
-    *,
-    cut: bool = False,
-) -> tuple[Float[Tensor, "row position neuron"], Float[Tensor, "row target"]]:
-    """The activations before `edit`, and the targets at the last position. `cut` makes gradients start there."""
-    activations = []
-    reached: dict[Site, Tensor] = {}
-
-    def edit_activations(values: Tensor) -> Tensor:
-        torch.set_grad_enabled(cut)  # even in a `forward` that has turned gradients off
-        activations.append(values.detach().requires_grad_(cut))
-        return edit(activations[0].clone())
-
-    def keep_target(target: Site, values: Tensor) -> Tensor:
-        reached[target] = values[:, -1].clone()
-        return values
-
-    taps = [route.post.tap(edit_activations, len(tokens))]
-    taps += [target.tap(partial(keep_target, target), len(tokens)) for target in route.targets]
-    logits = interface(tokens, taps, stand_ins)
-    targets = torch.cat([*reached.values()], dim=1) if route.targets else logits[:, -1]
-    return activations[0], targets.float()
-
-
-def _same(values: Tensor) -> Tensor:
-    return values
-
-
-def _adding(change: Float[Tensor, "row neuron"]) -> Edit:
-    def add(values: Tensor) -> Tensor:
-        values[:, -1] += change
-        return values
-
-    return add
+def _replaced(new: Tensor, values: Tensor) -> Tensor:
+    if new.requires_grad:
+        torch.set_grad_enabled(True)  # even in a `forward` that has turned gradients off
+    # A loop goes on with its own values unless they change, or the new ones take a gradient.
+    return new.requires_grad_(torch.is_grad_enabled()).clone()

@@ -8,8 +8,9 @@ from einops import rearrange
 from jaxtyping import Float, Shaped
 from torch import Tensor
 
-from mechdihedral.importing.attaching.repeats import AnyTap, Repeated
-from mechdihedral.importing.attaching.taps import Edit, Place
+from mechdihedral.importing.attaching.kernels import Edit
+from mechdihedral.importing.attaching.repeats import Repeated
+from mechdihedral.importing.attaching.taps import Place
 
 STANDARD = "row position unit"
 ROWS_FIRST = "(row position) unit"  # also a plain [row, unit], which has one position
@@ -47,9 +48,11 @@ def standardise(tensor: Tensor, layout: str, rows: int) -> Shaped[Tensor, "row p
 
 
 def nearly_equal(found: Tensor, expected: Tensor, tolerance: float) -> bool:
-    """Whether two tensors differ by at most `tolerance` of the expected one's length."""
-    error = torch.linalg.vector_norm(found.float() - expected.float())
-    return bool(error <= tolerance * torch.linalg.vector_norm(expected.float()))
+    """Whether two tensors differ by at most `tolerance` of the expected one's length. A masked class counts as 0."""
+    if found.shape != expected.shape:
+        return False
+    found, expected = (each.float().nan_to_num(neginf=0) for each in (found, expected))
+    return bool(torch.linalg.vector_norm(found - expected) <= tolerance * torch.linalg.vector_norm(expected))
 
 
 class Margins(NamedTuple):
@@ -57,10 +60,6 @@ class Margins(NamedTuple):
 
     before: int = 0
     after: int = 0
-
-    def crop(self, values: Tensor, axis: int = 1) -> Tensor:
-        """The word's own positions."""
-        return values.narrow(axis, self.before, values.shape[axis] - sum(self)) if any(self) else values
 
     def within(self, edit: Edit, values: Tensor, axis: int = 1) -> Tensor:
         """Some values, with the word's own positions passed through an edit."""
@@ -76,28 +75,27 @@ class Site:
 
     Attributes:
         place: Where the module makes it.
-        layout: Its einops pattern there.
+        layout: Its einops pattern there or, for a hook point of the module's own, the axis of its positions. Such a
+            tensor is shown as it is.
         joined: If given, only these positions are shown, side by side as the units of a single position.
         margins: The positions that are not shown.
         overwritten: Whether the module goes on to change it in place, which must not reach a cache.
     """
 
     place: Place | Repeated
-    layout: str
+    layout: str | int = STANDARD
     joined: tuple[int, ...] | None = None
     margins: Margins = Margins()
     overwritten: bool = False
 
-    def tap(self, edit: Edit, rows: int) -> AnyTap:
-        """The tap that passes this tensor through `edit`, as [row, position, unit], in a batch of `rows`."""
-
-        def edit_in_layout(native: Tensor) -> Tensor:
-            values = standardise(native, self.layout, rows)
-            edited = self.margins.within(edit, values) if self.joined is None else self._edit_joined(values, edit)
-            restored = rearrange(edited, f"{STANDARD} -> {self.layout}").reshape(native.shape).contiguous()
-            return restored.clone() if self.overwritten else restored
-
-        return self.place, edit_in_layout
+    def edited(self, edit: Edit, rows: int, native: Tensor) -> Tensor:
+        """The module's tensor in a batch of `rows`, after `edit` has seen it as [row, position, unit]."""
+        if isinstance(self.layout, int):
+            return self.margins.within(edit, native, axis=self.layout)
+        values = standardise(native, self.layout, rows)
+        edited = self.margins.within(edit, values) if self.joined is None else self._edit_joined(values, edit)
+        restored = rearrange(edited, f"{STANDARD} -> {self.layout}").reshape(native.shape).contiguous()
+        return restored.clone() if self.overwritten else restored
 
     def _edit_joined(
         self, values: Float[Tensor, "row position unit"], edit: Edit

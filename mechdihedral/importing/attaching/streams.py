@@ -1,10 +1,34 @@
-"""The residual stream of a transformer, in a traced pass."""
+"""The embeddings, and a transformer's residual stream, in a traced pass."""
 
 from torch import nn
 
 from mechdihedral.core import names
 from mechdihedral.importing.attaching.sites import Site
 from mechdihedral.importing.attaching.tracing import PRODUCTS, Trace, Value
+
+LOOKUPS = ("embedding", "getitem", "index_select")
+
+
+def find_embeddings(trace: Trace, parts: dict[str, nn.Module], tokens: int) -> dict[str, Site]:
+    """Each `nn.Embedding`'s output and, as "hook_embed", the first tensor with a looked-up vector for each token."""
+    lookups = [value for value in trace.values if _is_lookup(value)]
+    found: dict[str, Site | None] = {}
+    for value in trace.values:
+        of_lookups = all(each in lookups for each in value.inputs)
+        same_entries = value.tensor.numel() == sum(each.tensor.numel() for each in value.inputs)
+        rearranged = value.function in ("stack", "permute", "einsum") and of_lookups and same_entries
+        if (value in lookups or rearranged) and trace.positions(value) == tokens:
+            found.setdefault(names.EMBED, trace.site(value))
+    for name, part in parts.items():
+        output = trace.only_output(part)
+        if isinstance(part, nn.Embedding) and output is not None and output in lookups:
+            found[f"{name}.hook_out"] = trace.site(output)
+    return {name: site for name, site in found.items() if site is not None}
+
+
+def _is_lookup(value: Value) -> bool:
+    by_index = not any(each.tensor.is_floating_point() for each in value.inputs)
+    return value.function in LOOKUPS and by_index and value.varies
 
 
 def find_stream(trace: Trace, module: nn.Module) -> dict[str, Site]:
@@ -28,7 +52,7 @@ def find_stream(trace: Trace, module: nn.Module) -> dict[str, Site]:
         elif value.function == "add" and len(value.inputs) == 2:
             ends[len(ends) if attends else -1 :] = [value]
             attends = False
-        elif ends and not attends and any(ends[-1] in trace.made_in[part] for part in _returning(value, blocks)):
+        elif ends and not attends and any(ends[-1] in trace.made_in[part] for part in blocks & {*value.outputs}):
             ends[-1] = value  # as after a norm that follows the sum
 
     sites: dict[str, Site | None] = {}
@@ -59,7 +83,3 @@ def _listed_blocks(module: nn.Module) -> set[nn.Module]:
     """The items of each list whose items are all of one class."""
     lists = [part for part in module.modules() if isinstance(part, nn.ModuleList | nn.Sequential)]
     return {block for each in lists if len({type(block) for block in each}) == 1 for block in each}
-
-
-def _returning(value: Value, blocks: set[nn.Module]) -> list[nn.Module]:
-    return [output.module for output in value.outputs if output.module in blocks]

@@ -1,81 +1,65 @@
 """Read or change a tensor inside someone else's forward pass, and leave no hook behind."""
 
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, fields, is_dataclass
+import inspect
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import partial
-from itertools import count
+from typing import NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
-from torch.utils.hooks import RemovableHandle
 from transformer_lens.hook_points import HookPoint
 
 from mechdihedral.core.state import exclusive
 from mechdihedral.errors import InputError
-from mechdihedral.importing.attaching import fused
+from mechdihedral.importing.attaching import kernels
+from mechdihedral.importing.attaching.kernels import Edit, Part
 from mechdihedral.importing.modes import evaluating
 
 OWN_LEVEL = -1  # TransformerLens removes hooks by level, and its own levels count up from 0
 SYNONYMS = {"multiply": "mul", "rmul": "mul", "divide": "div", "true_divide": "div", "truediv": "div", "rpow": "pow"}
+INDEXING = ("embedding", "embedding_bag", "getitem", "setitem", "index_select", "gather", "scatter", "one_hot")
+
+Lines = tuple[tuple[str, int], ...]  # each function that is running, apart from torch's own, and its line there
 
 
-@dataclass(frozen=True)
-class Output:
-    """What a submodule returns the `nth` time that it runs. Of a tuple, the first item."""
+class Call(NamedTuple):
+    """The `nth` call of a torch function from some lines of the module's code.
 
-    module: nn.Module
-    nth: int = 0
-
-
-@dataclass(frozen=True)
-class Call:
-    """One call of a torch function: the `nth` of that name on the way to one submodule's output.
-
-    Calls made by the submodule's children or by hooks are not counted, so nothing else renumbers it.
+    No other line can renumber it: neither a hook that the module gains, nor a loop that runs longer.
     """
 
-    caller: Output
     function: str
+    lines: Lines
     nth: int
 
 
 @dataclass(frozen=True)
-class Returned:
-    """What a call returns.
+class Made:
+    """A tensor that a call makes.
 
     Attributes:
         call: The call.
-        item: Picks one of several tensors, as from `chunk`.
+        item: Picks one of several that it returns, as from `chunk`.
         in_place: Whether that is the call's first argument, changed, as by `relu_`.
+        inside: If given, the tensor is not returned, but is this part of one of the `kernels`.
     """
 
     call: Call
     item: int = 0
     in_place: bool = False
+    inside: Part | None = None
+
+    def later(self, calls: int) -> Self:
+        """What the same lines make some calls later."""
+        return replace(self, call=self.call._replace(nth=self.call.nth + calls))
 
 
-@dataclass(frozen=True)
-class Inside:
-    """What a fused recurrent layer computes on the way, as [row, position, neuron].
-
-    Attributes:
-        call: Of the kernel.
-        layer: Among that call's.
-        part: Such as `fused.PRE`.
-    """
-
-    call: Call
-    layer: int
-    part: str
-
-
-Place = Output | Returned | Inside
-Edit = Callable[[Tensor], Tensor]
+Place = nn.Module | Made  # a submodule that runs once stands for its output or, of a tuple, the first item
 Tap = tuple[Place, Edit]
-StandIn = Callable[..., object]  # called in place of a torch function, with its arguments
 
 
 def tensors_in(nested: object) -> list[Tensor]:
@@ -102,39 +86,46 @@ def function_name(function: Callable[..., object]) -> str:
 
 
 class Listener(TorchFunctionMode):
-    """Sees every torch function that a forward pass calls.
+    """Makes one forward pass, with some edits on the way.
 
-    While one is active, PyTorch's transformer layers leave their fused kernel, which would hide their neurons.
+    While it listens, PyTorch's transformer layers leave their fused kernel, which would hide their neurons.
 
     Args:
         taps: The edits to make, in order.
-        stand_ins: The calls to replace.
-
-    Attributes:
-        counts_calls: Whether calls go through `evaluate`, told apart. That takes hooks on every submodule.
-        missed: The places and calls that the pass has not reached.
+        skipped: A call that is to return its first argument.
     """
 
-    def __init__(self, taps: Sequence[Tap] = (), stand_ins: Mapping[Call, StandIn] | None = None) -> None:
+    hears_everything = False
+
+    def __init__(self, taps: Sequence[Tap] = (), skipped: Call | None = None) -> None:
         super().__init__()
-        self.taps = taps
-        self.stand_ins = dict(stand_ins or {})
-        self._edits: dict[Call, list[tuple[Returned, Edit]]] = {}
-        inner: dict[Call, dict[tuple[int, str], list[Edit]]] = {}
+        self._skipped = skipped
+        self._hooks = [(place, edit) for place, edit in taps if isinstance(place, nn.Module)]
+        self._edits: dict[Call, list[tuple[Made, Edit]]] = {} if skipped is None else {skipped: []}
         for place, edit in taps:
-            if isinstance(place, Returned):
+            if isinstance(place, Made):
                 self._edits.setdefault(place.call, []).append((place, edit))
-            elif isinstance(place, Inside):
-                inner.setdefault(place.call, {}).setdefault((place.layer, place.part), []).append(edit)
-        for call, edits in inner.items():
-            hooks = {part: partial(_in_turn, its_edits) for part, its_edits in edits.items()}
-            self.stand_ins[call] = fused.written_out(call.function, hooks)
-        self.missed: set[Place | Call] = {*self.stand_ins, *(each for each, _ in taps if not isinstance(each, Inside))}
-        self.counts_calls = bool(self._edits or self.stand_ins)
-        self._callers: list[Output] = []  # the submodules that are running, outermost first
-        self._runs: Counter[nn.Module] = Counter()
-        self._calls: Counter[tuple[Output, str]] = Counter()
-        self._hooks_running = 0
+        self._functions = {call.function for call in self._edits}
+        self._missed: set[nn.Module | Call] = {*self._edits, *(part for part, _ in self._hooks)}
+        self._counts: Counter[tuple[str, Lines]] = Counter()
+        self._first_frame = 0
+
+    def run(self, module: nn.Module, arguments: Sequence[object], keywords: Mapping[str, object]) -> object:
+        """What a module returns, in evaluation mode and with nothing compiled.
+
+        Raises:
+            InputError: If the pass ends without reaching a tap.
+        """
+        self._first_frame = id(inspect.currentframe())
+        with exclusive(module), evaluating(module), torch.compiler.set_stance("force_eager"), ExitStack() as stack:
+            for part, edit in self._hooks:
+                stack.callback(self._add_hook(part, edit))
+            if self._missed or self.hears_everything:
+                stack.enter_context(self)
+            returned = module(*arguments, **keywords)
+        if self._missed:
+            raise InputError("The module no longer computes as it did when it was attached; attach it again.")
+        return returned
 
     def __torch_function__(
         self,
@@ -143,109 +134,87 @@ class Listener(TorchFunctionMode):
         args: Sequence[object] = (),
         kwargs: Mapping[str, object] | None = None,
     ) -> object:
-        if not self.counts_calls:
-            return function(*args, **(kwargs or {}))
+        kwargs = kwargs or {}
         if function is nn.functional.glu:
             with self:
-                return _glu(*args, **(kwargs or {}))  # type: ignore[arg-type]
-        call = None
-        if self._callers and not self._hooks_running:
-            caller = self._callers[-1]
-            name = function_name(function)
-            call = Call(caller, name, self._calls[caller, name])
-            self._calls[caller, name] += 1
-        return self.evaluate(call, function, args, kwargs or {})
+                return kernels.glu(*args, **kwargs)  # type: ignore[arg-type]
+        name = function_name(function)
+        if name not in self._functions and not self.hears_everything:
+            return function(*args, **kwargs)
+        lines = self._running_lines()
+        call = Call(name, lines, self._counts[name, lines])
+        self._counts[name, lines] += 1
+        return self.evaluate(call, function, args, kwargs)
+
+    def _running_lines(self) -> Lines:
+        lines = []
+        frame = inspect.currentframe()
+        while frame is not None and id(frame) != self._first_frame:
+            if not frame.f_globals.get("__name__", "").startswith("torch."):  # whose lines depend on a module's hooks
+                lines.append((frame.f_code.co_qualname, frame.f_lineno - frame.f_code.co_firstlineno))
+            frame = frame.f_back
+        return tuple(lines)
 
     def evaluate(
-        self, call: Call | None, function: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]
+        self, call: Call, function: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]
     ) -> object:
-        """Make one call, or its stand-in's, and edit what it returns. `call` is None where calls go uncounted."""
-        if call is None:
-            return function(*args, **kwargs)
-        self.missed.discard(call)
+        """Make one call, with its edits."""
+        self._missed.discard(call)
+        if call == self._skipped:
+            return tensors_in((args, kwargs))[0]
         edits = self._edits.get(call, [])
+        inner: dict[Part, list[Edit]] = defaultdict(list)
+        for place, edit in edits:
+            if place.inside is not None:
+                inner[place.inside].append(edit)
+        if inner:
+            function = kernels.written_out(call.function, {part: partial(_in_turn, inner[part]) for part in inner})
         changed = tensors_in(args)[0] if any(place.in_place for place, _ in edits) else None
         if changed is not None:  # the module may go on with its argument, and ignore what is returned
             args = (changed.clone(), *args[1:])
-        result = self.stand_ins.get(call, function)(*args, **kwargs)
+        result = function(*args, **kwargs)
         for place, edit in edits:
-            self.missed.discard(place)
-            result = _edit_item(result, place.item, edit)
+            if place.inside is None:
+                result = _edit_item(result, place.item, edit)
         return result if changed is None else changed.copy_(tensors_in(result)[0])
 
-    @contextmanager
-    def on(self, module: nn.Module) -> Iterator[None]:
-        """Listen to the one forward pass that the block makes, in evaluation mode and with nothing compiled.
-
-        Raises:
-            InputError: If the pass ends without reaching a tap.
-        """
-        with exclusive(module), evaluating(module), torch.compiler.set_stance("force_eager"), ExitStack() as stack:
-            tapped = [(place, edit) for place, edit in self.taps if isinstance(place, Output)]
-            for place, edit in tapped:
-                stack.callback(self._add_hook(place, edit))
-            if self.counts_calls:
-                for part in {*module.modules(), *(place.module for place, _ in tapped)}:
-                    for handle in self._follow(part):
-                        stack.callback(handle.remove)
-            with self:
-                yield
-        if self.missed:
-            raise InputError("The module no longer computes as it did when it was attached; attach it again.")
-
-    def _add_hook(self, place: Output, edit: Edit) -> Callable[[], None]:
+    def _add_hook(self, part: nn.Module, edit: Edit) -> Callable[[], None]:
         """Hook a submodule, and give the function that unhooks it."""
-        runs = count()
 
         def edit_output(output: object) -> object:
-            if next(runs) != place.nth:
-                return output
-            self.missed.discard(place)
+            self._missed.discard(part)
             return _edit_item(output, 0, edit)
 
-        part = place.module
         if isinstance(part, HookPoint):  # a bridge's points reshape their values for hooks added this way
             part.add_hook(lambda value, hook: edit_output(value), level=OWN_LEVEL)
             return lambda: part.remove_hooks(level=OWN_LEVEL)
         return part.register_forward_hook(lambda module, inputs, output: edit_output(output)).remove
 
-    def _follow(self, part: nn.Module) -> Iterator[RemovableHandle]:
-        """Hook a submodule so as to know when it runs, and when its other hooks do."""
-        if part._forward_pre_hooks:
-            yield part.register_forward_pre_hook(self._enter_hooks, prepend=True)
-            yield part.register_forward_pre_hook(self._leave_hooks)
-        if part._forward_hooks:
-            yield part.register_forward_hook(self._enter_hooks, prepend=True)
-            yield part.register_forward_hook(self._leave_hooks)
-        yield part.register_forward_pre_hook(self._enter)
-        yield part.register_forward_hook(self._leave, prepend=True)
 
-    def _enter(self, part: nn.Module, *_: object) -> None:
-        if not self._hooks_running:
-            self._callers.append(Output(part, self._runs[part]))
-            self._runs[part] += 1
+class CpuFirst(Listener):
+    """Tries each lookup on the CPU first. On a GPU, an index out of range would end every later use of it."""
 
-    def _leave(self, *_: object) -> None:
-        if not self._hooks_running:
-            self._callers.pop()
+    hears_everything = True
 
-    def _enter_hooks(self, *_: object) -> None:
-        self._hooks_running += 1
+    def evaluate(
+        self, call: Call, function: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]
+    ) -> object:
+        """Make the call, after its trial."""
+        if call.function in INDEXING and any(each.device.type != "cpu" for each in tensors_in((args, kwargs))):
+            function(*map(_on_cpu, args), **{name: _on_cpu(value) for name, value in kwargs.items()})
+        return super().evaluate(call, function, args, kwargs)
 
-    def _leave_hooks(self, *_: object) -> None:
-        self._hooks_running -= 1
+
+def _on_cpu(argument: object) -> object:
+    if isinstance(argument, tuple | list) and tensors_in(argument):
+        return tuple(map(_on_cpu, argument))
+    return argument.cpu().clone() if isinstance(argument, Tensor) else argument
 
 
 def _in_turn(edits: Sequence[Edit], values: Tensor) -> Tensor:
     for edit in edits:
         values = edit(values)
     return values
-
-
-def _glu(input: Tensor, dim: int = -1) -> Tensor:
-    """PyTorch's gated unit in separate steps, so that its branches can be tapped."""
-    linear, gate = input.chunk(2, dim)
-    return linear * gate.sigmoid()
 
 
 def _edit_item(result: object, item: int, edit: Edit) -> object:

@@ -1,15 +1,17 @@
 """One forward pass as a graph: each tensor that has a value for each row, and what it was made from."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from jaxtyping import Int
 from torch import Tensor, nn
 from transformer_lens.hook_points import HookPoint
 
 from mechdihedral.importing.attaching.interface import Interface
+from mechdihedral.importing.attaching.kernels import Part
+from mechdihedral.importing.attaching.repeats import Repeated
 from mechdihedral.importing.attaching.sites import CHANNELS_FIRST, STANDARD, Margins, Site, find_layout, standardise
-from mechdihedral.importing.attaching.taps import Call, Listener, Output, Place, Returned, function_name, tensors_in
+from mechdihedral.importing.attaching.taps import Call, Listener, Made, Place, tensors_in
 
 UNSEEN = "compiled code"  # stands for the function that made a tensor out of sight, as TorchScript does
 
@@ -40,8 +42,11 @@ class Value:
         tensor: The tensor.
         function: The torch function that made it. It is empty for an input.
         inputs: The values that went into that call. Weights and other constants are not values.
-        returned: The call's result, as a place. It is None for an input, and for what a hook made.
-        outputs: The submodules that made and returned it, innermost first.
+        made: That call's result, as a place. It is None for an input.
+        maker: The submodule that made the call.
+        outputs: The submodules that run once, and made and returned it, innermost first.
+        repeated: If a loop over the positions makes one such value at each, the place of them all.
+        turns: Those values.
         users: The values that it goes into, on the way to the logits.
         version: PyTorch's count of the tensor's changes in place, when it was made.
         is_learned: Whether a matrix of weights had a part in it, which is not so for an attention mask.
@@ -51,17 +56,32 @@ class Value:
     tensor: Tensor
     function: str = ""
     inputs: list["Value"] = field(default_factory=list)
-    returned: Returned | None = None
-    outputs: list[Output] = field(default_factory=list)
+    made: Made | None = None
+    maker: nn.Module | None = None
+    outputs: list[nn.Module] = field(default_factory=list)
+    repeated: Repeated | None = None
+    turns: list["Value"] = field(default_factory=list)
     users: list["Value"] = field(default_factory=list)
     version: int = 0
     is_learned: bool = False
     stacks_weights: bool = False
 
     @property
-    def place(self) -> Place | None:
-        """Where to tap it. A submodule's output comes first, since the user's own hooks act there."""
-        return self.outputs[0] if self.outputs else self.returned
+    def place(self) -> Place | Repeated | None:
+        """Where to tap it. A submodule's output comes before a call's, since the user's own hooks act there."""
+        return self.repeated or (self.outputs[0] if self.outputs else self.made)
+
+    def inside(self, part: Part) -> Made | Repeated:
+        """Where to tap a part of the kernel that makes it."""
+        if self.repeated is not None:
+            return replace(self.repeated, made=Made(self.repeated.made.call, inside=part), first=None, rows_axis=0)
+        assert self.made is not None
+        return Made(self.made.call, inside=part)
+
+    @property
+    def is_an_earlier_turn(self) -> bool:
+        """Whether a loop makes it again. The last position's value stands for them all."""
+        return self in self.turns[:-1]
 
     @property
     def varies(self) -> bool:
@@ -134,6 +154,13 @@ class Trace:
         reached = self.after(start, stop=lambda value: value.applies_weights)
         return [value for value in reached if value.applies_weights]
 
+    def final_softmax(self) -> Call | None:
+        """The call that makes the (log) probabilities, if a module returns those in place of logits."""
+        last = self.logits
+        while last.function in SELECTIONS and len(last.inputs) == 1:
+            (last,) = last.inputs
+        return last.made.call if last.made and last.function in ("softmax", "log_softmax") else None
+
     def positions(self, value: Value) -> int:
         """The number of a value's positions, or 0 if it is not a vector for each row and position."""
         layout = self._layout(value)
@@ -148,14 +175,24 @@ class Trace:
         layout = self._layout(value)
         return 0 if layout is None else standardise(value.tensor, layout, self.rows).shape[2]
 
-    def site(self, value: Value, place: Place | None = None) -> Site | None:
-        """How to show a value at its own place or another, or None if it cannot be shown."""
-        place = place or value.place
+    def site(self, value: Value) -> Site | None:
+        """How to show a value, or None if it cannot be shown."""
+        if value.repeated is not None:
+            return Site(place=value.repeated)
         layout = self._layout(value)
-        if place is None or layout is None:
+        if value.place is None or layout is None:
             return None
-        margins = self.margins if self.lines_up(value) else Margins()
-        return Site(place=place, layout=layout, margins=margins, overwritten=value.tensor._version != value.version)
+        overwritten = value.tensor._version != value.version
+        return Site(place=value.place, layout=layout, margins=self.margins_of(value), overwritten=overwritten)
+
+    def margins_of(self, value: Value) -> Margins:
+        """A value's positions that are no part of a word."""
+        return self.margins if self.lines_up(value) and value.repeated is None else Margins()
+
+    def only_output(self, part: nn.Module) -> Value | None:
+        """What a submodule returns, if it runs once and that has a value for each row."""
+        runs = self.outputs.get(part, [])
+        return runs[0] if len(runs) == 1 else None
 
     def _layout(self, value: Value) -> str | None:
         layout = find_layout(value.tensor, self.rows)
@@ -171,18 +208,19 @@ def hook_points(module: nn.Module) -> dict[str, HookPoint]:
 class _Recorder(Listener):
     """Builds the graph as the module runs."""
 
+    hears_everything = True
+
     def __init__(self, interface: Interface, rows: int) -> None:
-        super().__init__(stand_ins=interface.skipped)
-        self.counts_calls = True
+        super().__init__(skipped=interface.softmax)
         self.rows = rows
         self.values: list[Value] = []
         self.outputs: dict[nn.Module, list[Value | None]] = {}
         self.made_in: dict[nn.Module, list[Value]] = {}
         self._latest: dict[int, Value] = {}  # by the id of a tensor, which the value keeps alive
-        self._made_before: dict[nn.Module, int] = {}  # how many values there were when a submodule began
+        self._running: list[tuple[nn.Module, int]] = []  # each submodule, and how many values there were as it began
 
     def evaluate(
-        self, call: Call | None, function: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]
+        self, call: Call, function: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]
     ) -> object:
         operands = tensors_in((args, kwargs))
         inputs = [self.value_of(tensor) for tensor in operands if self._has_rows(tensor)]
@@ -190,23 +228,19 @@ class _Recorder(Listener):
         weights = [
             each for each in operands if each.is_floating_point() and each.dim() > 1 and not self._has_rows(each)
         ]
-        is_learned = bool(weights) or any(value.is_learned for value in inputs)
-        stacks_weights = any(sum(size > 1 for size in each.shape) > 2 for each in weights)
         result = super().evaluate(call, function, args, kwargs)
-        name = function_name(function)
-        made = operands[:1] if name == "setitem" else tensors_in(result)
-        for item, tensor in enumerate(made):
+        assigns = call.function == "setitem"
+        for item, tensor in enumerate(operands[:1] if assigns else tensors_in(result)):
             passed_through = versions.get(id(tensor)) == tensor._version  # as by dropout that is switched off
             if self._has_rows(tensor) and not passed_through:
-                in_place = id(tensor) in versions
-                returned = None if call is None or name == "setitem" else Returned(call, item, in_place)
                 value = Value(
                     tensor=tensor,
-                    function=name,
+                    function=call.function,
                     inputs=inputs,
-                    returned=returned,
-                    is_learned=is_learned,
-                    stacks_weights=stacks_weights,
+                    made=None if assigns else Made(call, item, in_place=id(tensor) in versions),
+                    maker=self._running[-1][0] if self._running else None,
+                    is_learned=bool(weights) or any(value.is_learned for value in inputs),
+                    stacks_weights=any(sum(size > 1 for size in each.shape) > 2 for each in weights),
                 )
                 self._add(value)
         return result
@@ -231,17 +265,15 @@ class _Recorder(Listener):
 
     def begin(self, part: nn.Module, inputs: object) -> None:
         """A forward pre-hook."""
-        self._made_before[part] = len(self.values)
+        self._running.append((part, len(self.values)))
 
     def finish(self, part: nn.Module, inputs: object, output: object) -> None:
         """A forward hook."""
         first = output[0] if isinstance(output, tuple | list) and output else output
         value = self.value_of(first) if isinstance(first, Tensor) and self._has_rows(first) else None
-        runs = self.outputs.setdefault(part, [])
-        self.made_in[part] = self.values[self._made_before[part] :]
-        if value is not None and value in self.made_in[part]:
-            value.outputs.append(Output(part, len(runs)))
-        runs.append(value)
+        _, made_before = self._running.pop()
+        self.made_in[part] = self.values[made_before:]
+        self.outputs.setdefault(part, []).append(value)
 
 
 def trace(interface: Interface, tokens: Int[Tensor, "row factor"]) -> Trace:
@@ -256,10 +288,12 @@ def trace(interface: Interface, tokens: Int[Tensor, "row factor"]) -> Trace:
         for handle in handles:
             handle.remove()
     logits = recorder.value_of(tensors_in(returned)[interface.item])
-    values = _leading_to(logits, recorder.values)
+    for part, (output, *again) in recorder.outputs.items():
+        if not again and output is not None and output in recorder.made_in[part]:
+            output.outputs.append(part)
     return Trace(
         rows=len(tokens),
-        values=values,
+        values=_leading_to(logits, recorder.values),
         logits=logits,
         outputs=recorder.outputs,
         made_in=recorder.made_in,

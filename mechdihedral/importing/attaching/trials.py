@@ -1,8 +1,7 @@
 """Edits and reads by which what a trace suggests is confirmed on the module itself."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
-from typing import TypeVar
 
 import torch
 from jaxtyping import Int
@@ -12,10 +11,6 @@ from mechdihedral.errors import InputError
 from mechdihedral.importing.attaching.interface import Interface
 from mechdihedral.importing.attaching.sites import Site, nearly_equal
 
-SAME_VALUES = 1e-3  # relative; what another order of the sums can change by rounding, in 32 bits
-
-Found = TypeVar("Found")
-
 
 class Trial:
     """Follows edits through the module. Where it can, an edit is a NaN, which gets through weights that are zero.
@@ -23,69 +18,44 @@ class Trial:
     Args:
         interface: The module.
         tokens: The traced inputs.
-        other_words: For running products, longer and shorter words that begin like those.
     """
 
-    def __init__(
-        self, interface: Interface, tokens: Int[Tensor, "row factor"], other_words: Sequence[Int[Tensor, "row _"]]
-    ) -> None:
-        self._other_words = other_words
+    def __init__(self, interface: Interface, tokens: Int[Tensor, "row factor"]) -> None:
         self._interface = interface
         self._tokens = tokens
-        self._logits = interface(tokens)[:, -1]
-        self._tolerance = max(SAME_VALUES, 8 * torch.finfo(interface.weight.dtype).eps)
+        self._logits = interface(tokens)
 
-    def reaches_the_answer(self, site: Site, position: int) -> bool:
-        """Whether the answer depends on a site at one position."""
+    def positions_read(self, site: Site, positions: Iterable[int]) -> tuple[int, ...]:
+        """Those of some positions at which the answer depends on a site."""
 
-        def spoil(values: Tensor) -> Tensor:
-            spoilt = values.clone()
-            spoilt[:, position] = torch.nan
-            return spoilt
+        def reaches_the_answer(position: int) -> bool:
+            logits = self._interface(self._tokens, [(site, partial(_assigned, (slice(None), position), torch.nan))])
+            return not torch.allclose(logits[:, -1], self._logits[:, -1], rtol=1e-3, atol=1e-5)
 
-        logits = self._interface(self._tokens, [site.tap(spoil, len(self._tokens))])
-        return not torch.allclose(logits[:, -1], self._logits, rtol=1e-3, atol=1e-5)
+        return tuple(filter(reaches_the_answer, positions))
 
     def is_neuronwise(self, pre: Site, post: Site) -> bool:
         """Whether spoiling the odd neurons' preactivations leaves the even neurons' activations alone."""
-        seen = []
-
-        def spoil(values: Tensor) -> Tensor:
-            spoilt = values.clone()
-            spoilt[..., 1::2] = torch.nan
-            return spoilt
-
-        def keep(values: Tensor) -> Tensor:
-            seen.append(values.clone())
-            return values
-
-        rows = len(self._tokens)
-        self._interface(self._tokens, [pre.tap(spoil, rows), post.tap(keep, rows)])
-        return not seen[0][..., ::2].isnan().any()
+        spoil = partial(_assigned, (..., slice(1, None, 2)), torch.nan)
+        _, seen = self._interface.watch(self._tokens, [post], [(pre, spoil)])
+        return not seen[post][..., ::2].isnan().any()
 
     def leaves_the_answer(self, sites: Sequence[Site]) -> bool:
         """Whether only looking at some sites changes nothing, though a fused layer is then written out."""
-        logits, _ = self._read(sites, self._tokens)
-        return self._same(logits[:, -1], self._logits)
+        logits, _ = self._interface.watch(self._tokens, sites)
+        return self._same(logits[:, -1], self._logits[:, -1])
 
-    def those_that_follow_the_word(
-        self, named: dict[str, Found], sites_of: Callable[[Found], list[Site]]
-    ) -> dict[str, Found]:
-        """Those of some findings whose sites line up with any word. Usually all do, which one trial shows."""
-        if self._follow_the_word([site for found in named.values() for site in sites_of(found)]):
-            return named
-        return {name: found for name, found in named.items() if self._follow_the_word(sites_of(found))}
-
-    def _follow_the_word(self, sites: Sequence[Site]) -> bool:
+    def follow_the_word(self, sites: Iterable[Site]) -> bool:
         """Whether some sites show each position of a word, the same in any other word that begins like it."""
+        longer = torch.cat([self._tokens, self._tokens.flip(0)], dim=1)[:, : self._interface.longest]
         try:
-            _, expected = self._read(sites, self._tokens)
-            for words in self._other_words:
+            _, expected = self._interface.watch(self._tokens, sites)
+            for words in (longer, longer[:, :1]):
                 shared = min(words.shape[1], self._tokens.shape[1])
-                for values, found in zip(expected, self._read(sites, words)[1], strict=True):
-                    if found.shape != (*words.shape, values.shape[2]):
-                        return False
-                    if not self._same(found[:, :shared], values[:, :shared]):
+                _, seen = self._interface.watch(words, expected)
+                for site, values in expected.items():
+                    lines_up = seen[site].shape[:2] == words.shape
+                    if not lines_up or not self._same(seen[site][:, :shared], values[:, :shared]):
                         return False
         except (InputError, RuntimeError):  # at another length a place may be missed, or be another tensor
             return False
@@ -93,35 +63,26 @@ class Trial:
 
     def hold_the_state(self, sites: Sequence[Site]) -> bool:
         """Whether some sites are all that one position hands to the next."""
-        if not sites or not self._follow_the_word(sites):
+        if not sites or not self.follow_the_word(sites):
             return False
-        return self._decide_the_rest(sites, 0) and self._decide_the_rest(sites, self._tokens.shape[1] // 2)
+        _, states = self._interface.watch(self._tokens, sites)
+        return self._decide_the_rest(states, 0) and self._decide_the_rest(states, self._tokens.shape[1] // 2)
 
-    def _decide_the_rest(self, sites: Sequence[Site], position: int) -> bool:
-        """Whether a word that is given another's values at one position goes on as if it had begun like that one."""
-        rows = len(self._tokens)
+    def _decide_the_rest(self, states: dict[Site, Tensor], position: int) -> bool:
+        """Whether a word that is given another's states at one position goes on as if it had begun like that one."""
         other_beginnings = self._tokens.clone()
         other_beginnings[:, : position + 1] = self._tokens[:, : position + 1].roll(1, dims=0)
-        logits, states = self._read(sites, self._tokens)
-
-        def swap(state: Tensor, values: Tensor) -> Tensor:
-            swapped = values.clone()
-            swapped[:, position] = state[:, position]
-            return swapped
-
-        taps = [site.tap(partial(swap, state), rows) for site, state in zip(sites, states, strict=True)]
+        there = (slice(None), position)
+        swaps = [(site, partial(_assigned, there, state[there])) for site, state in states.items()]
         later = slice(position + 1, None)
-        return self._same(self._interface(other_beginnings, taps)[:, later], logits[:, later])
-
-    def _read(self, sites: Sequence[Site], tokens: Int[Tensor, "row _"]) -> tuple[Tensor, list[Tensor]]:
-        seen: dict[Site, Tensor] = {}
-
-        def keep(site: Site, values: Tensor) -> Tensor:
-            seen[site] = values.clone()
-            return values
-
-        logits = self._interface(tokens, [site.tap(partial(keep, site), len(tokens)) for site in sites])
-        return logits, [seen[site] for site in sites]
+        return self._same(self._interface(other_beginnings, swaps)[:, later], self._logits[:, later])
 
     def _same(self, found: Tensor, expected: Tensor) -> bool:
-        return nearly_equal(found.nan_to_num(neginf=0), expected.nan_to_num(neginf=0), self._tolerance)
+        return nearly_equal(found, expected, self._interface.tolerance)
+
+
+def _assigned(index: tuple[object, ...], new: Tensor | float, values: Tensor) -> Tensor:
+    """A copy of some values, with new ones at an index."""
+    edited = values.clone()
+    edited[index] = new  # type: ignore[index]
+    return edited

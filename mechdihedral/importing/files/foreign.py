@@ -161,10 +161,10 @@ def _best_fit(evidence: Evidence, values: dict[str, Data]) -> Fit[Reading]:
         raise UnknownLayout("Its tokens, classes and positions are not those of a product, with or without '='.")
     sizes = [reading.elements for reading in options]
     first_size = expected.order if expected is not None and expected.order in sizes else sizes[0]
-    options.sort(key=lambda reading: (reading.elements != first_size, reading.elements))
-    layout = options[0].layout
+    by_size = {size: [each for each in options if each.elements == size] for size in (first_size, *sorted(sizes))}
+    layout = by_size[first_size][0].layout
     try:
-        best, *rivals = search(options, expected, evidence.stated.min_accuracy)
+        best, *rivals = search(by_size.items(), lambda each: each.recognise(expected, evidence.stated.min_accuracy))
     except Unrecognised as failure:
         if expected is None or expected.order in sizes:
             raise

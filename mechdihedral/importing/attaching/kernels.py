@@ -1,6 +1,6 @@
-"""PyTorch's fused recurrent layers, written out step by step so that hooks can see inside them.
+"""PyTorch's recurrent layers and norms, written out so that hooks can see inside them.
 
-The equations are those of torch's documentation. `attach` checks them against the kernel on every module.
+The equations are those of torch's documentation. `attach` checks the recurrent ones on every module.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -12,13 +12,16 @@ from jaxtyping import Float
 from torch import Tensor
 from torch.nn.functional import linear
 
-from mechdihedral.core.recurrence import Hook, See, Values, unroll
+from mechdihedral.core.recurrence import See, Values, unroll
 
 PRE = "pre"
 CELL = "cell"
 POST = "post"
+DIVISOR = (0, "divisor")  # the one number a row in which a norm is not affine
 
-Hooks = Mapping[tuple[int, str], Hook]  # by the layer, and one of those three
+Edit = Callable[[Tensor], Tensor]
+Part = tuple[int, str]  # a kernel's layer, and one of those names
+Hooks = Mapping[Part, Edit]
 State = Tensor | Sequence[Tensor]  # h, or an LSTM's h and c
 Vectors = Float[Tensor, "row _"]
 
@@ -32,7 +35,7 @@ class _Weights(NamedTuple):
     state_bias: Tensor | None = None
 
 
-def _elman(activation: Hook, from_input: Vectors, from_state: Vectors, previous: Values, see: See) -> None:
+def _elman(activation: Edit, from_input: Vectors, from_state: Vectors, previous: Values, see: See) -> None:
     see(POST, activation(see(PRE, from_input + from_state)))
 
 
@@ -57,7 +60,7 @@ _STEPS: dict[str, Callable[[Vectors, Vectors, Values, See], None]] = {
     "gru": _gru,
     "lstm": _lstm,
 }
-KERNELS = {*_STEPS, *(f"{name}_cell" for name in _STEPS)}  # the torch functions that nn.RNN, nn.RNNCell and so on call
+RECURRENT = {*_STEPS, *(f"{name}_cell" for name in _STEPS)}  # the torch functions that nn.RNN and nn.RNNCell call
 
 
 def state_parts(kernel: str) -> tuple[str, ...]:
@@ -66,7 +69,9 @@ def state_parts(kernel: str) -> tuple[str, ...]:
 
 
 def written_out(kernel: str, hooks: Hooks) -> Callable[..., State]:
-    """A function that takes and returns what one of `KERNELS` does, and passes its values through some hooks."""
+    """A function that does what one of `RECURRENT` or `NORMS` does, with its parts passed through hooks."""
+    if kernel in NORMS:
+        return partial(NORMS[kernel], hooks[DIVISOR])
     if kernel.endswith("_cell"):
         return partial(_cell, kernel.removesuffix("_cell"), hooks)
     return partial(_layers, kernel, hooks)
@@ -117,10 +122,74 @@ def _layer(
         _STEPS[kernel](from_input, from_state, previous, see)
 
     in_order = (PRE, *reversed(state_parts(kernel)))
-    its_hooks = {part: hooks.get((layer, part), _unchanged) for part in in_order}
+    its_hooks = {part: hooks.get((layer, part), lambda values: values) for part in in_order}
     from_inputs = linear(inputs, weights.inputs, weights.inputs_bias)
     return unroll(step, from_inputs.unbind(dim=1), its_hooks)
 
 
-def _unchanged(values: Tensor) -> Tensor:
-    return values
+def glu(input: Tensor, dim: int = -1) -> Tensor:
+    """The gated unit in separate calls, so that its branches can be tapped."""
+    linear, gate = input.chunk(2, dim)
+    return linear * gate.sigmoid()
+
+
+def _gain_and_bias(normalised: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+    if weight is not None:
+        normalised = normalised * weight
+    return normalised if bias is None else normalised + bias
+
+
+def _root_mean_square(values: Tensor, shape: Sequence[int], eps: float) -> Tensor:
+    axes = tuple(range(-len(shape), 0))
+    squares = values.to(torch.promote_types(values.dtype, torch.float32)).square()  # 16 bits would overflow
+    return (squares.mean(axes, keepdim=True) + eps).sqrt().to(values.dtype)
+
+
+def _layer_norm(
+    edit: Edit,
+    input: Tensor,
+    normalized_shape: Sequence[int],
+    weight: Tensor | None = None,
+    bias: Tensor | None = None,
+    eps: float = 1e-5,
+    cudnn_enable: bool = True,
+) -> Tensor:
+    axes = tuple(range(-len(normalized_shape), 0))
+    centred = input - input.mean(axes, keepdim=True)
+    divisor = edit(_root_mean_square(centred, normalized_shape, eps))
+    return _gain_and_bias(centred / divisor, weight, bias)
+
+
+def _rms_norm(
+    edit: Edit, input: Tensor, normalized_shape: Sequence[int], weight: Tensor | None = None, eps: float | None = None
+) -> Tensor:
+    if eps is None:
+        eps = torch.finfo(torch.promote_types(input.dtype, torch.float32)).eps
+    divisor = edit(_root_mean_square(input, normalized_shape, eps))
+    return _gain_and_bias(input / divisor, weight, None)
+
+
+def _normalize(edit: Edit, input: Tensor, p: float = 2.0, dim: int = 1, eps: float = 1e-12, out: None = None) -> Tensor:
+    length = input.norm(p, dim, keepdim=True).clamp_min(eps)
+    over_features = length.shape[-1] == 1
+    return input / (edit(length) if over_features else length)
+
+
+def _divide(edit: Edit, input: Tensor, other: Tensor) -> Tensor:
+    return input / edit(other)
+
+
+def _multiply(edit: Edit, input: Tensor, other: Tensor) -> Tensor:
+    if other.shape[-1] == 1:
+        return input / edit(1 / other)
+    return other / edit(1 / input)
+
+
+# Each takes the divisor's edit, and then torch's arguments. The last two end a norm that is written by hand.
+NORMS: dict[str, Callable[..., Tensor]] = {
+    "layer_norm": _layer_norm,
+    "rms_norm": _rms_norm,
+    "normalize": _normalize,
+    "div": _divide,
+    "mul": _multiply,
+}

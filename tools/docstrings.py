@@ -21,7 +21,8 @@ class PlainProse(griffe.Extension):
     def on_function(self, *, func: griffe.Function, **_: object) -> None:
         """Show a default such as `MIN_SHARE` as its value, since the constant is not in the reference."""
         for parameter in func.parameters:
-            parameter.default = _value(parameter.default)
+            is_starred = parameter.kind in (griffe.ParameterKind.var_positional, griffe.ParameterKind.var_keyword)
+            parameter.default = None if is_starred else _value(parameter.default)  # Griffe gives those () and {}
 
     def on_attribute(self, *, attr: griffe.Attribute, **_: object) -> None:
         """The same, for a dataclass's field. An option of `train` also gets its meaning, and its plain type."""

@@ -10,6 +10,7 @@ import re
 import shutil
 import sys
 from enum import EnumType
+from html import escape
 from importlib import import_module
 from importlib.util import resolve_name
 from pathlib import Path
@@ -82,7 +83,7 @@ def _output(output: nbformat.NotebookNode, picture: Path) -> str:
         return f"![The figure that the code above draws]({picture.name})"
     if "text/html" in data:
         return f'<div class="output">{data["text/html"]}</div>'
-    return f"```text\n{data['text/plain'].rstrip()}\n```"
+    return f'<pre class="output">{escape(data["text/plain"].rstrip())}</pre>'
 
 
 def _with_copies(markdown: str, pages: Path) -> str:

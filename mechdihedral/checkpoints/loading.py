@@ -99,7 +99,8 @@ def read(
     contents = open_file(path)
     if contents.header is not None:
         return read_native(contents, stated)
-    return foreign.interpret(contents, state_dicts.choose(contents, key), stated).stored()
+    (stored,), _ = foreign.interpret([state_dicts.choose(contents, key)], stated)
+    return stored
 
 
 def check_stated(

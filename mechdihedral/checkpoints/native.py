@@ -13,16 +13,16 @@ import torch
 
 from mechdihedral import __version__, models
 from mechdihedral._util import files
-from mechdihedral.checkpoints import migration, native_task
+from mechdihedral.checkpoints import native_task
 from mechdihedral.core.runs import Run
 from mechdihedral.core.views import View
 from mechdihedral.errors import InputError
 from mechdihedral.importing.files.contents import HEADER, Contents, Tensors
 from mechdihedral.importing.files.stored import Stored, check_finite
 from mechdihedral.importing.files.unpickling import Data
-from mechdihedral.models import Architecture, Model, Weights
-from mechdihedral.models.building import require_as_designed
-from mechdihedral.notes import Note
+from mechdihedral.models import Architecture, Model
+from mechdihedral.models.building import require_as_designed, require_layout
+from mechdihedral.notes import Note, NoteKind
 from mechdihedral.results.result import plain
 from mechdihedral.tasks import Running, Task
 
@@ -73,7 +73,8 @@ def to_bytes(model: Model) -> bytes:
         )
     tensors = models.weights_of(model)
     check_finite(tensors, "The model")
-    _check_shapes(tensors, model.task, model.architecture)
+    resized = "Save it with torch.save(model.state_dict(), ...), since its layers no longer fit"
+    require_layout(tensors, model.task, model.architecture, resized)
     require_as_designed(model)
     task_header, task_tensors = native_task.to_file(model.task)
     tensors |= task_tensors
@@ -130,18 +131,22 @@ def _current_header(contents: Contents) -> dict[str, Data]:
             raise InputError(
                 f"{contents.path} has the setting {min(unknown)}, from a newer release; upgrade mechdihedral."
             )
-    return migration.from_format_1(header) if header["format"] == 1 else header
+    return _from_format_1(header) if header["format"] == 1 else header
 
 
-def _check_shapes(weights: Weights, task: Task, architecture: Architecture) -> None:
-    """A model whose layers were resized, added to or pruned by hand would save, and never load."""
-    expected = {name: tuple(shape) for name, (shape, _) in models.layout(task, architecture).items()}
-    for name in expected | weights:
-        if name not in weights or weights[name].shape != expected.get(name):
-            raise InputError(
-                f"The model's {name} is no longer as its architecture has it, so the file could not be loaded. "
-                "Save it with torch.save(model.state_dict(), ...)."
-            )
+def _from_format_1(header: dict[str, Data]) -> dict[str, Data]:
+    """Format 2 keeps each note's kind. Its other new fields have defaults that are format 1's behaviour."""
+
+    def typed(text: str, otherwise: NoteKind) -> dict[str, str]:
+        """Format 1 marked its warnings by their first words."""
+        if text.startswith("Warning: this model has not reached 100%"):
+            return {"text": text, "kind": "unsolved"}
+        return {"text": text, "kind": "caution" if text.startswith("Warning") else otherwise}
+
+    migrated = header | {"notes": [typed(text, "provenance") for text in header["notes"]]}
+    if "run" in header:
+        migrated["run"] = header["run"] | {"notes": [typed(text, "remark") for text in header["run"]["notes"]]}
+    return migrated
 
 
 def _checksum(tensors: Tensors) -> int:

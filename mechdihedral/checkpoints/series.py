@@ -1,17 +1,17 @@
 """The checkpoints of one training run, by step."""
 
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import torch
 from jaxtyping import Bool, Shaped
 
 from mechdihedral.checkpoints.loading import check_stated, read_native
-from mechdihedral.checkpoints.steps import Member, SeriesLike, find_members
+from mechdihedral.checkpoints.steps import SeriesLike, find_members, require_one_seed
 from mechdihedral.errors import InputError
 from mechdihedral.importing.files import foreign
 from mechdihedral.importing.files.configs import ConfigLike
+from mechdihedral.importing.files.contents import Contents
 from mechdihedral.importing.files.evidence import Stated, StatedLayout
 from mechdihedral.importing.files.stored import Stored
 from mechdihedral.models import Activation
@@ -86,16 +86,33 @@ def read_series(
     """
     stated = check_stated(group, layout, config, activation, min_accuracy)
     members, notes = find_members(source)
-    *earlier, last = members.values()
-    if last.state is None and not earlier:
-        return _from_snapshots(read_native(last.contents, stated), last.contents.path)
-    series = _read_members(members, stated)
-    return replace(series, notes=(*series.notes, *notes))
+    states = list(members.values())
+    is_own = {state.file.header is not None for state in states}
+    if len(is_own) > 1:
+        raise InputError("Some of the files are this project's and some are not; a series is of one run.")
+    if is_own == {False}:
+        stored, found = foreign.interpret(states, stated)
+        by_step = dict(zip(members, stored, strict=True))
+        return Series(members=by_step, notes=(*stored[-1].notes, *notes), recognition=found)
+    if len(states) == 1:
+        return _from_snapshots(states[0].file, stated)
+    by_step = {step: read_native(state.file, stated) for step, state in members.items()}
+    last = by_step[max(by_step)]
+    for step, each in by_step.items():
+        is_same_task = each.task.same_table(last.task) and each.task.length == last.task.length
+        if not is_same_task or each.architecture != last.architecture:
+            raise InputError(
+                f"{members[step].file.path} holds the {each.architecture} on {each.task}, which differs from the "
+                "last member; a series is of one run."
+            )
+    require_one_seed({each.run.seed for each in by_step.values() if each.run is not None})
+    return Series(members=by_step, notes=(*last.notes, *notes), train_mask=last.run.train_mask if last.run else None)
 
 
-def _from_snapshots(final: Stored, path: Path) -> Series:
+def _from_snapshots(file: Contents, stated: Stated) -> Series:
+    final = read_native(file, stated)
     if final.run is None or not final.run.snapshots:
-        raise InputError(f"{path} holds no earlier weights. Train with snapshots=, or give several files.")
+        raise InputError(f"{file.path} holds no earlier weights. Train with snapshots=, or give several files.")
     members = {}
     for step, arrays in final.run.snapshots.items():
         weights = {name: torch.from_numpy(array) for name, array in arrays.items()}
@@ -103,36 +120,3 @@ def _from_snapshots(final: Stored, path: Path) -> Series:
     if not final.run.edited:  # the final weights are then those of the last step
         members[int(final.run.history[-1]["step"])] = final
     return Series(members=members, notes=final.run.warnings, train_mask=final.run.train_mask)
-
-
-def _read_members(members: dict[int, Member], stated: Stated) -> Series:
-    last = members[max(members)]
-    if len({member.state is None for member in members.values()}) > 1:
-        raise InputError("Some of the files are this project's and some are not; a series is of one run.")
-    if last.state is None:
-        return _read_native_members(members, stated)
-    interpretation = foreign.interpret(last.contents, last.state, stated)
-    stored = {}
-    for step, member in members.items():
-        assert member.state is not None
-        try:
-            stored[step] = interpretation.stored() if member is last else interpretation.apply(member.state)
-        except InputError as error:
-            raise InputError(f"{member.contents.path}: {error}") from error
-    return Series(members=stored, notes=stored[max(stored)].notes, recognition=interpretation.fit.found)
-
-
-def _read_native_members(members: dict[int, Member], stated: Stated) -> Series:
-    stored = {step: read_native(member.contents, stated) for step, member in members.items()}
-    last = stored[max(stored)]
-    for step, each in stored.items():
-        is_same_task = each.task.same_table(last.task) and each.task.length == last.task.length
-        if not is_same_task or each.architecture != last.architecture:
-            raise InputError(
-                f"{members[step].contents.path} holds the {each.architecture} on {each.task}, which differs from the "
-                "last member; a series is of one run."
-            )
-    seeds = sorted({each.run.seed for each in stored.values() if each.run is not None})
-    if len(seeds) > 1:
-        raise InputError(f"The files are of the seeds {seeds[0]} and {seeds[1]}; a series is of one run.")
-    return Series(members=stored, notes=last.notes, train_mask=None if last.run is None else last.run.train_mask)

@@ -2,8 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Set
 from pathlib import Path
 
 import torch
@@ -15,7 +14,7 @@ from mechdihedral.checkpoints.step_names import GIVE_STEPS
 from mechdihedral.errors import InputError
 from mechdihedral.importing.files import configs, state_dicts
 from mechdihedral.importing.files.contents import Contents, Tensors, open_file
-from mechdihedral.importing.files.state_dicts import StateDict
+from mechdihedral.importing.files.state_dicts import StateDict, choose
 from mechdihedral.importing.files.unpickling import Data
 from mechdihedral.notes import Note
 
@@ -25,19 +24,7 @@ STEP_FOLDER = re.compile(r"(?:checkpoint|ckpt|(?:global_)?step|epoch)[-_=]?\d.*"
 NUMBERED = Note("Warning: the checkpoints do not record their steps, so they are numbered from 0.", "caution")
 
 SeriesLike = PathLike | Iterable[PathLike] | Mapping[int, PathLike]
-
-
-@dataclass(frozen=True, eq=False)
-class Member:
-    """A file and, unless it is this project's own, one state dict in it."""
-
-    contents: Contents
-    state: StateDict | None
-
-    @property
-    def path(self) -> Path:
-        """The file's."""
-        return self.contents.path
+Found = tuple[dict[int, StateDict], list[Note]]  # the members by step, and any doubts about the steps
 
 
 def read_state_dicts(source: SeriesLike) -> tuple[dict[int, Tensors], list[Note]]:
@@ -53,63 +40,56 @@ def read_state_dicts(source: SeriesLike) -> tuple[dict[int, Tensors], list[Note]
         InputError: The source holds no series, or files that `save` wrote.
     """
     members, notes = find_members(source)
-    by_step = {}
-    for step, member in members.items():
-        if member.state is None:
-            raise InputError(f"{member.contents.path} holds a whole model, which needs no module; use load.")
-        by_step[step] = member.state.tensors
-    return by_step, notes
+    for member in members.values():
+        if member.file.header is not None:
+            raise InputError(f"{member.file.path} holds a whole model, which needs no module; use load.")
+    return {step: member.tensors for step, member in members.items()}, notes
 
 
-def find_members(source: SeriesLike) -> tuple[dict[int, Member], list[Note]]:
+def find_members(source: SeriesLike) -> Found:
     """The checkpoints in a source by step, in rising order, and any doubts about the steps."""
     notes: list[Note] = []
     if isinstance(source, Mapping):
-        members = {int(step): _member(open_file(path)) for step, path in source.items()}
+        members = {int(step): choose(open_file(path)) for step, path in source.items()}
     elif not isinstance(source, str | os.PathLike):
-        members, notes = _from_list([_member(open_file(path)) for path in source])
+        members, notes = _from_list([choose(open_file(path)) for path in source])
     elif Path(source).expanduser().is_dir():
         members, notes = _from_folder(Path(source).expanduser())
     else:
-        contents = open_file(source)
-        if contents.header is not None:  # its snapshots have their own steps
-            return {0: Member(contents, None)}, notes
-        members, notes = _from_sequence(contents)
+        members, notes = _from_sequence(open_file(source))
     if not members:
         raise InputError(f"There are no checkpoints in {source}.")
     return dict(sorted(members.items())), notes
 
 
-def _member(contents: Contents) -> Member:
-    return Member(contents, state_dicts.choose(contents) if contents.header is None else None)
-
-
-def _from_folder(folder: Path) -> tuple[dict[int, Member], list[Note]]:
+def _from_folder(folder: Path) -> Found:
     """A folder's checkpoints, and those of any folders in it that are named for steps, such as checkpoint-500."""
     folders = [folder, *(inner for inner in sorted(folder.iterdir()) if STEP_FOLDER.fullmatch(inner.name))]
     opened = [open_file(path) for each in folders for path in configs.weight_files(each)]
-    with_weights = [contents for contents in opened if state_dicts.find_all(contents.data)]
-    members, notes = _from_files([_member(contents) for contents in with_weights])
+    with_weights = [contents for contents in opened if state_dicts.find_all(contents)]
+    members, notes = _from_files([choose(contents) for contents in with_weights])
     others = {contents.path.name for contents in opened} - {contents.path.name for contents in with_weights}
     return members, [*notes, *(_left_out(name, "holds no state dict") for name in sorted(others))]
 
 
-def _from_list(files: list[Member]) -> tuple[dict[int, Member], list[Note]]:
+def _from_list(files: list[StateDict]) -> Found:
     """Files that the user listed. Where nothing in them or in their names looks like a step, they keep that order."""
-    has_numbers = any(re.search(r"\d", name) for name in step_names.own_parts([file.path for file in files]))
-    if files and not has_numbers and any(_recorded_step(file.state) is None for file in files):
+    has_numbers = any(re.search(r"\d", name) for name in step_names.own_parts([state.file.path for state in files]))
+    if files and not has_numbers and any(_recorded_step(file) is None for file in files):
         return dict(enumerate(files)), [NUMBERED]
     return _from_files(files)
 
 
-def _from_files(files: list[Member]) -> tuple[dict[int, Member], list[Note]]:
+def _from_files(files: list[StateDict]) -> Found:
     """Files by step. Copies, such as best.pt, give way to the files that are kept at intervals."""
-    _require_one_seed(files)
-    names = dict(zip(files, step_names.own_parts([file.path for file in files]), strict=True))
+    named_seeds = (map(int, step_names.SEED.findall(str(state.file.path))) for state in files)
+    require_one_seed({", ".join(map(str, seeds)) for seeds in named_seeds} - {""})
+    require_one_seed({str(state.beside["seed"]) for state in files if "seed" in state.beside})
+    names = dict(zip(files, step_names.own_parts([state.file.path for state in files]), strict=True))
     with_numbers = [file for file in files if re.search(r"\d", names[file])]
     regular = [file for file in with_numbers if not step_names.is_a_copy(names[file])] or with_numbers
     steps = _steps_of(files, {file: names[file] for file in regular})
-    members: dict[int, Member] = {}
+    members: dict[int, StateDict] = {}
     notes = []
     for file in sorted(steps, key=lambda file: file not in regular):
         first = members.setdefault(steps[file], file)
@@ -131,11 +111,11 @@ def _from_files(files: list[Member]) -> tuple[dict[int, Member], list[Note]]:
     return members, notes
 
 
-def _steps_of(files: list[Member], numbered: dict[Member, str]) -> dict[Member, int]:
+def _steps_of(files: list[StateDict], numbered: dict[StateDict, str]) -> dict[StateDict, int]:
     """The steps that the files record. If some with a number in their names record none, those names give theirs."""
-    recorded = {file: _recorded_step(file.state) for file in files}
+    recorded = {file: _recorded_step(file) for file in files}
     steps = {file: step for file, step in recorded.items() if step is not None}
-    units = sorted({_step_key(file.state) or "" for file in steps})
+    units = sorted({_step_key(file) or "" for file in steps})
     if len(units) > 1:
         raise InputError(f"Some of the files record their {units[0]}, and some their {units[1]}. {GIVE_STEPS}")
     if steps.keys() >= numbered.keys():
@@ -147,20 +127,18 @@ def _steps_of(files: list[Member], numbered: dict[Member, str]) -> dict[Member, 
     return steps
 
 
-def _require_one_seed(files: list[Member]) -> None:
-    named = {tuple(map(int, step_names.SEED.findall(str(file.path)))) for file in files}
-    recorded = {(str(file.state.beside.get("seed", "")),) for file in files if file.state is not None}
-    for seeds in (named - {()}, recorded - {("",)}):
-        if len(seeds) > 1:
-            one, other, *_ = sorted(seeds)
-            raise InputError(f"The files are of the seeds {one[-1]} and {other[-1]}; a series is of one run.")
+def require_one_seed(seeds: Set[object]) -> None:
+    """Refuse files that name or record several seeds."""
+    if len(seeds) > 1:
+        one, other, *_ = sorted(map(str, seeds))
+        raise InputError(f"The files are of the seeds {one} and {other}; a series is of one run.")
 
 
 def _left_out(name: str, reason: str) -> Note:
     return Note(f"{name} {reason}, and is left out.", "provenance")
 
 
-def _append(members: dict[int, Member], final: Member, name: str) -> list[Note]:
+def _append(members: dict[int, StateDict], final: StateDict, name: str) -> list[Note]:
     """Put the final model, whose step is unknown, after the others, unless the last of them is the same model."""
     if _are_equal(members[max(members)], final):
         return []
@@ -169,40 +147,36 @@ def _append(members: dict[int, Member], final: Member, name: str) -> list[Note]:
     return [Note(f"Warning: {name} records no step, and is shown at {step}, after the others.", "caution")]
 
 
-def _are_equal(one: Member, other: Member) -> bool:
-    if one.state is None or other.state is None or one.state.tensors.keys() != other.state.tensors.keys():
-        return False
-    return all(torch.equal(tensor, other.state.tensors[name]) for name, tensor in one.state.tensors.items())
+def _are_equal(one: StateDict, other: StateDict) -> bool:
+    same_names = one.tensors.keys() == other.tensors.keys()
+    return same_names and all(torch.equal(tensor, other.tensors[name]) for name, tensor in one.tensors.items())
 
 
-def _step_key(state: StateDict | None) -> str | None:
+def _step_key(state: StateDict) -> str | None:
     """The key under which a step or an epoch lies beside a state dict."""
-    return next((key for key in STEP_KEYS if state is not None and type(state.beside.get(key)) is int), None)
+    return next((key for key in STEP_KEYS if type(state.beside.get(key)) is int), None)
 
 
-def _recorded_step(state: StateDict | None) -> int | None:
+def _recorded_step(state: StateDict) -> int | None:
     key = _step_key(state)
-    return None if state is None or key is None else state.beside[key]
+    return None if key is None else state.beside[key]
 
 
-def _from_sequence(contents: Contents) -> tuple[dict[int, Member], list[Note]]:
+def _from_sequence(contents: Contents) -> Found:
     """The list or dict of state dicts in one file, and its final model if that is kept apart."""
-    sequence = state_dicts.longest_sequence(state_dicts.find_all(contents.data))
+    if contents.header is not None:  # this project's, whose snapshots have their own steps
+        return {0: choose(contents)}, []
+    sequence = state_dicts.longest_sequence(state_dicts.find_all(contents))
     if not sequence:
         raise InputError(f"{contents.path} holds no list of state dicts. Give a folder of checkpoints, or several.")
     steps = _sequence_steps(contents.data, sequence)
-    notes = [NUMBERED] if steps is None else []
-    members = {
-        step: Member(contents, state) for step, state in zip(steps or range(len(sequence)), sequence, strict=True)
-    }
-    final = state_dicts.choose(contents)
+    members = dict(zip(steps or range(len(sequence)), sequence, strict=True))
+    final = choose(contents)
     recorded = _recorded_step(final)
     if steps is not None and recorded is not None and recorded > max(members):
-        members[recorded] = Member(contents, final)
-    else:
-        appended = _append(members, Member(contents, final), "the final model")
-        notes = notes or appended
-    return members, notes
+        return members | {recorded: final}, []
+    appended = _append(members, final, "the final model")
+    return members, [NUMBERED] if steps is None else appended
 
 
 def _sequence_steps(data: Data, sequence: list[StateDict]) -> list[int] | None:

@@ -1,17 +1,37 @@
-"""Put a state dict into someone's module, all of it or nothing."""
+"""State dicts under the names that wrappers give them, and their way into someone's module."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from mechdihedral.errors import InputError
 
-# What DataParallel, torch.compile and a TransformerBridge put into the names
-WRAPPERS = re.compile(r"(?:^|(?<=\.))(?:module|_orig_mod|_original_component)\.")
+# What torch.compile and a TransformerBridge put into the names, at any depth
+WRAPPER_PARTS = re.compile(r"(?:^|(?<=\.))(?:_orig_mod|_original_component)\.")
+DATA_PARALLEL = "module."
 MOST_LISTED = 3
+
+T = TypeVar("T")
+
+
+def unwrapped(tensors: dict[str, T]) -> dict[str, T]:
+    """Without what wrappers add. DataParallel begins every name with "module"; anywhere else that is a real name."""
+    tensors = {WRAPPER_PARTS.sub("", name): tensor for name, tensor in tensors.items()}
+    if all(name.startswith(DATA_PARALLEL) for name in tensors):
+        return {name.removeprefix(DATA_PARALLEL): tensor for name, tensor in tensors.items()}
+    return tensors
+
+
+def without_prefixes(tensors: dict[str, Tensor]) -> Iterator[dict[str, Tensor]]:
+    """The tensors, and then again without each part that begins every name, such as Lightning's "model."."""
+    yield tensors
+    while len({name.partition(".")[0] for name in tensors}) == 1 and all("." in name for name in tensors):
+        tensors = {name.partition(".")[2]: tensor for name, tensor in tensors.items()}
+        yield tensors
 
 
 def load_weights(module: nn.Module, state: Mapping[str, object]) -> None:
@@ -49,20 +69,15 @@ def load_weights(module: nn.Module, state: Mapping[str, object]) -> None:
     module.load_state_dict(given, strict=False)
 
 
-def _under_own_names(tensors: dict[str, Tensor], own: Mapping[str, Tensor]) -> dict[str, Tensor]:
+def _under_own_names(tensors: dict[str, Tensor], own: dict[str, Tensor]) -> dict[str, Tensor]:
     """The tensors under the module's names, wherever those differ only by wrappers."""
     if tensors.keys() <= own.keys():
         return tensors
-    own_names = {WRAPPERS.sub("", name): name for name in own}
-    bare = {WRAPPERS.sub("", name): tensor for name, tensor in tensors.items()}
-    if len(own_names) < len(own) or len(bare) < len(tensors):  # a real submodule is called `module`
-        return tensors
-    # A trainer that holds the module, as Lightning's does, puts its attribute's name before every one.
-    holders = {name.partition(".")[0] for name in bare}
-    held = {name.partition(".")[2]: tensor for name, tensor in bare.items()}
-    if len(holders) == 1 and held.keys() <= own_names.keys():
-        bare = held
-    return {own_names.get(name, name): tensor for name, tensor in bare.items()}
+    own_names = unwrapped({name: name for name in own})
+    parts_unwrapped = {name.replace(f".{DATA_PARALLEL}", "."): tensor for name, tensor in tensors.items()}
+    readings = [*without_prefixes(unwrapped(tensors)), *without_prefixes(unwrapped(parts_unwrapped))]
+    given = max(readings, key=lambda reading: len(reading.keys() & own_names))
+    return {own_names.get(name, name): tensor for name, tensor in given.items()}
 
 
 def _some(names: Iterable[str]) -> str:

@@ -51,11 +51,11 @@ def build(
         architecture = Architecture(architecture)
     if weights is None:
         weights = initial_weights(task, architecture, seed)
-    _require_layout(weights, task, architecture, "The weights do not fit")
+    require_layout(weights, task, architecture, "The weights do not fit")
     # Made in inference mode, the weights could never be trained. Some modules draw weights of their own.
     with torch.inference_mode(False), torch.random.fork_rng(devices=[]):
         model = architecture.design.build(task)
-        _require_layout(model.stored(), task, architecture, "The design's module does not fit the layout of")
+        require_layout(model.stored(), task, architecture, "The design's module does not fit the layout of")
         nn.Module.float(model)  # whatever torch's default is
         fill(model, weights)
         if place.type != "cpu":
@@ -101,7 +101,8 @@ def move(model: nn.Module, device: torch.device) -> None:
         model.to(device)
 
 
-def _require_layout(weights: Weights, task: Task, architecture: Architecture, complaint: str) -> None:
+def require_layout(weights: Weights, task: Task, architecture: Architecture, complaint: str) -> None:
+    """Check that weights have an architecture's names and shapes. `complaint` begins the `InputError`."""
     expected = {name: tuple(shape) for name, (shape, _) in layout(task, architecture).items()}
     found = {name: tuple(tensor.shape) for name, tensor in weights.items()}
     for name in sorted(expected | found):

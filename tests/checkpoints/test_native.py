@@ -82,7 +82,7 @@ def test_what_could_not_be_loaded_is_not_saved(tmp_path):
     longer = models.build(Commutators("commutators", D3, D3.table, length=3), Architecture(width=8))
     pruned = models.build(tasks.dihedral(3), Architecture(width=8))
     pruned.unembed.W_U = torch.nn.Parameter(torch.zeros(7, 6))
-    for model, message in ((longer, "cannot describe"), (pruned, "unembed.W_U is no longer")):
+    for model, message in ((longer, "cannot describe"), (pruned, "torch.save.*unembed.W_U is")):
         with pytest.raises(InputError, match=message):
             md.save(model, tmp_path / "run.safetensors")
     assert not list(tmp_path.iterdir())

@@ -229,7 +229,7 @@ def test_a_real_bridges_state_dict(settings, tmp_path):
 def test_a_tensor_that_the_layout_does_not_have_is_not_dropped(tmp_path):
     weights = models.initial_weights(tasks.cyclic(5), Architecture("transformer", width=8, d_model=8), 0)
     gated = weights | {"blocks.0.mlp.W_gate": torch.ones(8, 8)}
-    with pytest.raises(InputError, match="(?s)W_gate does not fit.*hooks.attach"):
+    with pytest.raises(InputError, match="(?s)W_gate .* should be absent.*hooks.attach"):
         read(saved(gated, tmp_path / "theirs.pt"), "C5", activation="relu", min_accuracy=0)
 
 

@@ -17,7 +17,7 @@ from mechdihedral.core.state import exclusive, hooks_on, lifted
 from mechdihedral.errors import InputError
 from mechdihedral.importing.attaching.interface import Interface
 from mechdihedral.importing.attaching.kernels import POST
-from mechdihedral.importing.attaching.readouts import checked_weights, scale_of
+from mechdihedral.importing.attaching.readouts import measure_readout, scale_of
 from mechdihedral.importing.attaching.wiring import Wiring
 from mechdihedral.importing.modes import evaluating
 from mechdihedral.tasks import Running
@@ -127,9 +127,7 @@ class Attached(HookedTaskModel):
         # A readout describes the weights, and not the hooks that the module has gained, or autocast.
         device = self.interface.weight.device
         with self.without_hooks(), evaluating(self.module), torch.autocast(device.type, enabled=False):
-            weights = checked_weights(self.interface, wired)
-        divisor = scale(layer) if scale(layer) in self._scaled else None
-        return None if weights is None else Readout(weights, to_logits=not wired.targets, scale=divisor)
+            return measure_readout(self.interface, wired, scale(layer) if scale(layer) in self._scaled else None)
 
     @contextmanager
     def without_hooks(self) -> Iterator[None]:

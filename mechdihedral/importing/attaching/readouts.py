@@ -12,13 +12,13 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from mechdihedral.core.readout import Readout
 from mechdihedral.importing.attaching.interface import Edits, Interface
 from mechdihedral.importing.attaching.kernels import POST
 from mechdihedral.importing.attaching.sites import Site
 from mechdihedral.importing.attaching.wiring import Layer
 
-LARGE_CHANGE = 1000.0  # in the logits: far past any soft cap, and well within float16
-TOLERANCE = 5e-3  # of the predicted change; products in TF32 are good to about 1e-3
+TOLERANCE = 5e-3  # of the largest target; products in TF32 are good to about 1e-3
 ROUNDING_STEPS = 16  # the error that is put down to rounding, in units of the module's precision
 
 
@@ -42,12 +42,8 @@ def scale_of(layer: Layer, seen: Mapping[Site, Tensor]) -> Float[Tensor, "row _ 
 
 @torch.inference_mode(False)
 @torch.no_grad()
-def checked_weights(interface: Interface, layer: Layer) -> Float[Tensor, "neuron target"] | None:
-    """A layer's outgoing weights, or None if they do not predict what an edit of its activations does.
-
-    There are two edits: every other neuron is silenced, and then all are moved far, which shows up a function
-    that is nearly linear for small values.
-    """
+def measure_readout(interface: Interface, layer: Layer, scale_hook: str | None) -> Readout | None:
+    """A layer's outgoing weights, or None if they do not predict what an edit of its activations does."""
     tokens = interface.trial_tokens()
     post = layer.sites[POST]
 
@@ -74,25 +70,9 @@ def checked_weights(interface: Interface, layer: Layer) -> Float[Tensor, "neuron
             return None
         (gradient,) = torch.autograd.grad(own_targets, activations, materialize_grads=True)
     weights = (gradient[:, -1].float() * scale[0]).T.contiguous()
-
-    def predict(change: Float[Tensor, "row neuron"]) -> Float[Tensor, "row target"]:
-        return (change.float() / scale) @ weights
-
-    last = seen[post][:, -1]
-    silencing = torch.zeros_like(last)
-    silencing[:, ::2] = -last[:, ::2]
-    noise = torch.randn(last.shape, generator=torch.Generator().manual_seed(0)).to(last.device)
-    reach = float(predict(noise).abs().max())
-    far = noise * min(LARGE_CHANGE / reach, torch.finfo(last.dtype).max ** 0.5) if reach else noise
-    rounding = ROUNDING_STEPS * torch.finfo(last.dtype).eps
-    for change in (silencing, far.to(last.dtype)):
-        moved = seen[post].clone()
-        moved[:, -1] += change
-        predicted = predict(change)
-        allowed = (TOLERANCE + rounding) * predicted.norm() + rounding * real.norm()
-        if not (respond(every_row, moved) - real - predicted).norm() <= allowed:
-            return None
-    return weights
+    readout = Readout(weights, to_logits=not layer.targets, scale=scale_hook)
+    rounding = TOLERANCE + ROUNDING_STEPS * torch.finfo(activations.dtype).eps
+    return readout if readout.predicts(partial(respond, every_row), seen[post], real, scale, rounding) else None
 
 
 def _replaced(new: Tensor, values: Tensor) -> Tensor:

@@ -16,6 +16,7 @@ from mechdihedral.errors import InputError
 from mechdihedral.importing.files.layouts import Layout, UnknownLayout
 from mechdihedral.importing.files.unpickling import Data
 from mechdihedral.models import Architecture, Weights
+from mechdihedral.models.building import require_layout
 from mechdihedral.tasks import Recognition, Task
 from mechdihedral.tasks.scoring import CHUNK_ROWS, row_scores
 
@@ -53,9 +54,10 @@ class Reading:
         for name in set(WITH_SPARES).intersection(weights, shapes):
             kept = tuple(slice(size) for size in shapes[name])
             weights[name] = weights[name][kept]
-        for name in shapes | weights:
-            if name not in weights or weights[name].shape != shapes.get(name):
-                raise UnknownLayout(f"It is like {self.layout.name}, but {name} does not fit that.")
+        try:
+            require_layout(weights, self._inputs(), self.architecture, f"It is like {self.layout.name}, but is not")
+        except InputError as error:
+            raise UnknownLayout(str(error)) from None
         return weights if order is None else _relabelled(weights, order, self.elements)
 
     def recognise(self, expected: Task | None, min_accuracy: float) -> Recognition:

@@ -8,11 +8,10 @@ from typing import Literal
 from mechdihedral.errors import InputError
 from mechdihedral.importing.files import configs, layouts, settings
 from mechdihedral.importing.files.configs import Config
-from mechdihedral.importing.files.contents import Contents, Tensors
 from mechdihedral.importing.files.layouts import Layout
 from mechdihedral.importing.files.settings import OWN_CODE, Setting, Settings
-from mechdihedral.importing.files.state_dicts import StateDict
-from mechdihedral.importing.files.unpickling import Data
+from mechdihedral.importing.files.state_dicts import StateDict, at
+from mechdihedral.importing.files.unpickling import OWN_RECORD, Data
 from mechdihedral.tasks import Task
 
 LOSS_SLACK = 1.02  # a loss is often recorded one step before the weights are saved
@@ -49,8 +48,7 @@ class Evidence:
 
     Attributes:
         stated: What the user says.
-        tensors: The state dict.
-        layouts: What its tensors say. Several differ only in the order of the layers.
+        layouts: What the tensors say. Several differ only in the order of the layers.
         configs: The configs that are this file's, the most trusted first.
         passed_over: A sentence on each config beside the file that turned out to be another model's.
         settings: What the configs say.
@@ -59,7 +57,6 @@ class Evidence:
     """
 
     stated: Stated
-    tensors: Tensors
     layouts: list[Layout]
     configs: Sequence[Config]
     passed_over: Sequence[str]
@@ -87,13 +84,14 @@ class Evidence:
         return self.loss_range is not None and self.loss_range[0] <= loss <= self.loss_range[1]
 
 
-def gather(contents: Contents, state: StateDict, stated: Stated) -> Evidence:
+def gather(state: StateDict, stated: Stated) -> Evidence:
     """Collect the evidence on a state dict. The user's configs count most, and those beside the file least.
 
     Raises:
         InputError: The layout is unknown, or a config does not fit the weights or cannot be honoured.
     """
-    own = [configs.from_data("the state dict's own record", state.own_record)] if state.own_record else []
+    contents = state.file
+    own = [configs.from_data("the state dict's own record", at(contents.data, state.place).get(OWN_RECORD))]
     inside = configs.from_data("the config in the file", contents.data)
     nearby = configs.beside(contents.path)
     for pattern in RUN_FOLDERS:
@@ -123,7 +121,6 @@ def gather(contents: Contents, state: StateDict, stated: Stated) -> Evidence:
     widest = WIDEST_FOR_LAYOUT if layout.by_shape and stated.layout is None else WIDEST_FOR_ACTIVATION
     return Evidence(
         stated=stated,
-        tensors=state.tensors,
         layouts=options,
         configs=trusted,
         passed_over=[f"{config.source} is not used: {_misfit(config, layout)}." for config in misfits],

@@ -1,14 +1,13 @@
 """Someone else's weights: find the function that their authors ran, or stop and ask."""
 
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from mechdihedral import notes
 from mechdihedral.errors import InputError
 from mechdihedral.importing.files import layouts, settings
 from mechdihedral.importing.files.candidates import Reading, readings
-from mechdihedral.importing.files.contents import Contents
 from mechdihedral.importing.files.evidence import Evidence, Stated, gather
 from mechdihedral.importing.files.layouts import UnknownLayout
 from mechdihedral.importing.files.settings import OWN_CODE, Setting, Settings
@@ -18,7 +17,7 @@ from mechdihedral.importing.files.unpickling import Data
 from mechdihedral.importing.search import Fit, search
 from mechdihedral.models import ACTIVATIONS, Architecture
 from mechdihedral.notes import Note
-from mechdihedral.tasks import Unrecognised, WrongGroup
+from mechdihedral.tasks import Recognition, Unrecognised, WrongGroup
 from mechdihedral.tasks.recognition import MIN_ACCURACY
 
 # A rival setting fits clearly better if it gains this much accuracy, or divides the loss by this much.
@@ -29,68 +28,55 @@ CLEAR_LOSS_RATIO = 3
 JUDGED_BY_ACCURACY = ("normalization", "bidirectional")
 
 
-@dataclass(frozen=True, kw_only=True)
-class Interpretation:
-    """How a foreign model is to be read.
+def interpret(states: Sequence[StateDict], stated: Stated) -> tuple[list[Stored], Recognition]:
+    """Find how the last of one run's state dicts is to be read, and read them all so. The others are not run.
 
-    Attributes:
-        fit: Its function and its group.
-        evidence: What they were found from.
-        note: All that, in words.
-    """
-
-    fit: Fit[Reading]
-    evidence: Evidence
-    note: Note
-
-    def stored(self) -> Stored:
-        """The model, in this project's order."""
-        stored = self._convert(self.fit.reading)
-        if self.fit.found.accuracy == 1:
-            return stored
-        accuracy, _ = self.fit.reading.scores(self.fit.found)
-        return replace(stored, notes=(*stored.notes, notes.unsolved(accuracy)))
-
-    def apply(self, state: StateDict) -> Stored:
-        """Read another state dict of the same run in the same way, without running it."""
-        shapes = {name: tensor.shape for name, tensor in state.tensors.items()}
-        if shapes != {name: tensor.shape for name, tensor in self.evidence.tensors.items()}:
-            raise InputError("Its tensors differ in name or shape from the last member's; a series is of one run.")
-        in_the_same_order = {name: state.tensors[name] for name in self.evidence.tensors}
-        choice = self.evidence.layouts.index(self.fit.reading.layout)
-        layout = layouts.identify(in_the_same_order, self.evidence.configs)[choice]
-        check_finite(layout.weights, "It")
-        return self._convert(replace(self.fit.reading, layout=layout))
-
-    def _convert(self, reading: Reading) -> Stored:
-        found = self.fit.found
-        weights = reading.weights(found.order)
-        return Stored(task=found.task, architecture=reading.architecture, weights=weights, notes=(self.note,))
-
-
-def interpret(contents: Contents, state: StateDict, stated: Stated) -> Interpretation:
-    """Find how a state dict in a file is to be read.
+    Returns:
+        The models in this project's order, and the group and order that the last one showed.
 
     Raises:
         NeedsSetting: Readings with different logits fit.
         Unrecognised: The answers are not those of the stated task, or of any group.
         InputError: The layout is unknown, or a config cannot be honoured. Each message begins with the file.
     """
+    *earlier, last = states
     evidence = None
     try:
-        evidence = gather(contents, state, stated)
+        evidence = gather(last, stated)
         check_finite(evidence.layout.weights, "It")
-        return _interpret(evidence)
+        fit, note = _interpret(evidence)
     except InputError as error:
-        sentences = [f"{contents.path}: {error}", *(evidence.passed_over if evidence else [])]
+        sentences = [f"{last.file.path}: {error}", *(evidence.passed_over if evidence else [])]
         if evidence and isinstance(error, Unrecognised) and not isinstance(error, WrongGroup):
             sentences.append(f"It was run as {evidence.layout.name}, which it may not be. {OWN_CODE}")
         if isinstance(error, UnknownLayout):
             sentences.append(OWN_CODE)
         raise type(error)(" ".join(sentences)) from error
 
+    reading, found = fit.reading, fit.found
+    final = Stored(
+        task=found.task, architecture=reading.architecture, weights=reading.weights(found.order), notes=(note,)
+    )
+    stored = []
+    for state in earlier:
+        if _shapes(state) != _shapes(last):
+            raise InputError(
+                f"{state.file.path}: Its tensors differ in name or shape from the last one's; a series is of one run."
+            )
+        in_the_same_order = {name: state.tensors[name] for name in last.tensors}
+        layout = layouts.identify(in_the_same_order, evidence.configs)[evidence.layouts.index(reading.layout)]
+        check_finite(layout.weights, str(state.file.path))
+        stored.append(replace(final, weights=replace(reading, layout=layout).weights(found.order)))
+    if found.accuracy < 1:
+        final = replace(final, notes=(note, notes.unsolved(reading.scores(found)[0])))
+    return [*stored, final], found
 
-def _interpret(evidence: Evidence) -> Interpretation:
+
+def _shapes(state: StateDict) -> dict[str, tuple[int, ...]]:
+    return {name: tensor.shape for name, tensor in state.tensors.items()}
+
+
+def _interpret(evidence: Evidence) -> tuple[Fit[Reading], Note]:
     layout = evidence.layout
     known = {name: Setting(value, "that code base") for name, value in layout.usual.items()} | evidence.settings
     values = {name: setting.value for name, setting in known.items()}
@@ -104,7 +90,7 @@ def _interpret(evidence: Evidence) -> Interpretation:
     else:
         fit = _as_usual(evidence, values)
     _check_presumptions(fit, evidence)
-    return Interpretation(fit=fit, evidence=evidence, note=_provenance(fit, evidence, known))
+    return fit, _provenance(fit, evidence, known)
 
 
 def _by_recorded_loss(evidence: Evidence, values: dict[str, Data]) -> Fit[Reading]:

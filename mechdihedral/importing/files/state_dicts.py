@@ -1,6 +1,5 @@
 """Finding the state dicts in a file, under any wrapper or prefix."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,31 +9,34 @@ from torch import Tensor
 from mechdihedral._util.files import PathLike
 from mechdihedral.errors import InputError, require_choice
 from mechdihedral.importing.files.contents import SAVE_ADVICE, Contents, Tensors, open_file
-from mechdihedral.importing.files.unpickling import OWN_RECORD, Code, Data
+from mechdihedral.importing.files.unpickling import Code, Data
+from mechdihedral.importing.weights import unwrapped
 
 USUAL_KEYS = ("model", "state_dict", "model_state_dict", "model_state", "net", "weights", "params")
-# What torch.compile and a TransformerBridge put into the names, at any depth
-WRAPPER_PARTS = re.compile(r"(?:^|(?<=\.))(?:_orig_mod|_original_component)\.")
-DATA_PARALLEL = "module."
 
 Place = tuple[int | str, ...]  # the keys and list indices that lead to something in a file
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False)
 class StateDict:
     """A dict of weights in a file.
 
     Attributes:
-        place: Where it lies.
+        file: All that the file holds.
+        place: Where this lies in it.
         tensors: By name, without what wrappers such as DataParallel add.
-        own_record: The settings, if this project's model left them there.
-        beside: What lies in the dict that holds it, such as a step or a loss.
     """
 
+    file: Contents
     place: Place
     tensors: Tensors
-    own_record: Data
-    beside: dict[str, Data]
+
+    @property
+    def beside(self) -> dict[str, Data]:
+        """What lies in the dict that holds it, such as a step or a loss. A tensor of one number is that number."""
+        holder = at(self.file.data, self.place[:-1])
+        entries = holder.items() if isinstance(holder, dict) else []
+        return {key: value.item() if isinstance(value, Tensor) and value.ndim == 0 else value for key, value in entries}
 
     @property
     def key(self) -> str:
@@ -55,32 +57,15 @@ def read_state_dict(path: PathLike, key: str | None = None) -> Tensors:
     return choose(open_file(path), key).tensors
 
 
-def find_all(data: Data) -> list[StateDict]:
+def find_all(file: Contents) -> list[StateDict]:
     """Every dict that has a matrix of floats in it, other than an optimiser's."""
     found = []
-    for place, node in _walk(data, ()):
-        if not isinstance(node, dict):
-            continue
-        tensors = {str(name): each for name, each in node.items() if isinstance(each, Tensor)}
+    for place, node in _walk(file.data, ()):
+        entries = node.items() if isinstance(node, dict) else []
+        tensors = {str(name): each for name, each in entries if isinstance(each, Tensor)}
         if any(tensor.is_floating_point() and tensor.ndim > 1 for tensor in tensors.values()):
-            beside = _plain_values(at(data, place[:-1]))
-            record = node.get(OWN_RECORD)
-            found.append(StateDict(place=place, tensors=_unwrapped(tensors), own_record=record, beside=beside))
+            found.append(StateDict(file=file, place=place, tensors=unwrapped(tensors)))
     return found
-
-
-def _plain_values(holder: Data) -> dict[str, Data]:
-    """A dict's entries, with a tensor of one number as that number."""
-    entries = holder.items() if isinstance(holder, dict) else []
-    return {key: value.item() if isinstance(value, Tensor) and value.ndim == 0 else value for key, value in entries}
-
-
-def _unwrapped(tensors: Tensors) -> Tensors:
-    """DataParallel begins every name with "module". Anywhere else that is a submodule's real name."""
-    tensors = {WRAPPER_PARTS.sub("", name): tensor for name, tensor in tensors.items()}
-    if all(name.startswith(DATA_PARALLEL) for name in tensors):
-        return {name.removeprefix(DATA_PARALLEL): tensor for name, tensor in tensors.items()}
-    return tensors
 
 
 def _walk(node: Data, place: Place) -> Iterator[tuple[Place, Data]]:
@@ -121,7 +106,7 @@ def longest_sequence(states: list[StateDict]) -> list[StateDict]:
 
 def choose(contents: Contents, key: str | None = None) -> StateDict:
     """The state dict at `key`. By default the only one, the one under a usual key, or the last of a sequence."""
-    states = find_all(contents.data)
+    states = find_all(contents)
     if not states:
         code = [node for _, node in _walk(contents.data, ()) if isinstance(node, Code)]
         instead = f"pickled code ({code[0]}), which is never run, and " if code else ""

@@ -1,13 +1,13 @@
 """Which layout a state dict has."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 from mechdihedral.importing.files.configs import Config
 from mechdihedral.importing.files.contents import Tensors
 from mechdihedral.importing.files.layouts import mlps, transformers
 from mechdihedral.importing.files.layouts.layout import Layout, UnknownLayout
-from mechdihedral.models import Weights
+from mechdihedral.importing.weights import without_prefixes
 
 # Each takes the tensors and the configs, and gives None if the layout is not its own.
 READERS = (
@@ -31,7 +31,7 @@ def identify(state: Tensors, configs: Sequence[Config]) -> list[Layout]:
     Raises:
         UnknownLayout: There is none.
     """
-    for tensors in _without_prefixes(state):
+    for tensors in without_prefixes({name: tensor.float() for name, tensor in state.items()}):
         for reader in READERS:
             # A reader that knows some of the names fails in these ways where the rest are not as it expects.
             with suppress(KeyError, IndexError, RuntimeError):
@@ -42,13 +42,3 @@ def identify(state: Tensors, configs: Sequence[Config]) -> list[Layout]:
     if by_shape:
         return by_shape
     raise UnknownLayout(f"The layout of its tensors ({', '.join(list(state)[:4])}, …) is not one that load knows.")
-
-
-def _without_prefixes(state: Tensors) -> Iterator[Weights]:
-    """The tensors as floats, and then again without each part that begins every name, such as "model."."""
-    tensors = {name: tensor.float() for name, tensor in state.items()}
-    while True:
-        yield tensors
-        if len({name.partition(".")[0] for name in tensors}) > 1 or not all("." in name for name in tensors):
-            return
-        tensors = {name.partition(".")[2]: tensor for name, tensor in tensors.items()}

@@ -19,7 +19,6 @@ class Layout:
 
     Attributes:
         name: Such as "Zhong et al.'s transformer".
-        kind: Of `Architecture`.
         weights: Under this project's names, in the model's own element order. Biases may be missing, and there
             may be a spare token, class or position.
         usual: The settings that the code base runs with, unless a config says otherwise.
@@ -31,7 +30,6 @@ class Layout:
     """
 
     name: str
-    kind: str
     weights: Weights
     usual: dict[str, Data] = field(default_factory=dict)
     rivals: dict[str, tuple[Data, ...]] = field(default_factory=dict)
@@ -44,6 +42,13 @@ class Layout:
     def attends(self) -> bool:
         """Whether the model has attention."""
         return "blocks.0.attn.W_Q" in self.weights
+
+    @property
+    def kind(self) -> str:
+        """Of `Architecture`."""
+        if self.attends:
+            return "transformer"
+        return "rnn" if "blocks.0.mlp.W_rec" in self.weights else "mlp"
 
     @property
     def tokens(self) -> int:

@@ -47,8 +47,8 @@ def own(state: Weights, configs: Sequence[Config]) -> Layout | None:
     if "blocks.0.mlp.W_in" not in state or "unembed.W_U" not in state:
         return None
     if "blocks.0.mlp.W_rec" in state and state["embed.W_E"].ndim == 2:
-        return Layout(name="this project's RNN", kind="rnn", weights=state)
-    return Layout(name="this project's MLP", kind="mlp", weights=state) if state["embed.W_E"].ndim == 3 else None
+        return Layout(name="this project's RNN", weights=state)
+    return Layout(name="this project's MLP", weights=state) if state["embed.W_E"].ndim == 3 else None
 
 
 def paper(state: Weights, configs: Sequence[Config]) -> Layout | None:
@@ -59,7 +59,7 @@ def paper(state: Weights, configs: Sequence[Config]) -> Layout | None:
     readout = Linear(state.pop("W_out").T, state.pop("b_out", None))
     if state or hidden[0].weight.shape[1] != 2 * embeddings[0].shape[1]:
         return None
-    return Layout(name="the paper's MLP", kind="mlp", weights=_chain(embeddings, hidden, readout), usual=RELU)
+    return Layout(name="the paper's MLP", weights=_chain(embeddings, hidden, readout), usual=RELU)
 
 
 def flax(state: Weights, configs: Sequence[Config]) -> Layout | None:
@@ -77,7 +77,7 @@ def flax(state: Weights, configs: Sequence[Config]) -> Layout | None:
         first, second = first @ attention, second + second @ attention
     if state:
         return None
-    return Layout(name="the paper's MLP", kind="mlp", weights=_chain([first, second], hidden, readout), usual=RELU)
+    return Layout(name="the paper's MLP", weights=_chain([first, second], hidden, readout), usual=RELU)
 
 
 def chughtai(state: Weights, configs: Sequence[Config]) -> Layout | None:
@@ -85,7 +85,7 @@ def chughtai(state: Weights, configs: Sequence[Config]) -> Layout | None:
     if set(state) != {"W_x", "W_y", "W", "W_U"} or len(state["W"]) != 2 * state["W_x"].shape[1]:
         return None
     weights = _chain([state["W_x"], state["W_y"]], [Linear(state["W"].T)], Linear(state["W_U"].T))
-    return Layout(name="Chughtai et al.'s MLP", kind="mlp", weights=weights, usual=RELU)
+    return Layout(name="Chughtai et al.'s MLP", weights=weights, usual=RELU)
 
 
 def zhong(state: Weights, configs: Sequence[Config]) -> Layout | None:
@@ -108,7 +108,7 @@ def zhong(state: Weights, configs: Sequence[Config]) -> Layout | None:
             raise settings.ask(["model_type"], "Zhong et al.'s MLP", "types 'B' and 'C' have the same tensors")
         if model_type.value == "C":  # l1(a) + l1(b), where B has l1(a + b)
             hidden[0] = Linear(first.weight, 2 * first.bias)
-    return Layout(name="Zhong et al.'s MLP", kind="mlp", weights=_chain(embeddings, hidden, readout), usual=RELU)
+    return Layout(name="Zhong et al.'s MLP", weights=_chain(embeddings, hidden, readout), usual=RELU)
 
 
 def zhong_linearformer(state: Weights, configs: Sequence[Config]) -> Layout | None:
@@ -122,7 +122,7 @@ def zhong_linearformer(state: Weights, configs: Sequence[Config]) -> Layout | No
     if state or padding not in (0, 1):
         return None
     hidden[0] = Linear(hidden[0].weight[:, :inputs], hidden[0].bias)
-    return Layout(name="Zhong et al.'s linearformer", kind="mlp", weights=_chain([embedding] * 2, hidden, readout))
+    return Layout(name="Zhong et al.'s linearformer", weights=_chain([embedding] * 2, hidden, readout))
 
 
 def one_hot(state: Weights, configs: Sequence[Config]) -> Layout | None:
@@ -141,7 +141,7 @@ def one_hot(state: Weights, configs: Sequence[Config]) -> Layout | None:
             learned = None
     embedding = torch.eye(hidden.weight.shape[1]) if learned is None else learned.T
     weights = _chain([embedding, embedding], [hidden], readout)
-    return Layout(name="Y-Agent's MLP", kind="mlp", weights=weights)
+    return Layout(name="Y-Agent's MLP", weights=weights)
 
 
 def plain(state: Weights) -> list[Layout]:
@@ -165,9 +165,7 @@ def plain(state: Weights) -> list[Layout]:
             if inputs is not None:
                 reordered = are_sorted or [*embeddings, *hidden, readout] != layers
                 weights = _chain(inputs, hidden, readout)
-                found.append(
-                    Layout(name="a plain MLP", kind="mlp", weights=weights, by_shape=True, reordered=reordered)
-                )
+                found.append(Layout(name="a plain MLP", weights=weights, by_shape=True, reordered=reordered))
     return sorted(found, key=lambda layout: layout.reordered)
 
 

@@ -51,12 +51,12 @@ def hooked(state: Weights, configs: Sequence[Config]) -> Layout | None:
         used = {name: tensor for name, tensor in weights.items() if name not in CHUGHTAI_EXTRAS}
         name = "Chughtai et al.'s transformer"
         usual = RELU | {"equals_token": True}
-        return Layout(name=name, kind="transformer", weights=used, usual=usual, rivals=OTHER_ACTIVATIONS)
+        return Layout(name=name, weights=used, usual=usual, rivals=OTHER_ACTIVATIONS)
     if len(weights) == len(state) and _is_the_papers(weights):
         name = "the paper's transformer"
         rivals = OTHER_ACTIVATIONS | OTHER_MIXES  # its names are TransformerLens's, and so may its code be
-        return Layout(name=name, kind="transformer", weights=weights, usual=PAPERS_SETTINGS, rivals=rivals)
-    return Layout(name="a HookedTransformer", kind="transformer", weights=weights, rivals=_library_rivals(weights))
+        return Layout(name=name, weights=weights, usual=PAPERS_SETTINGS, rivals=rivals)
+    return Layout(name="a HookedTransformer", weights=weights, rivals=_library_rivals(weights))
 
 
 def _is_the_papers(weights: Weights) -> bool:
@@ -94,9 +94,7 @@ def flax(state: Weights, configs: Sequence[Config]) -> Layout | None:
             ours = f"{mlp}.{role}_in" if layer == "0" else f"{mlp}.deeper.{int(layer) - 1}.{role}_in"
         weights[ours] = tensor
     name = "the paper's transformer"
-    return Layout(
-        name=name, kind="transformer", weights=_transposed(weights), usual=PAPERS_SETTINGS, rivals=OTHER_MIXES
-    )
+    return Layout(name=name, weights=_transposed(weights), usual=PAPERS_SETTINGS, rivals=OTHER_MIXES)
 
 
 def grokking(state: Weights, configs: Sequence[Config]) -> Layout | None:
@@ -108,12 +106,11 @@ def grokking(state: Weights, configs: Sequence[Config]) -> Layout | None:
     has_equals = len(state["pos_embed.W_pos"]) > 2  # Nanda et al. always have it
     if not has_equals or names.index("unembed.W_U") < names.index("blocks.0.attn.W_O"):
         # Their runs draw the mix at random, and have several activations.
-        return Layout(name="Zhong et al.'s transformer", kind="transformer", weights=weights, needed=("attention_mix",))
-    rivals = (
-        OTHER_ACTIVATIONS | OTHER_MIXES if names == sorted(names) else OTHER_ACTIVATIONS
-    )  # sorted, it may be either
+        return Layout(name="Zhong et al.'s transformer", weights=weights, needed=("attention_mix",))
+    may_be_zhongs = names == sorted(names)  # a format that sorts the names hides the order of the modules
+    rivals = OTHER_ACTIVATIONS | OTHER_MIXES if may_be_zhongs else OTHER_ACTIVATIONS
     name = "Nanda et al.'s grokking transformer"
-    return Layout(name=name, kind="transformer", weights=weights, usual=RELU, rivals=rivals)
+    return Layout(name=name, weights=weights, usual=RELU, rivals=rivals)
 
 
 def bridge(state: Weights, configs: Sequence[Config]) -> Layout | None:
@@ -134,7 +131,6 @@ def bridge(state: Weights, configs: Sequence[Config]) -> Layout | None:
             weights[f"{module}.b_{part.upper()}"] = tensor if part == "o" else tensor[None]
     return Layout(
         name="a TransformerBridge",
-        kind="transformer",
         weights=weights,
         rivals=_library_rivals(weights),
         needed=("heads",),

@@ -97,8 +97,8 @@ class Figure:
     def data_url(self) -> str:
         """The picture as the `src` of an image in a page. SVG is sharp on any screen, and no slower to make."""
         buffer = io.BytesIO()
-        with matplotlib.rc_context(SAVING):  # `savefig` would draw it twice
-            FigureCanvasSVG(self.figure).print_svg(buffer, metadata={"Date": None})
+        with matplotlib.rc_context(SAVING | {"svg.fonttype": "none"}):  # the browser sets the text
+            FigureCanvasSVG(self.figure).print_svg(buffer, metadata={"Date": None})  # `savefig` would draw it twice
         return f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
     def _repr_png_(self) -> bytes:

@@ -90,7 +90,8 @@ def _draw(panel: Axes, spectra: Sequence[Spectrum], irreps: list[str]) -> None:
         _add_bars(panel, heads, heads + scale * part, *TERMS[term])
         heads = heads + scale * part
     for row, column in np.argwhere(totals >= NUMBERED):
-        panel.text(column, heads[row, column] + 0.06, f"{totals[row, column]:.0%}", ha="center", size=SMALL_SIZE)
+        number = f"{totals[row, column]:.0%}"
+        panel.text(column, heads[row, column] + 0.08, number, ha="center", size=SMALL_SIZE, in_layout=False)
 
     columns = np.tile(np.arange(len(irreps)), len(spectra))
     levels = np.ravel(floors + scale * chances)

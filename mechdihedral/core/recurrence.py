@@ -55,7 +55,7 @@ def unroll(step: Step, inputs: Sequence[Tensor], hooks: Mapping[str, Hook]) -> V
             name = names[settled.turn]
             steps.edits[name, settled.position] = shown[name][:, settled.position]
             # Steps beyond the next edit would only have to be taken again.
-            stops = [place.position + 1 for place in waiting if place.position > settled.position]
+            stops = [place.position + 1 for place in waiting if place > settled]
             steps.take(settled.position, min(stops, default=length))
         elif steps.ready < length:
             steps.take(steps.ready, length)
@@ -110,8 +110,11 @@ def _show(hook: Hook, fresh_copy: Callable[[], Tensor]) -> tuple[Tensor, Sequenc
         return returned, []
     if _has_parameters(returned, origin):  # their gradient needs every position, even while they change nothing
         return returned, range(returned.shape[1])
-    is_same = torch.isclose(returned, fresh_copy(), rtol=0, atol=0, equal_nan=True)
-    is_edited = ~is_same.transpose(0, 1).flatten(1).all(dim=1)
+    before = fresh_copy()
+    differs = returned != before
+    if before.sum().isnan():  # a NaN that stays is no edit
+        differs &= ~(returned.isnan() & before.isnan())
+    is_edited = differs.flatten(2).any(dim=2).any(dim=0)
     return returned, is_edited.nonzero()[:, 0].tolist()
 
 

@@ -18,7 +18,7 @@ from mechdihedral.core.readout import Readout
 from mechdihedral.core.runs import Run
 from mechdihedral.core.state import exclusive
 from mechdihedral.core.task_model import TaskModel
-from mechdihedral.core.words import States, batches, task_of, words_for_every_product
+from mechdihedral.core.words import States, task_of, words_for_every_product
 from mechdihedral.errors import InputError, NotFinite
 from mechdihedral.notes import Note, listed, unsolved
 from mechdihedral.tasks import Running
@@ -87,8 +87,7 @@ class Step(HookedTaskModel):
         means = torch.stack([real[products == element].mean(dim=0) for element in range(self.task.order)])
         self.register_buffer("means", means.to(next(self.parameters()).device))
         before = labels.roll(1, dims=1)
-        pairs = torch.stack([before[:, later].flatten(), tokens[:, later].flatten()], dim=1)
-        stepped = torch.cat([self._states.advance(means[pairs[rows, 0]], pairs[rows, 1])[1] for rows in batches(pairs)])
+        _, stepped = self._states.advance(means[before[:, later].flatten()], tokens[:, later].flatten())
         self.explained = _explained(real, stepped)
         self.explained_by_product = _explained(real, means[products])
 

@@ -1,6 +1,5 @@
 """Running a model of running products on words: its answers, and reading and setting its state."""
 
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
@@ -10,10 +9,14 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
+from mechdihedral.core import names
 from mechdihedral.core.task_model import TaskModel
 from mechdihedral.tasks import Running
 
-TOKENS_AT_ONCE = 2**15
+TOKENS_AT_ONCE = 2**13  # whose values stay in the processor's cache
+PAIRS_AT_ONCE = 2**18  # of positions, likewise, in a model that attends
+ROWS_AT_ONCE = 32  # at least, for which a recurrence's steps are quick
+MOST_TOKENS = 2**15  # which bounds the memory that those take
 SAMPLE_SEED = 1
 SAMPLED_STATES = 8192  # at least, from which the mean states are taken
 STATES_PER_ELEMENT = 64  # likewise
@@ -27,15 +30,19 @@ def task_of(model: TaskModel) -> Running:
     return model.task
 
 
-def batches(tokens: Int[Tensor, "row position"]) -> list[slice]:
-    """The rows of some words, as many at a time as fit in a fixed amount of memory."""
-    rows = max(TOKENS_AT_ONCE // tokens.shape[1], 1)
+def batches(model: TaskModel, tokens: Int[Tensor, "row position"]) -> list[slice]:
+    """The rows of some words, as many at a time as the model runs quickly in a fixed amount of memory."""
+    length = tokens.shape[1]
+    if names.pattern(0) in model.hook_dict:
+        rows = max(min(TOKENS_AT_ONCE // length, PAIRS_AT_ONCE // length**2), 1)
+    else:
+        rows = max(TOKENS_AT_ONCE // length, min(ROWS_AT_ONCE, MOST_TOKENS // length))
     return [slice(start, start + rows) for start in range(0, len(tokens), rows)]
 
 
 def logits_of(model: TaskModel, tokens: Int[Tensor, "row position"]) -> Iterator[tuple[slice, Tensor]]:
     """Each of `batches`, with its logits [row, position, class] as float32 on the CPU."""
-    for rows in batches(tokens):
+    for rows in batches(model, tokens):
         with torch.no_grad():
             logits = model.answer(tokens[rows])
         yield rows, logits.float().cpu()
@@ -81,14 +88,14 @@ class States:
         hooks: Their names. With `model.carried`, the vector is all that one position hands to the next.
 
     Attributes:
-        shapes: Each hook's shape at one position of one word.
+        widths: How many features each hook has.
     """
 
     def __init__(self, model: TaskModel, hooks: Sequence[str]) -> None:
         self.model = model
         self.hooks = tuple(hooks)
         _, values = self._run(model.task.some_inputs(1))
-        self.shapes = [value.shape[2:] for value in values]
+        self.widths = [value.shape[2] for value in values]
 
     def _run(self, tokens: Int[Tensor, "row position"]) -> tuple[Tensor, list[Tensor]]:
         seen: dict[str, Tensor] = {}
@@ -98,16 +105,23 @@ class States:
 
         with torch.no_grad(), self.model.hooks([(name, partial(keep, name)) for name in self.hooks]):
             logits = self.model.answer(tokens)
-        return logits, [seen[name] for name in self.hooks]
-
-    def _read_batch(self, tokens: Int[Tensor, "row position"]) -> tuple[Tensor, Tensor]:
-        logits, values = self._run(tokens)
-        states = torch.cat([value.flatten(2) for value in values], dim=-1)
-        return logits.float().cpu(), states.float().cpu()
+        return logits.float().cpu(), [seen[name].flatten(2).float().cpu() for name in self.hooks]
 
     def read(self, tokens: Int[Tensor, "row position"]) -> Float[Tensor, "row position feature"]:
         """The states on some words, as float32 on the CPU."""
-        return torch.cat([self._read_batch(tokens[rows])[1] for rows in batches(tokens)])
+        return self.read_with_answers(tokens)[1]
+
+    def read_with_answers(
+        self, tokens: Int[Tensor, "row position"]
+    ) -> tuple[Int[Tensor, "row position"], Float[Tensor, "row position feature"]]:
+        """The model's answers on some words, and their states, from one pass."""
+        answers = torch.empty(tokens.shape, dtype=torch.long)
+        states = torch.empty(*tokens.shape, sum(self.widths))
+        for rows in batches(self.model, tokens):
+            logits, values = self._run(tokens[rows])
+            answers[rows] = logits.argmax(dim=-1)
+            torch.cat(values, dim=-1, out=states[rows])
+        return answers, states
 
     def set_to(self, states: Float[Tensor, "row feature"], position: int) -> AbstractContextManager:
         """Give each word of a batch its state at one position, for the length of a block."""
@@ -117,7 +131,7 @@ class States:
             edited[:, position] = part.to(value).reshape_as(value[:, position])
             return edited
 
-        parts = states.split([math.prod(shape) for shape in self.shapes], dim=1)
+        parts = states.split(self.widths, dim=1)
         edits = [(name, partial(overwrite, part)) for name, part in zip(self.hooks, parts, strict=True)]
         return self.model.hooks([*edits])
 
@@ -126,7 +140,7 @@ class States:
     ) -> Int[Tensor, "row position"]:
         """The model's answers on some words, each of which is given its state at one position."""
         answers = []
-        for rows in batches(tokens):
+        for rows in batches(self.model, tokens):
             with torch.no_grad(), self.set_to(states[rows], position):
                 answers.append(self.model.answer(tokens[rows]).argmax(dim=-1).cpu())
         return torch.cat(answers)
@@ -135,6 +149,12 @@ class States:
         self, states: Float[Tensor, "row feature"], tokens: Int[Tensor, " row"]
     ) -> tuple[Float[Tensor, "row answer"], Float[Tensor, "row feature"]]:
         """The logits and the state that a recurrent model gives from some states, on one more token each."""
-        with self.set_to(states, 0):  # which takes the place of a first token
-            logits, after = self._read_batch(tokens[:, None].expand(-1, 2))
-        return logits[:, 1], after[:, 1]
+        words = tokens[:, None].expand(-1, 2)
+        logits = torch.empty(len(tokens), self.model.task.order)
+        after = torch.empty(states.shape)
+        for rows in batches(self.model, words):
+            with self.set_to(states[rows], 0):  # which takes the place of the first token
+                given, values = self._run(words[rows])
+            logits[rows] = given[:, 1]
+            after[rows] = torch.cat([value[:, 1] for value in values], dim=-1)
+        return logits, after

@@ -16,7 +16,7 @@ from mechdihedral.core import names
 from mechdihedral.core.reading import Reader
 from mechdihedral.core.state import State
 from mechdihedral.core.task_model import TaskModel
-from mechdihedral.core.words import batches
+from mechdihedral.core.words import batches, task_of
 from mechdihedral.errors import InputError, require_choice
 from mechdihedral.hooks.donors import Batch, Read, borrow, borrow_with, hooks_reaching, only_hooks
 from mechdihedral.hooks.editing import (
@@ -211,7 +211,7 @@ def _silence(model: AnyModel, find_site: Callable[[], Site], mode: Mode, seed: i
     if isinstance(task, Running) and mode == "resample":
         silence = borrow(model, site, partial(_other_words, task, seed))
     elif isinstance(task, Running) and mode == "mean":
-        silence = borrow_with(model, site, _MeanOverWords(task, site.position, seed))
+        silence = borrow_with(model, site, _MeanOverWords(model, site.position, seed))
     elif mode == "resample":
         others = resampled_rows(task, seed)
         silence = borrow(model, site, lambda batch: task.tokens[others[task.rows(batch.inputs)]])
@@ -235,8 +235,8 @@ def _other_words(task: Running, seed: int, batch: Batch) -> Int[Tensor, "row pos
 class _MeanOverWords:
     """The mean at one position. One that counts from the end has a mean for each length of word."""
 
-    def __init__(self, task: Running, position: int, seed: int) -> None:
-        self._task = task
+    def __init__(self, model: TaskModel, position: int, seed: int) -> None:
+        self._model = model
         self._position = position
         self._seed = seed
         self._by_length: dict[int, Tensor] = {}
@@ -244,8 +244,8 @@ class _MeanOverWords:
     def __call__(self, batch: Batch, read: Read) -> Float[Tensor, "..."]:
         length = self._position + 1 if self._position >= 0 else batch.inputs.shape[1]
         if length not in self._by_length:
-            words, _ = self._task.sample(MEAN_WORDS, seed=self._seed, length=length)
-            sums = [read(words[rows]).float().sum(0) for rows in batches(words)]
+            words, _ = task_of(self._model).sample(MEAN_WORDS, seed=self._seed, length=length)
+            sums = [read(words[rows]).float().sum(0) for rows in batches(self._model, words)]
             self._by_length[length] = torch.stack(sums).sum(0) / MEAN_WORDS
         return self._by_length[length]
 

@@ -9,6 +9,7 @@ from automata import automaton, exact
 import mechdihedral as md
 from mechdihedral import InputError, hooks, probes
 from mechdihedral.notes import cautions
+from mechdihedral.viz.reporting.findings import findings
 
 TASK = md.tasks.running("D6", length=8)
 POST = hooks.names.post(0)
@@ -112,12 +113,14 @@ def test_it_keeps_to_the_weights_that_it_was_made_from():
 def test_tokens_that_were_never_seen_are_held_out_with_a_warning():
     task = md.tasks.running("D6", length=2, generators=["r", "s"])  # too short to reach every element
     model = exact(task)
-    model.W_E.data[2:6] = 0
+    model.W_E.data[2:6] = model.W_E.data[7:] = 0
     step = model.step()
     scores = probes.performance(step).scores
-    assert scores["train_accuracy"] == 1 and scores["test_accuracy"] < 0.8
+    assert scores["train_accuracy"] == 1 and scores["test_accuracy"] < 0.5
     (warning,) = cautions(step.notes)
     assert "only tokens are r and s" in warning
+    opening = findings(probes.survey(step))[0]
+    assert "nothing below is evidence" in opening and "memorised" not in opening
 
 
 def test_what_has_no_step_is_refused(step):

@@ -74,3 +74,9 @@ def test_the_transformer_takes_a_shortcut_through_the_sign(attached):
 def test_the_recurrent_models_are_recurrences(attached, name):
     found = probes.intervals(attached(name))
     assert (found.kind, found.confirmed) == ("recurrence", True)
+
+
+def test_a_state_that_holds_one_orbit_of_an_irrep_is_said_to(attached):
+    found = probes.intervals(attached("S4_householder"))
+    assert 1 / 6 < found.of("standard_sign")[0, 7, 7] < 1 / 3  # one of three rows, and noise
+    assert "standard_sign (" in found.notes[0] and "standard (" not in found.notes[0]

@@ -14,7 +14,7 @@ from mechdihedral.probes.registry import Plot, Section, register
     plots=[Plot(draw="mechdihedral.viz:training")],
     section=Section(
         heading="Training",
-        method="The loss and the accuracy, on the training rows and on any rows held out.",
+        method="The loss and the accuracy over the steps of training, and on any rows held out.",
         part="training",
     ),
 )

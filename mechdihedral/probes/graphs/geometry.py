@@ -84,11 +84,13 @@ def _spearman(loops: Complex[np.ndarray, "loop step"]) -> Float[np.ndarray, " lo
 def _crossings(loops: Complex[np.ndarray, "loop step"]) -> Int[np.ndarray, " loop"]:
     """Two segments cross if each has the other's ends on opposite sides."""
     length = loops.shape[1]
-    directions = np.roll(loops, -1, axis=1) - loops
+    closed = np.hstack([loops, loops[:, :1]])
+    directions = np.diff(closed)
     normals = np.stack([-directions.imag, directions.real], axis=2)
-    heights = normals @ np.stack([loops.real, loops.imag], axis=1)
-    sides = heights - np.diagonal(heights, axis1=1, axis2=2)[:, :, None]  # of point j from segment i
-    straddles = sides * np.roll(sides, -1, axis=2) < 0
+    heights = normals @ np.stack([closed.real, closed.imag], axis=1)  # of point j, across segment i
+    own_heights = np.diagonal(heights, axis1=1, axis2=2)[:, :, None]
+    sides = (heights > own_heights).view(np.int8) - (heights < own_heights).view(np.int8)
+    straddles = sides[:, :, :-1] * sides[:, :, 1:] < 0
     share_no_end = np.triu(np.ones((length, length), dtype=bool), 2)
     share_no_end[0, -1] = False
     return np.count_nonzero(straddles & straddles.mT & share_no_end, axis=(1, 2))

@@ -196,7 +196,7 @@ class Phases(OfClusters[ClusterPhases]):
     def finding(self) -> str:
         """How many clusters pass the paper's test. It holds if any does."""
         passing = sum(cluster.concentration >= CONCENTRATED for cluster in self.values())
-        rule = f"the paper's test: a concentration of {CONCENTRATED}"
+        rule = f"the paper's test, which asks for a concentration of {CONCENTRATED}"
         if not passing:
             return Claim(f"In no cluster do all the neurons share one mirror, by {rule}.")
         where = f"{passing} of {counted(len(self), 'cluster')}"

@@ -39,7 +39,8 @@ def _distance_sum(sets: Float[np.ndarray, "set point component"]) -> float:
     total = 0.0
     for start in range(0, sets.shape[1], BLOCK):
         squared = left[:, start : start + BLOCK] @ right[:, :, start:]
-        to_later = np.sqrt(np.abs(squared.astype(np.float32)))  # only the subtraction needs float64
+        to_later = squared.astype(np.float32)  # only the subtraction needs float64
+        np.sqrt(np.abs(to_later, out=to_later), out=to_later)
         total += float(2 * to_later.sum() - to_later[:, :, :BLOCK].sum())  # a block's own pairs come in both orders
     return total
 
@@ -72,19 +73,19 @@ def _unit_balls(points: Cosets) -> tuple[Float[np.ndarray, "coset component"], F
 
     for _ in range(ROUNDS_A_SLOT * slots):
         centres = np.einsum("cs,csk->ck", weights, chosen)
-        overlaps = (points @ centres[..., None])[..., 0]
-        squared_distances = norms - 2 * overlaps + squared_lengths(centres)[:, None]
+        beyond_centre = norms - (points @ (2 * centres[..., None]))[..., 0]  # |x - c|² less |c|²
+        farthest = beyond_centre.argmax(axis=1)
+        squared_radii = beyond_centre[np.arange(count), farthest] + squared_lengths(centres)
         to_chosen = squared_lengths(chosen - centres[:, None])
         lower_bounds = (weights * to_chosen).sum(axis=1)  # on the squared radius
-        going = np.flatnonzero(squared_distances.max(axis=1) > lower_bounds + BALL_TOLERANCE)
+        going = np.flatnonzero(squared_radii > lower_bounds + BALL_TOLERANCE)
         if not len(going):
             break
 
         active = weights > 0
         growing = going[is_settled[going]]
         free_slots = active[growing].argmin(axis=1)
-        farthest = squared_distances[growing].argmax(axis=1)
-        chosen[growing, free_slots] = points[growing, farthest]
+        chosen[growing, free_slots] = points[growing, farthest[growing]]
         active[growing, free_slots] = True
 
         step = _equidistant(chosen[going], active[going]) - weights[going]
@@ -93,7 +94,7 @@ def _unit_balls(points: Cosets) -> tuple[Float[np.ndarray, "coset component"], F
         moved = weights[going] + np.minimum(room, 1)[:, None] * step
         weights[going] = np.where(moved > NO_WEIGHT, moved, 0)
         is_settled[going] = room >= 1
-    return centres, np.sqrt(np.maximum(squared_distances.max(axis=1), 0))
+    return centres, np.sqrt(np.maximum(squared_radii, 0))
 
 
 def enclosing_balls(points: Cosets) -> tuple[Float[np.ndarray, "coset component"], Float[np.ndarray, " coset"]]:
@@ -105,7 +106,7 @@ def enclosing_balls(points: Cosets) -> tuple[Float[np.ndarray, "coset component"
     """
     origins = means(points)
     centred = points - origins[:, None]
-    sizes = np.abs(centred).max(axis=(1, 2)) + np.finfo(float).tiny
+    sizes = np.abs(centred).reshape(len(points), -1).max(axis=1) + np.finfo(float).tiny
     centres, radii = _unit_balls(centred / sizes[:, None, None])
     return origins + sizes[:, None] * centres, sizes * radii
 

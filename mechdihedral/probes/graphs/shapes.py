@@ -82,7 +82,7 @@ WORDS = {
     Shape.ROTATION_ONLY: Words(*FORMS_NONE, "its signal is missing on the rotations or on the reflections"),
     Shape.DISAGREE: Words(*FORMS_NONE, "a and b name different reflections"),
     Shape.NO_GRAPH: Words(*FORMS_NONE, "its points do not lie as a Cayley graph's would"),
-    Shape.AT_CHANCE: Words("shows nothing", "show nothing", "it was forced, and does not stand out from chance"),
+    Shape.AT_CHANCE: Words("shows nothing", "show nothing", "it does not stand out from chance"),
     Shape.UNTESTED: Words("is not tested", "are not tested", "graphs are tested only in products of two"),
 }
 KEY = {str(shape): shape.meaning for shape in Shape}

@@ -121,23 +121,29 @@ def _beam(model: TaskModel, length: int, width: int) -> Word | None:
     alphabet = torch.tensor(task.alphabet)
     # A recurrent model goes on from each prefix's state. Under hooks, which may count positions, it starts again.
     carried = States(model, model.carried) if model.carried and not model.active_hooks() else None
+    table = torch.tensor(task.group.table, dtype=torch.long)
     words = alphabet[:, None]
+    products = alphabet
     states = None if carried is None else carried.read(words)[:, 0]
     least = _margins(model, words)[:, -1]
+    kept = least.argsort(stable=True)[:width]
+    words = words[kept]
     while True:
-        kept = least.argsort(stable=True)[:width]
-        if least.min() <= 0 and (word := _shortest_failure(model, words[kept])) is not None:
+        if least.min() <= 0 and (word := _shortest_failure(model, words)) is not None:
             return word
         if words.shape[1] >= length:
             return None
-        parents = kept.repeat_interleave(len(alphabet))
+        parents = torch.arange(len(kept)).repeat_interleave(len(alphabet))
         tokens = alphabet.repeat(len(kept))
-        words = torch.cat([words[parents], tokens[:, None]], dim=1)
+        products = table[products[kept[parents]], tokens]
         if carried is None or states is None:
-            least = _margins(model, words)[:, -1]
+            longer = torch.column_stack([words[parents], tokens])
+            logits = torch.cat([each[:, -1].clone() for _, each in logits_of(model, longer)])
         else:
-            logits, states = carried.advance(states[parents], tokens)
-            least = margins(logits, task.products(words)[:, -1]).nan_to_num(nan=0.0)
+            logits, states = carried.advance(states[kept[parents]], tokens)
+        least = margins(logits, products).nan_to_num(nan=0.0)
+        kept = least.argsort(stable=True)[:width]
+        words = torch.column_stack([words[parents[kept]], tokens[kept]])
 
 
 def _positions(model: TaskModel, word: Word) -> tuple[Row, ...]:

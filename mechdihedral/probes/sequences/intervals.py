@@ -11,13 +11,13 @@ from torch import Tensor
 from mechdihedral._util.checks import whole_number
 from mechdihedral.analysis.analysis import Analysis, Source
 from mechdihedral.core.task_model import TaskModel
-from mechdihedral.core.words import States, logits_of, task_of
+from mechdihedral.core.words import States, task_of
 from mechdihedral.errors import NotFinite, require_choice
 from mechdihedral.groups import Group
-from mechdihedral.notes import Claim, listed, percent
+from mechdihedral.notes import Claim, Note, listed, percent
 from mechdihedral.probes import needs
 from mechdihedral.probes.registry import Columns, Plot, Section, register
-from mechdihedral.probes.sequences.regression import Regression, partial_products
+from mechdihedral.probes.sequences.regression import Regression
 from mechdihedral.probes.sequences.swapping import state_hooks
 from mechdihedral.results.result import Result, Row
 
@@ -189,16 +189,17 @@ def _map(
     group: Group, values: Float[Tensor, "word position feature"], tokens: Int[Tensor, "word position"]
 ) -> tuple[Float[np.ndarray, "position tokens irrep"], float]:
     """One layer's R², without the trivial irrep, and the largest that shuffled words give."""
-    if not values.isfinite().all():
-        raise NotFinite("The model's state holds NaN or infinite values: the run diverged. Train at a lower rate.")
     length = tokens.shape[1]
     r2 = np.full((length, length, len(group.irreps)), np.nan)
     shuffled = np.full((length, len(group.irreps)), np.nan)
+    table = torch.tensor(group.table, dtype=torch.long)
+    products = tokens.new_empty(0, len(tokens))
     for position in range(length):
         regression = Regression(group, values[:, position])
-        products = partial_products(group, tokens[:, : position + 1])
-        r2[position, : position + 1] = [regression.r2(each) for each in products.T]
-        shuffled[position] = regression.r2(products[:, -1].roll(1))
+        token = tokens[:, position]
+        products = torch.vstack([token, table[products, token]])  # of the last token, the last two, and so on
+        r2[position, : position + 1] = [regression.r2(each) for each in products]
+        shuffled[position] = regression.r2(products[-1].roll(1))
     return r2[..., 1:], float(np.nanmax(shuffled))
 
 
@@ -229,24 +230,24 @@ def _patch(
     spliced[:, interval] = words.roll(1, dims=0)[:, interval]
     before = cosets[task.products(words)[:, -1]]
     expected = cosets[task.products(spliced)[:, -1]]
-    own = source.read(words)[:, trial.position]
+    unpatched, states = source.read_with_answers(words)
+    own = states[:, trial.position]
     patched = own.roll(1, dims=0)
     if trial.by_means:  # the whole of a last layer would bring the other word's answer, whatever it held
         sums = own.new_zeros(task.order, own.shape[1]).index_add_(0, before, own)
         means = sums / before.bincount(minlength=task.order).clamp(min=1)[:, None]
         patched = own + means[expected] - means[before]
 
-    def following(values: Float[Tensor, "word feature"]) -> float:
-        answers = source.answers_from(values, trial.position, words)[:, -1]
-        is_following = cosets[answers] == expected
+    def following(answers: Int[Tensor, "word position"]) -> float:
+        is_following = cosets[answers[:, -1]] == expected
         return float(is_following[expected != before].float().mean())
 
     return Patch(
         layer=trial.layer,
         position=trial.position,
         tokens=trial.tokens,
-        follows=following(patched),
-        unpatched=following(own),
+        follows=following(source.answers_from(patched, trial.position, words)),
+        unpatched=following(unpatched),
         chance=1 / len(expected.unique()),
     )
 
@@ -292,15 +293,34 @@ def _judge(
     return None, handed_on
 
 
+def _orbits_note(group: Group, prefix_r2: Float[np.ndarray, " irrep"], position: int) -> list[Note]:
+    """The irreps that do not count as held, but have half of the R² that one orbit, and so a Cayley graph, can give."""
+    irreps = list(group.irreps.values())[1:]
+    named = [
+        f"{irrep.name} ({r2:.2f}, where an orbit gives {1 / irrep.weight:.2f})"
+        for irrep, r2 in zip(irreps, prefix_r2, strict=True)
+        if HELD / irrep.weight <= r2 < HELD
+    ]
+    if not named:
+        return []
+    told = f"At position {position}, a layer also holds part of the whole prefix in {listed(named)}."
+    return [Note(f"{told} An orbit, such as a Cayley graph, is only one row or column of an irrep.")]
+
+
 def _measure(analysis: Analysis, length: int, seed: int) -> Intervals:
     model = analysis.model
     task = task_of(model)
     tokens, _ = task.sample(WORDS, seed=seed, length=length)
-    maps = [_map(task.group, States(model, hooks).read(tokens), tokens) for hooks in _hooks_by_layer(model)]
+    source = States(model, state_hooks(model))
+    answers, states = source.read_with_answers(tokens)
+    if not states.sum().isfinite():
+        raise NotFinite("The model's state holds NaN or infinite values: the run diverged. Train at a lower rate.")
+    widths = dict(zip(source.hooks, source.widths, strict=True))
+    by_layer = states.split([sum(widths[hook] for hook in hooks) for hooks in _hooks_by_layer(model)], dim=-1)
+    maps = [_map(task.group, values, tokens) for values in by_layer]
     r2 = np.stack([layer for layer, _ in maps])
     is_held = r2 >= HELD
-    answers = torch.cat([logits.argmax(dim=-1) for _, logits in logits_of(model, tokens[:PATCHED_WORDS])])
-    accuracy = (answers == task.products(tokens[:PATCHED_WORDS])).double().mean(dim=0).numpy()
+    accuracy = (answers == task.products(tokens))[:PATCHED_WORDS].double().mean(dim=0).numpy()
     is_known = is_held.diagonal(axis1=1, axis2=2).any(axis=(0, 1)) | (accuracy >= _halfway(1 / task.order))
     ends = [end for end in range(FEWEST_TOKENS - 1, length) if is_known[end]]
     position = max(ends, default=length - 1)
@@ -309,7 +329,7 @@ def _measure(analysis: Analysis, length: int, seed: int) -> Intervals:
         kind, patch = _judge(model, is_held[:, position, : position + 1], accuracy[position], seed)
     return Intervals(
         title=f"Partial products: {task}",
-        notes=analysis.reader.notes,
+        notes=(*_orbits_note(task.group, r2[:, position, position].max(axis=0), position), *analysis.reader.notes),
         r2=r2,
         irreps=tuple(task.group.irreps)[1:],
         null=max(null for _, null in maps),
@@ -338,7 +358,7 @@ def _columns(analysis: Analysis, layer: int) -> Columns:
         heading="How it multiplies a word",
         method="At each layer and position, a linear map tries to read each irrep of the product of the last few "
         "tokens. What is held shows how the answer is built, and a patch from another word tests that.",
-        part="tests",
+        part="model",
     ),
 )
 def intervals(source: Source, *, length: int | None = None, seed: int = 0) -> Intervals:

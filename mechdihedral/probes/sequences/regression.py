@@ -5,20 +5,12 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from mechdihedral.core.matmul import gram, linear
 from mechdihedral.groups import Group
 
 FITTED_SHARE = 0.75  # of the words; the rest score the fit
 RIDGE = 1e-3  # of a feature's mean variance
 LEAST_VARIANCE = 1e-6  # of a basis function, below which it is a constant on these words
-
-
-def partial_products(group: Group, tokens: Int[Tensor, "word position"]) -> Int[Tensor, "word length"]:
-    """The product of the last token, of the last two, and so on up to the whole word."""
-    table = torch.tensor(group.table, dtype=torch.long)
-    products = [tokens[:, -1]]
-    for earlier in tokens[:, :-1].flip(1).T:
-        products.append(table[earlier, products[-1]])
-    return torch.stack(products, dim=1)
 
 
 class Regression:
@@ -34,20 +26,22 @@ class Regression:
         self._owner = torch.from_numpy(group.owner)
         self._irreps = len(group.irreps)
         self._fitted = int(FITTED_SHARE * len(values))
-        varying = values[:, values.std(dim=0) > 0]
-        centred = varying - varying[: self._fitted].mean(dim=0)
+        centred = values - values[0]  # so that a constant becomes exactly 0
+        centred -= centred[: self._fitted].mean(dim=0)
         self._inputs = centred[: self._fitted]
-        covariance = (self._inputs.T @ self._inputs).double()
-        covariance.diagonal().add_(RIDGE * covariance.diagonal().mean())
+        covariance = gram(self._inputs).double()
+        variances = covariance.diagonal()
+        variances += RIDGE * variances[variances > 0].mean().nan_to_num(1)
         # Solving for the held-out words once serves every target.
-        self._held_out = torch.linalg.solve(covariance, centred[self._fitted :].T.double()).T.float()
+        held_out = centred[self._fitted :].T.double()
+        self._held_out = torch.cholesky_solve(held_out, torch.linalg.cholesky(covariance)).T.float().contiguous()
 
     def r2(self, elements: Int[Tensor, " word"]) -> Float[np.ndarray, " irrep"]:
         """For each irrep, the share of its entries' variance that is predicted. It is NaN where they are constant."""
         fitted = elements[: self._fitted]
         mean = self._basis[fitted].mean(dim=0)
         sums = self._inputs.new_zeros(len(self._basis), self._inputs.shape[1]).index_add_(0, fitted, self._inputs)
-        predicted = self._held_out @ (sums.T @ self._basis)
+        predicted = linear(self._held_out, sums.T @ self._basis)
         actual = self._basis[elements[self._fitted :]] - mean
         error = self._by_irrep((actual - predicted).square().mean(dim=0))
         variance = self._by_irrep(actual.square().mean(dim=0))

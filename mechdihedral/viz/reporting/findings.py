@@ -21,8 +21,8 @@ def _accuracy(summary: Summary) -> Claim:
         doubt = "This table is no group's"
     elif has_learned(scores):
         return Claim(score, holds=True)
-    elif scores.get("train_accuracy", 0) >= LEARNED:
-        doubt = "It has memorised its training rows, and has not learned the product"
+    elif scores.get("train_accuracy", 0) >= LEARNED:  # a memoriser, or the step of a task with few tokens
+        doubt = "It gets most of its training rows right, but not most of the others"
     else:
         doubt = "It has not learned the product"
     return Claim(f"{score} {doubt}: nothing below is evidence of how a network multiplies.", holds=False)

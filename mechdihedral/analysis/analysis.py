@@ -6,8 +6,8 @@ from typing import Unpack
 from mechdihedral.analysis.class_means import ClassMeans
 from mechdihedral.analysis.labelled import Answers
 from mechdihedral.analysis.layer import Layer
-from mechdihedral.analysis.memo import Memo
 from mechdihedral.analysis.options import DEAD_BELOW, MIN_SHARE, Options
+from mechdihedral.core.memo import Memo
 from mechdihedral.core.reading import Cache, Reader
 from mechdihedral.core.task_model import TaskModel
 from mechdihedral.errors import InputError, require_choice

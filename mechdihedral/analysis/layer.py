@@ -5,12 +5,12 @@ from functools import cached_property
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from mechdihedral.analysis.memo import Memo
 from mechdihedral.analysis.moments import fraction, measure
 from mechdihedral.analysis.options import Options
 from mechdihedral.analysis.removal import cost_of_removal
 from mechdihedral.analysis.signal import signal_of
 from mechdihedral.core import names
+from mechdihedral.core.memo import Memo
 from mechdihedral.core.reading import Reader
 from mechdihedral.core.readout import Readout
 from mechdihedral.errors import InputError, Stale

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -15,6 +16,9 @@ from mechdihedral.core.reading import Reader
 from mechdihedral.core.shortcut import Affine, Features, Table
 from mechdihedral.core.transforms import BlockSums, as_grid, first_factors, varying
 from mechdihedral.tasks import Task
+
+MOSTLY = 0.9  # of the features: with so many varying, leaving out the others saves nothing
+SHIFT_ROWS = 100  # of the first chunk, whose mean is near enough to that of the table
 
 Collected = Literal["moments", "blocks"]
 
@@ -35,7 +39,7 @@ class Moments:
     answer_part: Float[np.ndarray, "element neuron"]
     covariance: Float[np.ndarray, "neuron neuron"]
 
-    @property
+    @cached_property
     def variance(self) -> Float[np.ndarray, " neuron"]:
         """Each neuron's, never below zero by rounding."""
         return np.maximum(np.diagonal(self.covariance), 0)
@@ -68,11 +72,12 @@ class TableSums:
     def __init__(self, task: Task, first: Float[Tensor, "row feature"], collect: Collected) -> None:
         width = first.shape[1]
         self.task = task
-        self._shift = first[0] + (first - first[0]).mean(0)  # so that a constant becomes exactly 0
+        some = first[:: len(first) // SHIFT_ROWS + 1]
+        self._shift = first[0] + (some - first[0]).mean(0)  # so that a constant becomes exactly 0
         self._by_factor = first.new_zeros((task.length, task.order, width), dtype=torch.float64)
         self._blocks = BlockSums(task, width, first.device) if collect == "blocks" else None
         if self._blocks is None:
-            self._all_vary = len(varying(first - self._shift)) == width
+            self._all_vary = len(varying(some - self._shift)) >= MOSTLY * width
             self._by_answer = first.new_zeros((task.order, width), dtype=torch.float64)
             self._products = first.new_zeros((width, width), dtype=torch.float64)
         else:

@@ -20,6 +20,7 @@ from mechdihedral.tasks import seeded
 
 DRAWS = 199  # for the test of a hook or weight, of which one probe makes many
 FEW_DRAWS = 40  # for a null of which only the mean is wanted
+NUMBERS_AT_ONCE = 2**17  # which stay in the processor's cache
 ADDITIVE = 1e-4  # interactions below this share of the variance are float32 rounding
 ROUNDING = 1e-12  # of the mean square: a smaller variance is float32's rounding of a constant
 
@@ -136,17 +137,21 @@ class Signal:
 
         Each factor has a shuffle of its own, since the claim is also that the factors agree on the irrep.
         """
-        random = seeded(0, "null")
         varying = np.flatnonzero(self.variance > 0)
         basis = torch.tensor(self.group.basis[:, 1:].T / self.group.order, dtype=torch.float32)
         parts = torch.tensor(self.parts[:, :, varying] / np.sqrt(self.variance[varying]), dtype=torch.float32)
         joint = torch.tensor(fraction(self.chance_joint(order), self.variance)[:, varying], dtype=torch.float32)
         owner = torch.from_numpy(self.group.owner[1:] - 1)
         best = np.zeros((FEW_DRAWS, len(self.variance)))
-        for shuffle in range(FEW_DRAWS):
-            coefficients = torch.stack([linear(basis, part[random.permutation(len(part))]) for part in parts])
-            shares = joint.index_add(0, owner, coefficients.square().sum(0))
-            best[shuffle, varying] = shares.amax(0).clamp(max=1).numpy()
+        orders = _orders(self.group.order, self.length)
+        at_once = max(NUMBERS_AT_ONCE // max(parts[0].numel(), 1), 1)
+        for start in range(0, FEW_DRAWS if len(varying) else 0, at_once):
+            some = slice(start, start + at_once)
+            shuffled = (part[own[:, some]].flatten(1) for part, own in zip(parts, orders, strict=True))
+            squares = torch.stack([linear(basis, each).square_() for each in shuffled]).sum(0)
+            shares = squares.new_zeros(len(joint), squares.shape[1]).index_add_(0, owner, squares)
+            shares = shares.unflatten(1, (-1, len(varying))).add_(joint[:, None])
+            best[some, varying] = shares.amax(0).clamp(max=1).numpy()
         return best
 
     @cached_property
@@ -218,6 +223,14 @@ class Signal:
             joint = self._joint_up_to(place, order)[:, neurons] if order > 1 and self.blocks else None
             terms.append(Term(irrep=irrep.name, basis=irrep.basis, neurons=neurons, first=first, joint=joint))
         return Expansion(group=self.group, length=self.length, mean=self.mean, terms=tuple(terms))
+
+
+@lru_cache(maxsize=8)
+def _orders(order: int, length: int) -> Int[torch.Tensor, "factor element shuffle"]:
+    """The shuffles of `shuffled_best`."""
+    random = seeded(0, "null")
+    drawn = [[random.permutation(order) for _ in range(length)] for _ in range(FEW_DRAWS)]
+    return torch.from_numpy(rearrange(np.array(drawn), "shuffle factor element -> factor element shuffle"))
 
 
 @cache

@@ -7,7 +7,7 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
-LARGE = 2**23  # multiplications; below it, oneDNN's set-up costs more than it saves
+LARGE = 2**22  # multiplications; below it, oneDNN's set-up costs more than it saves
 
 
 def multiply(left: Float[Tensor, "row inner"], right: Float[Tensor, "inner column"]) -> Float[Tensor, "row column"]:

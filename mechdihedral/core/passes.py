@@ -23,6 +23,8 @@ from mechdihedral.core.state import exclusive
 from mechdihedral.core.task_model import TaskModel
 from mechdihedral.errors import InputError
 
+RECORDED_BYTES = 96 * 2**20  # of one pass. In a deeper model the later layers are run again
+
 Tokens = Int[Tensor, "row factor"]
 
 
@@ -192,6 +194,7 @@ class _Calls(TorchFunctionMode):
         super().__init__()
         self.is_recording = True
         self._record: list[_Call] = []
+        self._held: dict[int, int] = {}  # the bytes at each address
         self._made = 0
 
     def __torch_function__(
@@ -209,18 +212,25 @@ class _Calls(TorchFunctionMode):
         result = call_quickly(function, args, kwargs or {})
         if self.is_recording:
             self._record.append(_Call(signature, result, _versions(result)))
+            self._held |= {each.data_ptr(): each.nbytes for each in _tensors(result)}
+            self.is_recording = sum(self._held.values()) < RECORDED_BYTES
         return result
 
     def rewind(self) -> None:
         """Get ready for another pass. A model that changes its values in place has spoilt the record."""
         self._made = 0
+        self.is_recording = False
         if any(_versions(call.result) != call.versions for call in self._record):
             self._record = []
 
 
-def _versions(result: object) -> list[int]:
+def _tensors(result: object) -> list[Tensor]:
     items = result if isinstance(result, tuple) else (result,)
-    return [item._version for item in items if isinstance(item, Tensor) and not item.is_inference()]
+    return [item for item in items if type(item) is Tensor and item.layout == torch.strided and not item.is_inference()]
+
+
+def _versions(result: object) -> list[int]:
+    return [each._version for each in _tensors(result)]
 
 
 def _same(one: object, other: object) -> bool:

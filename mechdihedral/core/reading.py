@@ -5,12 +5,14 @@ from contextlib import contextmanager
 from functools import cache, cached_property, partial
 from typing import NamedTuple, Protocol, runtime_checkable
 
+import numpy as np
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from mechdihedral.core import names
 from mechdihedral.core.fingerprint import FLOAT32_ROUNDING, HALF_ROUNDING, agree
+from mechdihedral.core.memo import Memo
 from mechdihedral.core.passes import Passes, at, run
 from mechdihedral.core.readout import Readout
 from mechdihedral.core.shortcut import EVERY, Edit, Features, Rule, Shortcut, Table
@@ -95,6 +97,7 @@ class Reader:
         self._places = None if self._cache is None or is_sampled else self._find_rows(self._cache)
         self._seen_under_hooks: dict[str, _Seen] = {}  # by the hook that was read
         self._kept: dict[str, _Kept] = {}
+        self._memo = Memo()
         self._is_measuring = False
         with exclusive(model):
             self.state = self._find_state()
@@ -199,6 +202,10 @@ class Reader:
                     return False
         return True
 
+    def shows(self, hook: str) -> bool:
+        """Whether the model has a hook, and any cache holds it."""
+        return hook in self.model.hook_dict and (self._cache is None or hook in self._cache.cache_dict)
+
     def _cached(self, name: str) -> Tensor:
         assert self._cache is not None
         if name not in self._cache.cache_dict:
@@ -296,7 +303,8 @@ class Reader:
             if in_use + self.task.size * values[0].nbytes > KEPT_BYTES:
                 del self._kept[hook]
                 return
-            kept.values = values.new_empty(self.task.size, *values.shape[1:])
+            memory = np.empty((self.task.size, *values.shape[1:]), np.float32)  # NumPy asks for large, quicker pages
+            kept.values = torch.from_numpy(memory).to(values.device)
         kept.values[kept.filled : kept.filled + len(values)] = values
         kept.filled += len(values)
 
@@ -359,7 +367,9 @@ class Reader:
 
     def readout(self, layer: int) -> Readout | None:
         """The model's. A shortcut has confirmed it already."""
-        return self.model.readout(layer) if self._shortcut is None else self._shortcut.readouts[layer]
+        if self._shortcut is not None:
+            return self._shortcut.readouts[layer]
+        return self._memo(layer, lambda: self.model.readout(layer))
 
     @cached_property
     def _shortcut(self) -> Shortcut | None:

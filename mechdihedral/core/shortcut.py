@@ -15,6 +15,7 @@ from jaxtyping import Float, Int
 from torch import Tensor
 
 from mechdihedral.core.matmul import laid_out, linear, summed_rows
+from mechdihedral.core.memo import Memo
 from mechdihedral.core.readout import Readout
 
 Table: TypeAlias = Float[Tensor, "factor token _"]  # a value is the sum of the rows of an input's factors
@@ -74,8 +75,7 @@ class Shortcut:
     any_input: Int[Tensor, "1 factor"]
     one_position: bool
     edits: Mapping[str, Edit] = field(default_factory=dict)
-    _varying: dict[str, Features] = field(default_factory=dict, init=False)
-    _live: dict[str, Forward] = field(default_factory=dict, init=False)
+    _memo: Memo = field(default_factory=Memo, init=False)
 
     def under(self, *edits: Edit) -> "Shortcut":
         """That of the edited model."""
@@ -88,12 +88,9 @@ class Shortcut:
 
     def varying(self, hook: str) -> Features:
         """The features of a hook that can differ between inputs, or are edited. Each of the others is a constant."""
-        if hook not in self._varying:
-            features = self._find_varying(hook)
-            if hook in self.edits and not isinstance(features, slice):
-                features = np.union1d(features, self.edits[hook].features)
-            self._varying[hook] = features
-        return self._varying[hook]
+        features = self._memo(("varying", hook), lambda: self._find_varying(hook))
+        is_widened = hook in self.edits and not isinstance(features, slice)
+        return np.union1d(features, self.edits[hook].features) if is_widened else features
 
     def _find_varying(self, hook: str) -> Features:
         rule = self.rules[hook]
@@ -128,23 +125,36 @@ class Shortcut:
         if isinstance(rule, Tensor):
             return partial(summed_rows, rule[..., features].contiguous())
         if isinstance(rule, Affine):
-            return self._affine(rule, features)
+            return self._affine(hook, rule, features)
         if isinstance(rule, Activated):
             pre = self.forward(rule.of, features)
             return lambda tokens: rule.function(pre(tokens))
         return lambda tokens: rule(tokens)[:, features]
 
-    def _affine(self, rule: Affine, features: Features) -> Forward:
-        """The constant inputs' part moves into the bias."""
-        inputs = self.varying(rule.of)
-        if rule.of not in self._live:
-            self._live[rule.of] = shared(self.forward(rule.of, inputs))
-        live = self._live[rule.of]
-        constants = self.forward(rule.of)(self.any_input)[0].clone()
-        constants[inputs] = 0
-        bias = (rule.bias + constants @ rule.weights)[features]
-        weights = laid_out(rule.weights[inputs][:, features])
+    def _affine(self, hook: str, rule: Affine, features: Features) -> Forward:
+        live, live_weights, live_bias = self._memo(("live", hook), lambda: self._without_constants(rule))
+        weights = laid_out(live_weights[:, features])
+        bias = live_bias[features]
         if rule.plus is None:
             return lambda tokens: linear(live(tokens).to(weights), weights, bias)
         added = self.forward(rule.plus, features)
         return lambda tokens: linear(live(tokens).to(weights), weights, bias).add_(added(tokens))
+
+    def _without_constants(self, rule: Affine) -> tuple[Forward, Tensor, Tensor]:
+        """The inputs that vary, their weights, and the bias with the other inputs' part in it."""
+        inputs = self.varying(rule.of)
+        constants = self._on_any_input(rule.of)[0].clone()
+        constants[inputs] = 0
+        return (
+            shared(self.forward(rule.of, inputs)),
+            laid_out(rule.weights[inputs]),
+            rule.bias + constants @ rule.weights,
+        )
+
+    def _on_any_input(self, hook: str) -> Float[Tensor, "1 feature"]:
+        rule = self.rules[hook]
+        if isinstance(rule, Activated):
+            return rule.function(self._on_any_input(rule.of))
+        if isinstance(rule, Affine):
+            return torch.addmm(rule.bias, self._on_any_input(rule.of), rule.weights)  # `plus` leaves none constant
+        return self._memo(("any input", hook), lambda: self._unedited(hook, EVERY)(self.any_input))

@@ -76,15 +76,20 @@ class BlockSums:
         features = varying(values)
         if len(features) == 0:
             return
-        moving = values.index_select(1, features)
+        is_all = len(features) == values.shape[1]
+        moving = values if is_all else values.index_select(1, features)
         for span, basis in self._bases.items():
-            transformed = self._transform(moving, rows, basis)
-            self._sums[span].index_add_(2, features, transformed.reshape(len(basis), -1, len(features)))
+            of_first = basis[:, :, first_factors(self.task, rows)]
+            of_later = self._transform(moving, basis)
+            if is_all:
+                self._sums[span].view(len(basis), span + 1, -1).baddbmm_(of_first, of_later)
+            else:
+                self._sums[span].index_add_(2, features, (of_first @ of_later).view(len(basis), -1, len(features)))
 
     def _transform(
-        self, values: Float[Tensor, "row feature"], rows: slice, basis: Float[Tensor, "irrep function element"]
-    ) -> Float[Tensor, "irrep function _"]:
-        """One chunk's part of the coefficients. The factors are transformed one at a time, the last first."""
+        self, values: Float[Tensor, "row feature"], basis: Float[Tensor, "irrep function element"]
+    ) -> Float[Tensor, "irrep first _"]:
+        """A chunk with every factor but the first transformed, one at a time from the last."""
         order = self.task.order
         by_last = rearrange(values, "(earlier last) feature -> earlier last feature", last=order)
         functions = rearrange(basis, "irrep function element -> (irrep function) element")
@@ -92,11 +97,11 @@ class BlockSums:
             done = functions @ by_last
         else:
             done = torch.stack([linear(functions, block) for block in by_last])
-        done = rearrange(done, "earlier (irrep function) feature -> irrep earlier (function feature)", irrep=len(basis))
+        done = done.view(len(done), len(basis), -1).transpose(0, 1)  # [irrep, earlier factors, function and feature]
         for _ in range(self.task.length - 2):
             by_next = rearrange(done, "irrep (earlier next) rest -> irrep earlier next rest", next=order)
             done = rearrange(basis[:, None] @ by_next, "irrep earlier function rest -> irrep earlier (function rest)")
-        return basis[:, :, first_factors(self.task, rows)] @ done
+        return done
 
     def finish(self) -> list[Float[np.ndarray, "_ feature"]]:
         """For each non-trivial irrep, the coefficients of the products of `with_constant(basis)`."""

@@ -8,7 +8,7 @@ from jaxtyping import Int
 from mechdihedral.analysis.analysis import Analysis, Layer
 from mechdihedral.core import names
 from mechdihedral.hooks import Neurons
-from mechdihedral.hooks.selection import select
+from mechdihedral.hooks.selection import layer_of, select
 from mechdihedral.notes import Note
 from mechdihedral.probes import needs
 
@@ -33,6 +33,17 @@ class Choice:
     def cluster(self) -> str | None:
         """The cluster's name, if they are exactly one cluster."""
         return self.clusters[0] if len(self.clusters) == 1 else None
+
+
+def layer_to_edit(analysis: Analysis, probe: str, layer: int | None, neurons: Neurons | None = None) -> Layer:
+    """The layer that is named, or else that of some neurons, for a probe that goes on to read the logits.
+
+    Raises:
+        Stale: If the analysis is of a cache that the model no longer gives.
+    """
+    analysis.reader.require_model(probe)
+    analysis.reader.keep(names.LOGITS, again=False)
+    return analysis.layer(layer_of(neurons) if layer is None else layer)
 
 
 def each_cluster(layer: Layer) -> list[Choice]:

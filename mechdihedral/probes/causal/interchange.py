@@ -5,17 +5,16 @@ from typing import Unpack
 
 import numpy as np
 import torch
-from jaxtyping import Int
+from jaxtyping import Bool, Int
 from torch import Tensor
 
 from mechdihedral.analysis.analysis import Analysis, Options, Source
-from mechdihedral.core import names
 from mechdihedral.hooks.interventions import resampled_rows
 from mechdihedral.probes import needs
-from mechdihedral.probes.causal.choice import each_cluster, editable
+from mechdihedral.probes.causal.choice import each_cluster, editable, layer_to_edit
 from mechdihedral.probes.causal.patcher import Logits
-from mechdihedral.probes.causal.redirection import Trial, r2_of, share_answering, verdict
-from mechdihedral.probes.logits.terms import IrrepTerms, cluster_terms
+from mechdihedral.probes.causal.redirection import Change, Trial, right, verdict
+from mechdihedral.probes.logits.terms import cluster_terms
 from mechdihedral.probes.registry import Columns, Plot, Section, register
 from mechdihedral.results.result import ByCluster, Row, plain
 from mechdihedral.tasks.scoring import margins
@@ -87,20 +86,12 @@ def _answers(logits: Logits) -> Int[Tensor, " row"]:
     return torch.from_numpy(logits.numpy().argmax(axis=1))  # several times quicker than torch's
 
 
-def _hits(before: Logits, predicted_change: Logits, after: Logits) -> tuple[int, float | None]:
-    """The number of inputs whose predicted answer clearly changes, and how often the model gives that answer."""
-    predicted = before + predicted_change
+def _hits(change: Change, predicted_change: Logits) -> list[Bool[Tensor, " row"]]:
+    """The inputs whose predicted answer clearly changes, and those of them on which the model gives that answer."""
+    predicted = change.before + predicted_change
     answers = _answers(predicted)
-    moved = (answers != _answers(before)) & (margins(predicted, answers) >= CLEAR_LEAD)
-    if not moved.any():
-        return 0, None
-    return int(moved.sum()), share_answering(after[moved], answers[moved])
-
-
-def _answer_change(terms: IrrepTerms, trial: Trial, labels: Int[Tensor, " input"]) -> Logits:
-    """How a cluster's answer term moves from each input to its source."""
-    by_answer = torch.from_numpy(terms.answer_logits(np.arange(len(terms.kernel)))).float()
-    return by_answer[labels[trial.sources]] - by_answer[labels[trial.rows]]
+    moved = (answers != _answers(change.before)) & (margins(predicted, answers) >= CLEAR_LEAD)
+    return [moved, right(change.after[moved], answers[moved])]
 
 
 def _columns(analysis: Analysis, layer: int) -> Columns:
@@ -157,31 +148,31 @@ def interchange(source: Source, *, layer: int = 0, seed: int = 0, **options: Unp
         True
     """
     analysis = Analysis.of(source, **options)
-    analysis.reader.require_model("interchange")
-    analysis.reader.keep(names.LOGITS, again=False)
-    measured = analysis.layer(layer)
-    trial = Trial(analysis, measured, each_cluster(measured), resampled_rows(measured.task, seed), seed)
-    fits = []
+    measured = layer_to_edit(analysis, "interchange", layer)
+    trial = Trial(analysis, measured, resampled_rows(measured.task, seed), seed)
+
+    def count(change: Change) -> list[Tensor]:
+        terms = cluster_terms(analysis, measured)[change.choice.label]
+        by_answer = torch.from_numpy(terms.answer_logits(np.arange(measured.group.order))).float()
+        with_answer = change.predicted + by_answer[change.source_answers] - by_answer[change.answers]
+        return [change.missed_by(with_answer), *_hits(change, change.predicted), *_hits(change, change.control)]
+
+    fits = trial.run(each_cluster(measured), count)
     by_name = {}
-    for choice, after in trial.logits.items():
-        change = trial.predict(choice)
-        answer_change = _answer_change(cluster_terms(analysis, measured)[choice.label], trial, measured.task.labels)
-        moved, hit_rate = _hits(trial.unedited, change.predicted, after)
-        _, hit_null = _hits(trial.unedited, change.control, after)
-        fit = change.fit()
-        fits.append(fit)
+    for choice, fit in fits.items():
+        missed_with_answer, moved, hits, moved_by_control, hits_of_control = fit.counts
         by_name[choice.label] = ClusterInterchange(
             r2=fit.r2,
             null=fit.null,
-            r2_with_answer=r2_of(change.real, change.predicted + answer_change),
-            moved=moved,
-            hit_rate=hit_rate,
-            hit_null=hit_null,
+            r2_with_answer=fit.share(missed_with_answer),
+            moved=int(moved),
+            hit_rate=hits / moved if moved else None,
+            hit_null=hits_of_control / moved_by_control if moved_by_control else None,
         )
     return Interchange(
         title=measured.title("Interchange"),
         notes=(*trial.notes, *measured.notes) if fits else measured.notes,
         by_name=by_name,
         pairs=len(trial.rows),
-        lead=verdict(analysis, "one cluster sees another input", fits) if fits else "",
+        lead=verdict(analysis, "one cluster sees another input", fits.values()) if fits else "",
     )

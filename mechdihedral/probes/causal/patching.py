@@ -3,13 +3,11 @@
 from typing import Unpack
 
 from mechdihedral.analysis.analysis import Analysis, Options, Source
-from mechdihedral.core import names
 from mechdihedral.errors import InputError
 from mechdihedral.hooks import Neurons
 from mechdihedral.hooks.interventions import resampled_rows
 from mechdihedral.hooks.patching import Tokens, as_inputs
-from mechdihedral.hooks.selection import layer_of
-from mechdihedral.probes.causal.choice import editable
+from mechdihedral.probes.causal.choice import editable, layer_to_edit
 from mechdihedral.probes.causal.redirection import Redirection, redirect
 from mechdihedral.probes.registry import Section, register
 
@@ -58,8 +56,6 @@ def patching(
         True
     """
     analysis = Analysis.of(source, **options)
-    analysis.reader.require_model("patching")
-    analysis.reader.keep(names.LOGITS, again=False)
     task = analysis.task
     if source_tokens is None:
         sources = resampled_rows(task, seed)
@@ -70,5 +66,5 @@ def patching(
             raise InputError(f"patching takes one source, or {task.size}, one for each input; not {len(given)}.")
         seen = task.as_given.spell(given[0]) if len(given) == 1 else "the input that was given for each row"
         sources = task.rows(task.from_given(given)).expand(task.size)[task.given_rows()]
-    measured = analysis.layer(layer_of(neurons) if layer is None else layer)
+    measured = layer_to_edit(analysis, "patching", layer, neurons)
     return redirect(analysis, measured, neurons, sources, seed=seed, title="Patching", verb="patched", seen=seen)

@@ -1,12 +1,12 @@
 """Showing some neurons other inputs, and testing what follows. Steering, patching and interchange all do."""
 
-from collections.abc import Collection, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import torch
-from jaxtyping import Int
+from jaxtyping import Bool, Float, Int
 from torch import Tensor
 
 from mechdihedral.analysis.analysis import Analysis, Layer
@@ -35,16 +35,39 @@ MEANINGS = {
 TRIVIAL = Note("Editing every cluster amounts to running the other input, so a memoriser follows that edit too.")
 
 
-def share_answering(logits: Logits, answers: Int[Tensor, " row"]) -> float:
-    """The share of rows on which the logits give these answers. A tie does not count."""
-    right = margins(logits, answers) > 0
-    return float(right.double().mean())
+def right(logits: Logits, answers: Int[Tensor, " row"]) -> Bool[Tensor, " row"]:
+    """The rows on which the logits give these answers. A tie does not count."""
+    return margins(logits, answers) > 0
 
 
-def r2_of(real: Logits, predicted: Logits) -> float:
-    """The share of a change that is predicted. Where nothing changes, nothing is explained."""
-    total = real.square().sum()
-    return float(1 - (real - predicted).square_().sum() / total) if total else 0.0
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Change:
+    """What one edit does to the logits of some inputs, beside what Algorithm 1 predicts. Nothing is fitted to it.
+
+    Attributes:
+        choice: The neurons that are edited.
+        answers: Each input's product.
+        source_answers: That of the input that it borrows from.
+        before: The logits as the model was analysed.
+        after: Those under the edit.
+        real: Their difference, centred over the classes.
+        predicted: The clusters' terms move from the input to its source, and nothing else changes. It is zero where
+            Algorithm 1 predicts nothing.
+        control: The same for an unrelated source.
+    """
+
+    choice: Choice
+    answers: Int[Tensor, " row"]
+    source_answers: Int[Tensor, " row"]
+    before: Logits
+    after: Logits
+    real: Logits
+    predicted: Logits
+    control: Logits
+
+    def missed_by(self, prediction: Logits) -> Tensor:
+        """The sum of the squares of what a prediction leaves of the real change."""
+        return torch.nn.functional.mse_loss(prediction, self.real, reduction="sum")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,65 +75,51 @@ class Fit:
     """How well Algorithm 1 predicts the change that one edit makes to the logits.
 
     Attributes:
-        r2: The share of the change that is predicted.
-        null: The same when the prediction is made for an unrelated source.
-        size: The mean square of the change.
+        size: The sum of the squares of the change.
+        missed: That of what the prediction leaves of it.
+        missed_by_control: The same when the prediction is made for an unrelated source.
+        counts: The sums of what else the probe counted.
     """
 
-    r2: float
-    null: float
     size: float
+    missed: float
+    missed_by_control: float
+    counts: list[float]
 
+    def share(self, missed: float) -> float:
+        """The part of the change that a prediction explains. Where nothing changes, nothing is explained."""
+        return 1 - missed / self.size if self.size else 0.0
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Prediction:
-    """The change that one edit makes to the logits, beside the one that Algorithm 1 predicts.
+    @property
+    def r2(self) -> float:
+        """The `share` of Algorithm 1's prediction."""
+        return self.share(self.missed)
 
-    Attributes:
-        real: Centred over the classes.
-        predicted: The clusters' terms move from the input to its source, and nothing else changes.
-        control: The same for an unrelated source.
-    """
-
-    real: Logits
-    predicted: Logits
-    control: Logits
-
-    def fit(self) -> Fit:
-        """The scores of the prediction and of its control."""
-        size = float(self.real.square().mean())
-        return Fit(r2=r2_of(self.real, self.predicted), null=r2_of(self.real, self.control), size=size)
+    @property
+    def null(self) -> float:
+        """That of the control."""
+        return self.share(self.missed_by_control)
 
 
 class Trial:
-    """Some sets of neurons, each given its activations from other inputs, on the whole table or a fixed sample.
+    """Giving neurons their activations from other inputs, on the whole table or a fixed sample.
 
     Args:
         analysis: Of the model.
         layer: The neurons' layer.
-        choices: The sets, each of which is edited by itself.
         sources: The row that each row of the table borrows from.
         seed: Decides the control's sources.
 
     Attributes:
         rows: Those of the table that are tried.
-        sources: The row that each of them borrows from.
-        unedited: The logits as the model was analysed.
-        logits: Those under each edit.
     """
 
-    def __init__(
-        self, analysis: Analysis, layer: Layer, choices: Sequence[Choice], sources: Sources, seed: int
-    ) -> None:
+    def __init__(self, analysis: Analysis, layer: Layer, sources: Sources, seed: int) -> None:
         self._analysis = analysis
         self._layer = layer
+        self._sources = sources
         self._seed = seed
         self.rows = torch.from_numpy(layer.task.some_rows(MOST_INPUTS))
-        self.sources = sources[self.rows]
-        logits = patcher(layer, sources, [choice.neurons for choice in choices])
-        pieces = [[each.cpu() for each in logits(rows)] for rows in self.rows.split(reading.CHUNK_ROWS)]
-        self.unedited, *edited = (torch.cat(each) for each in zip(*pieces, strict=True))
-        self.logits = dict(zip(choices, edited, strict=True))
 
     @property
     def notes(self) -> tuple[Note, ...]:
@@ -125,26 +134,50 @@ class Trial:
         if task.length != 2:
             return False
         inputs = task.tokens[self.rows].numpy()
-        sources = task.tokens[self.sources].numpy()
+        sources = task.tokens[self._sources[self.rows]].numpy()
         cosets = (task.group.classes(name) for name in choice.clusters)
         return any((coset[inputs] != coset[sources]).any() for coset in cosets)
 
-    @cached_property
-    def _gaps(self) -> list[Int[np.ndarray, "row answer"]]:
-        """The g of each class: for the inputs, their sources and the control's."""
+    def run(self, choices: Sequence[Choice], count: Callable[[Change], Sequence[Tensor]]) -> dict[Choice, Fit]:
+        """Edit each set of neurons by itself. What `count` gives for a few inputs at a time is added up."""
         task = self._layer.task
-        unrelated = resampled_rows(task, self._seed)[self.sources]
-        inputs = (task.tokens[rows].numpy() for rows in (self.rows, self.sources, unrelated))
-        return [gaps(task.group, pairs).astype(np.intp) for pairs in inputs]
+        logits = patcher(self._layer, self._sources, [choice.neurons for choice in choices])
+        kernels = {choice: self._kernel(choice) for choice in choices if self.can_predict(choice)}
+        unrelated = resampled_rows(task, self._seed)[self._sources]
+        sums = defaultdict(list)
+        for rows in self.rows.split(reading.CHUNK_ROWS):
+            inputs = (task.tokens[each].numpy() for each in (rows, self._sources[rows], unrelated[rows]))
+            of_classes = [gaps(task.group, pairs).astype(np.intp) for pairs in inputs] if kernels else []
+            found = (each.cpu() for each in logits(rows))
+            before = next(found)
+            for choice, after in zip(choices, found, strict=True):
+                real = after - before
+                real -= real.mean(dim=1, keepdim=True)
+                predicted = control = torch.zeros(()).expand_as(real)
+                if choice in kernels:
+                    own, borrowed, other = (torch.from_numpy(kernels[choice].take(each)) for each in of_classes)
+                    predicted, control = borrowed.sub_(own), other.sub_(own)
+                change = Change(
+                    choice=choice,
+                    answers=task.labels[rows],
+                    source_answers=task.labels[self._sources[rows]],
+                    before=before,
+                    after=after,
+                    real=real,
+                    predicted=predicted,
+                    control=control,
+                )
+                squares = [real.square().sum(), change.missed_by(predicted), change.missed_by(control)]
+                sums[choice].append([float(each.sum()) for each in (*squares, *count(change))])
+        fits = {}
+        for choice, by_piece in sums.items():
+            size, missed, by_control, *counts = np.sum(by_piece, axis=0).tolist()
+            fits[choice] = Fit(size=size, missed=missed, missed_by_control=by_control, counts=counts)
+        return fits
 
-    def predict(self, choice: Choice) -> Prediction:
-        """What editing some whole clusters does, and what it should do. Nothing is fitted to the change."""
+    def _kernel(self, choice: Choice) -> Float[np.ndarray, " element"]:
         terms = cluster_terms(self._analysis, self._layer)
-        kernel = np.sum([terms[name].kernel for name in choice.clusters], axis=0, dtype=np.float32)
-        own, borrowed, unrelated = (torch.from_numpy(kernel.take(each)) for each in self._gaps)
-        real = self.logits[choice] - self.unedited
-        real -= real.mean(dim=1, keepdim=True)
-        return Prediction(real=real, predicted=borrowed.sub_(own), control=unrelated.sub_(own))
+        return np.sum([terms[name].kernel for name in choice.clusters], axis=0, dtype=np.float32)
 
 
 def verdict(analysis: Analysis, edit: str, fits: Collection[Fit]) -> Claim:
@@ -225,6 +258,12 @@ def _choices(layer: Layer, neurons: Neurons | None) -> list[Choice]:
     return [*each_cluster(layer), Choice(label=EVERY_CLUSTER, neurons=together, clusters=tuple(layer.members))]
 
 
+def _answers_given(change: Change) -> list[Tensor]:
+    """For `follows`, `null` and `stays`."""
+    wanted = change.source_answers
+    return [right(change.after, wanted), right(change.before, wanted), right(change.after, change.answers)]
+
+
 def _lead(analysis: Analysis, verb: str, outcomes: dict[str, Outcome], fits: dict[str, Fit]) -> str:
     if not outcomes:
         return ""
@@ -267,21 +306,22 @@ def redirect(
     Returns:
         An outcome for each set of neurons.
     """
-    labels = layer.task.labels
     choices = _choices(layer, neurons)
-    trial = Trial(analysis, layer, choices, sources, seed)
-    fits = {choice.label: trial.predict(choice).fit() for choice in choices if trial.can_predict(choice)}
-    null = share_answering(trial.unedited, labels[trial.sources])
+    trial = Trial(analysis, layer, sources, seed)
+    fits = {}
     outcomes = {}
-    for choice, logits in trial.logits.items():
-        fit = fits.get(choice.label)
+    for choice, fit in trial.run(choices, _answers_given).items():
+        follows, null, stays = (count / len(trial.rows) for count in fit.counts)
+        is_predicted = trial.can_predict(choice)
+        if is_predicted:
+            fits[choice.label] = fit
         outcomes[choice.label] = Outcome(
             neurons=len(choice.neurons),
-            r2=None if fit is None else fit.r2,
-            r2_null=None if fit is None else fit.null,
-            follows=share_answering(logits, labels[trial.sources]),
+            r2=fit.r2 if is_predicted else None,
+            r2_null=fit.null if is_predicted else None,
+            follows=follows,
             null=null,
-            stays=share_answering(logits, labels[trial.rows]),
+            stays=stays,
         )
     notes = [Note(f"The edited neurons see {seen}."), *trial.notes]
     if any(choice.clusters and len(choice.clusters) == len(layer.members) for choice in choices):

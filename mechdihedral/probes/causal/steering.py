@@ -8,12 +8,10 @@ from jaxtyping import Int
 from torch import Tensor
 
 from mechdihedral.analysis.analysis import Analysis, Options, Source
-from mechdihedral.core import names
 from mechdihedral.groups import Element, Group
 from mechdihedral.hooks import Neurons
-from mechdihedral.hooks.selection import layer_of
 from mechdihedral.hooks.steering import Move
-from mechdihedral.probes.causal.choice import editable
+from mechdihedral.probes.causal.choice import editable, layer_to_edit
 from mechdihedral.probes.causal.redirection import EVERY_CLUSTER, Redirection, redirect
 from mechdihedral.probes.registry import Columns, Section, register
 from mechdihedral.tasks.task import seeded
@@ -96,8 +94,6 @@ def steering(
         True
     """
     analysis = Analysis.of(source, **options)
-    analysis.reader.require_model("steering")
-    analysis.reader.keep(names.LOGITS, again=False)
     group = analysis.group
     inputs = analysis.task.tokens
     if a is None and b is None:
@@ -107,6 +103,6 @@ def steering(
         move = Move(analysis.task, a, b)
         sources = move(inputs)
         seen = _in_words(group, move)
-    measured = analysis.layer(layer_of(neurons) if layer is None else layer)
+    measured = layer_to_edit(analysis, "steering", layer, neurons)
     rows = analysis.task.rows(sources)
     return redirect(analysis, measured, neurons, rows, seed=seed, title="Steering", verb="steered", seen=seen)

@@ -7,6 +7,7 @@ from jaxtyping import Bool, Int
 from torch import Tensor
 
 from mechdihedral.analysis.analysis import Analysis
+from mechdihedral.core import names
 from mechdihedral.groups import Group
 from mechdihedral.notes import Claim, Note, counted, listed, percent
 from mechdihedral.probes.logits.splits import By, Logits, Split, by_cluster, by_irrep, choose, faint_irreps
@@ -114,6 +115,8 @@ def contributions(
     Raises:
         InputError: If the split by cluster is asked for, and the layer's part of the logits is not known.
     """
+    readout = analysis.reader.readout(analysis.model.resolve_layer(layer)) if analysis.model.n_layers else None
+    analysis.reader.keep(names.LOGITS, *([readout.scale] if readout and readout.scale else []), again=False)
     neurons = analysis.layer(layer) if analysis.model.n_layers else None
     by, why = choose(analysis, neurons, by)
     task = analysis.task.as_given

@@ -10,6 +10,7 @@ from torch import Tensor
 from mechdihedral.analysis.analysis import Analysis, Layer
 from mechdihedral.core import names
 from mechdihedral.core.readout import Readout
+from mechdihedral.core.shortcut import EVERY, Features
 from mechdihedral.errors import InputError, require_choice
 from mechdihedral.notes import Note, listed
 from mechdihedral.probes.logits.performance import logit_pieces
@@ -56,35 +57,38 @@ def _mean_activation(layer: Layer, readout: Readout) -> Float[np.ndarray, " neur
     return np.sum(sums, axis=0) / layer.task.size
 
 
+def _written(
+    layer: Layer, sets: dict[str, Int[np.ndarray, " _"]], rows: Int[Tensor, " input"]
+) -> tuple[Logits, dict[str, Logits]]:
+    """The logits on some rows of the table, and the part of them that each set of neurons writes."""
+    readout = layer.require_logits("The split by cluster")
+    neurons = np.concatenate(list(sets.values()))
+    sizes = [len(each) for each in sets.values()]
+    wanted: dict[str, Features] = {names.post(layer.index): neurons, names.LOGITS: EVERY}
+    post, logits, *scale = layer.reader.of_features(wanted | ({readout.scale: EVERY} if readout.scale else {}))(rows)
+    seen = post / scale[0] if scale else post
+    by_set = zip(sets, seen.split(sizes, dim=1), readout.weights[neurons].to(seen).split(sizes), strict=True)
+    return logits.cpu().numpy(), {name: (own @ weights).cpu().numpy() for name, own, weights in by_set}
+
+
 def by_cluster(layer: Layer, rows: Int[Tensor, " input"]) -> Split:
     """Each cluster's H·W (equation 10), on some rows of the table.
 
     Raises:
         InputError: If the layer's part of the logits is not known.
     """
-    readout = layer.require_logits("The split by cluster")
-    weights = readout.weights.float().cpu().numpy()
-    scale = [readout.scale] if readout.scale else []
-    values = layer.reader.read([names.post(layer.index), names.LOGITS, *scale], rows)
-    post, logits, *divisor = (each.cpu().numpy() for each in values)
-    if divisor:
-        post = post / divisor[0]
-    mean_post = layer.shared("mean activation", lambda: _mean_activation(layer, readout)).astype(np.float32)
-
     order = coarsest_first(layer.group, {name: layer.shares[name] for name in layer.members})
     members = {name: layer.members[name] for name in order}
-    parts = {name: post[:, neurons] @ weights[neurons] for name, neurons in members.items()}
-    dead = post[:, ~layer.live] @ weights[~layer.live]
-    unassigned = post[:, layer.unassigned] @ weights[layer.unassigned]
+    others = {"dead neurons": np.flatnonzero(~layer.live), "unassigned neurons": layer.unassigned}
+    logits, parts = _written(layer, members | others, rows)
+    readout = layer.require_logits("The split by cluster")
+    weights = readout.weights.float().cpu().numpy()
+    mean_post = layer.shared("mean activation", lambda: _mean_activation(layer, readout)).astype(np.float32)
     return Split(
         logits=logits,
-        rows=parts,
+        rows={name: parts[name] for name in members},
         usual={name: mean_post[neurons] @ weights[neurons] for name, neurons in members.items()},
-        rest={
-            "dead neurons": dead,
-            "unassigned neurons": unassigned,
-            "biases and direct path": logits - sum(parts.values()) - dead - unassigned,
-        },
+        rest={name: parts[name] for name in others} | {"biases and direct path": logits - sum(parts.values())},
         patchable=readout.scale is None,
     )
 
@@ -123,10 +127,10 @@ def faint_irreps(analysis: Analysis, layer: Layer | None) -> list[str]:
 
 def _faithfulness(analysis: Analysis, layer: Layer) -> float:
     """The share of the logits' variance that the clusters' rows explain, when each is cut down to its own irrep."""
-    split = by_cluster(layer, usage(analysis).rows)
-    own_parts = [analysis.group.irreps[name].project(row) for name, row in split.rows.items()]
-    missed = np.square(varying(split.logits - sum(own_parts))).sum()
-    return float(1 - missed / (np.square(varying(split.logits)).sum() or 1))
+    logits, parts = _written(layer, layer.members, usage(analysis).rows)
+    own_parts = [analysis.group.irreps[name].project(part) for name, part in parts.items()]
+    missed = np.square(varying(logits - sum(own_parts))).sum()
+    return float(1 - missed / (np.square(varying(logits)).sum() or 1))
 
 
 def _without_cluster(analysis: Analysis, layer: Layer, least: float = 0) -> str:

@@ -29,14 +29,12 @@ class Usage:
     Attributes:
         group: Whose elements the classes are.
         rows: The inputs that were read: the whole of a small table, and a fixed sample of a large one.
-        logits: Theirs.
         shares: Each non-trivial irrep's part of their variance.
         least_share: The share from which an irrep counts as used.
     """
 
     group: Group
     rows: Int[Tensor, " input"]
-    logits: Float[np.ndarray, "input answer"]
     shares: dict[str, float]
     least_share: float
 
@@ -73,7 +71,6 @@ def usage(analysis: Analysis) -> Usage:
         return Usage(
             group=group,
             rows=rows,
-            logits=logits,
             shares=dict(zip(list(group.irreps)[1:], shares.tolist(), strict=True)),
             least_share=analysis.options["min_share"],
         )

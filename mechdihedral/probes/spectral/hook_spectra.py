@@ -16,7 +16,7 @@ from mechdihedral.analysis.signal import Signal
 from mechdihedral.core import names
 from mechdihedral.core.matmul import linear
 from mechdihedral.core.targets import HookTarget, find_target
-from mechdihedral.errors import InputError, NotFinite
+from mechdihedral.errors import InputError
 from mechdihedral.notes import Note
 from mechdihedral.probes import needs
 from mechdihedral.probes.spectral.irrep_shares import Parts, Spectrum, spectrum_of
@@ -48,13 +48,10 @@ class HookPlan:
 
 def readable(analysis: Analysis, name: str) -> HookTarget | None:
     """A hook, if the model has it and any cache holds it."""
-    if name not in analysis.model.hook_dict:
+    if not analysis.reader.shows(name):
         return None
     try:
         target = find_target(analysis.reader, name)
-        analysis.reader.read([name], slice(0, 1))
-    except NotFinite:
-        raise
     except InputError:
         return None
     return target if isinstance(target, HookTarget) else None

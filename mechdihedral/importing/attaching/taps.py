@@ -21,9 +21,11 @@ from mechdihedral.importing.modes import evaluating
 
 OWN_LEVEL = -1  # TransformerLens removes hooks by level, and its own levels count up from 0
 SYNONYMS = {"multiply": "mul", "rmul": "mul", "divide": "div", "true_divide": "div", "truediv": "div", "rpow": "pow"}
+# These packages reach a module's code by other lines when it has hooks.
+DISPATCHING = ("torch.", "transformer_lens.model_bridge.generalized_components.")
 INDEXING = ("embedding", "embedding_bag", "getitem", "setitem", "index_select", "gather", "scatter", "one_hot")
 
-Lines = tuple[tuple[str, int], ...]  # each function that is running, apart from torch's own, and its line there
+Lines = tuple[tuple[str, int], ...]  # each function that is running, apart from those packages', and its line there
 
 
 class Call(NamedTuple):
@@ -150,7 +152,7 @@ class Listener(TorchFunctionMode):
         lines = []
         frame = inspect.currentframe()
         while frame is not None and id(frame) != self._first_frame:
-            if not frame.f_globals.get("__name__", "").startswith("torch."):  # whose lines depend on a module's hooks
+            if not frame.f_globals.get("__name__", "").startswith(DISPATCHING):
                 lines.append((frame.f_code.co_qualname, frame.f_lineno - frame.f_code.co_firstlineno))
             frame = frame.f_back
         return tuple(lines)

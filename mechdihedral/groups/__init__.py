@@ -1,11 +1,12 @@
 """Finite groups: tables, real irreps, cosets and the Fourier transform."""
 
+from mechdihedral.groups.axioms import MAX_ORDER as MAX_ORDER
 from mechdihedral.groups.families.cyclic import Cyclic
 from mechdihedral.groups.families.dicyclic import dicyclic
 from mechdihedral.groups.families.dihedral import Dihedral
 from mechdihedral.groups.families.permutations import PermutationGroup
 from mechdihedral.groups.families.projective import projective
-from mechdihedral.groups.group import MAX_ORDER, Element, Group
+from mechdihedral.groups.group import Element, Group
 from mechdihedral.groups.identification import identify
 from mechdihedral.groups.irrep import Irrep
 from mechdihedral.groups.isomorphisms import isomorphism
@@ -13,17 +14,16 @@ from mechdihedral.groups.parsing import parse
 from mechdihedral.groups.products import direct_product
 from mechdihedral.groups.registry import by_name, register_family
 from mechdihedral.groups.table_files.reading import read_table
-from mechdihedral.groups.tables import TableGroup, from_table
+from mechdihedral.groups.tables import TableGroup as TableGroup
+from mechdihedral.groups.tables import from_table
 
 __all__ = [
-    "MAX_ORDER",
     "Cyclic",
     "Dihedral",
     "Element",
     "Group",
     "Irrep",
     "PermutationGroup",
-    "TableGroup",
     "by_name",
     "dicyclic",
     "direct_product",

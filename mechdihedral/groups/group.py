@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike
 
 from mechdihedral.errors import InputError
 from mechdihedral.groups import axioms, numerical
-from mechdihedral.groups.axioms import MAX_ORDER as MAX_ORDER
 from mechdihedral.groups.irrep import Irrep
 
 Element = SupportsIndex | str

@@ -140,7 +140,15 @@ def analyse(experiment: Experiment, needs: list[Need], store: Store, scope: Scop
     notes: list[Note] = []
     for need in needs:
         sweep = store.select(need.setting.run_key(seed) for seed in range(need.seeds))
-        samples.append(Sample.of(need.label, need.setting, sweep, _recipe_label(need, scope)))
+        changes = [f"{name}={need.setting.asked[name]}" for name in scope.options]
+        sample = Sample(
+            label=need.label,
+            setting=need.setting,
+            recipe=" ".join([need.setting.recipe.name, *changes]),
+            every_run=sweep.runs.set_index("key"),
+            every_cluster=sweep.clusters.set_index("key"),
+        )
+        samples.append(sample)
         notes += sweep.notes
     notes = at_most(list(dict.fromkeys(notes)))
     findings = experiment.analyse(samples, experiment.title)
@@ -150,11 +158,6 @@ def analyse(experiment: Experiment, needs: list[Need], store: Store, scope: Scop
 def _as_stored(needs: list[Need], store: Store) -> list[Need]:
     adopted = store.adopt(need.setting for need in needs)
     return [replace(need, setting=adopted[need.setting]) for need in needs]
-
-
-def _recipe_label(need: Need, scope: Scope) -> str:
-    changes = [f"{name}={need.setting.asked[name]}" for name in scope.options]
-    return " ".join([need.setting.recipe.name, *changes])
 
 
 def _file_names(name: str) -> tuple[str, str, str]:

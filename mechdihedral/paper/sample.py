@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from mechdihedral.paper.statistics import Estimate, mean_over_runs, rate_over_runs
-from mechdihedral.sweeps.result import Sweep
 from mechdihedral.sweeps.setting import Setting
 from mechdihedral.viz.sweeps.runs import MEASURED, SOLVED
 
@@ -80,28 +79,12 @@ class Sample:
     every_run: pd.DataFrame
     every_cluster: pd.DataFrame
 
-    @classmethod
-    def of(cls, label: str, setting: Setting, sweep: Sweep, recipe: str) -> "Sample":
-        """The sample that a sweep of one setting gives."""
-        return cls(
-            label=label,
-            setting=setting,
-            recipe=recipe,
-            every_run=sweep.runs.set_index("key"),
-            every_cluster=sweep.clusters.set_index("key"),
-        )
-
-    @classmethod
-    def pooled(cls, samples: Sequence["Sample"]) -> "Sample":
+    @staticmethod
+    def pooled(samples: Sequence["Sample"]) -> "Sample":
         """Several samples as one, for a figure that spans their settings. It goes by the first one's name."""
-        first = samples[0]
-        return cls(
-            label=first.label,
-            setting=first.setting,
-            recipe=first.recipe,
-            every_run=pd.concat([sample.every_run for sample in samples]),
-            every_cluster=pd.concat([sample.every_cluster for sample in samples]),
-        )
+        runs = pd.concat([sample.every_run for sample in samples])
+        clusters = pd.concat([sample.every_cluster for sample in samples])
+        return replace(samples[0], every_run=runs, every_cluster=clusters)
 
     @cached_property
     def runs(self) -> pd.DataFrame:

@@ -12,7 +12,8 @@ from mechdihedral.errors import InputError
 from mechdihedral.models import find_device
 from mechdihedral.notes import Note
 from mechdihedral.sweeps.cluster import connect
-from mechdihedral.sweeps.defaults import StoredSettings, earlier_default_note
+from mechdihedral.sweeps.defaults import earlier_default_notes
+from mechdihedral.sweeps.estimates import in_words
 from mechdihedral.sweeps.grid import PlannedRun
 from mechdihedral.sweeps.jobs import Job, clear_checkpoints, do_job, pack, plan_jobs, seeds_by_setting
 from mechdihedral.sweeps.record import Outcome, failure
@@ -23,7 +24,6 @@ from mechdihedral.sweeps.store import Store
 
 TABLES_EVERY_SECONDS = 60
 WORKERS_PER_CORE = 4  # at most; more is surely a slip, and each takes hundreds of megabytes
-START_SECONDS = 10  # for local workers to import their libraries
 BAR_MARGIN = 1.000001  # keeps rounding from taking the bar past its end
 
 
@@ -58,14 +58,16 @@ def complete(
             find_device(device)
     store.prepare()
 
-    _warn_of_earlier_defaults(store, new)
+    for note in earlier_default_notes(store.records.values(), seeds_by_setting(new)):
+        say(note)  # even without a progress bar, since the user may want to stop the sweep
     local_workers = _count_local_workers(workers, jobs)
     if progress:
         plan = f"{len(wanted) - len(new)} runs stored, {len(new)} to do"
         if for_weights:
             plan += f", {len(for_weights)} to train again for their weights"
         if jobs:
-            plan += f": roughly {_estimate(jobs, local_workers if scheduler is None else None)}"
+            seconds = sum(job.seconds for job in jobs)
+            plan += f": roughly {in_words(seconds, local_workers if scheduler is None else None)}"
         say(f"{plan}.")
     try:
         if jobs:
@@ -90,36 +92,10 @@ def _check_options(workers: int | None, patience: float | None) -> None:
         raise InputError(f"patience must be a number of seconds above 0, not {patience!r}.")
 
 
-def _warn_of_earlier_defaults(store: Store, runs: Iterable[PlannedRun]) -> None:
-    """Printed even without a progress bar, since the user may want to stop the sweep."""
-    stored = StoredSettings(store.records.values())
-    notes = [earlier_default_note(stored, setting, seeds) for setting, seeds in seeds_by_setting(runs).items()]
-    for note in dict.fromkeys(notes):
-        if note is not None:
-            say(note)
-
-
 def _count_local_workers(asked: int | None, jobs: Sequence[Job]) -> int:
     on_cpu = all(job.setting.device == "cpu" for job in jobs)
     default = CPU_COUNT if on_cpu else 1
     return min(asked or default, len(jobs))
-
-
-def _estimate(jobs: Iterable[Job], local_workers: int | None) -> str:
-    seconds = sum(job.seconds for job in jobs)
-    if local_workers is None:
-        return f"{_duration(seconds)} of one core"
-    cores = "1 core" if local_workers == 1 else f"{local_workers} cores"
-    return f"{_duration(seconds / local_workers + START_SECONDS)} on {cores}"
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    minutes = seconds / 60
-    if minutes < 90:
-        return f"{minutes:.0f} min"
-    return f"{minutes / 60:.1f} h"
 
 
 def _collect(

@@ -7,7 +7,8 @@ trained again beside the stored ones. That must never pass in silence, and the t
 import json
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field, fields
+from dataclasses import fields
+from itertools import chain
 
 from mechdihedral.errors import InputError
 from mechdihedral.notes import Note
@@ -19,64 +20,52 @@ from mechdihedral.training import Recipe
 
 RECIPE_OPTIONS = frozenset(each.name for each in fields(Recipe))
 
-
-@dataclass(eq=False)
-class StoredSetting:
-    """The finished runs of one setting that one command made.
-
-    Attributes:
-        example: One of them.
-        seeds: The seeds of all.
-    """
-
-    example: Record
-    seeds: set[int] = field(default_factory=set)
-
-    @property
-    def key(self) -> str:
-        """The setting's name in the folder."""
-        return self.example.config["setting"]
+Runs = list[Record]  # the finished runs of one setting that one command made
+Commands = dict[str, list[Runs]]  # by `_command`
 
 
-class StoredSettings:
-    """A folder's settings, arranged to find those that a command meant under other defaults."""
-
-    def __init__(self, records: Iterable[Record]) -> None:
-        found: dict[tuple[str, str], StoredSetting] = {}
-        for record in records:
-            if record.is_finished:
-                identity = (record.config["setting"], _text(record.asked))
-                found.setdefault(identity, StoredSetting(record)).seeds.add(record.config["seed"])
-        self.all = list(found.values())
-        self._by_command: dict[str, list[StoredSetting]] = defaultdict(list)
-        for stored in self.all:
-            self._by_command[_command(stored.example.settings, stored.example.asked)].append(stored)
-
-    def nearest(self, table: str, settings: Row, asked: Row) -> StoredSetting | None:
-        """The stored setting that the options `asked` gave under other defaults, where they now give `settings`."""
-        candidates = list(self._by_command[_command(settings, asked)])
-        # Format 1 does not say what was asked, so any of its settings that agrees with the options may be the one.
-        unknown = self._by_command[_command(settings, None)]
-        if all(differences(stored.example.settings, settings) for stored in unknown):
-            candidates += [stored for stored in unknown if _agrees(stored.example.settings, settings, asked)]
-        same_task = [stored for stored in candidates if stored.example.has_table(table)]
-        others = [stored for stored in same_task if differences(stored.example.settings, settings)]
-
-        def distance(stored: StoredSetting) -> tuple[int, int]:
-            return len(differences(stored.example.settings, settings)), -len(stored.seeds)
-
-        return min(others, key=distance, default=None)
+def _by_command(records: Iterable[Record]) -> Commands:
+    by_setting = defaultdict(list)
+    for record in records:
+        if record.is_finished:
+            by_setting[record.setting, _text(record.asked)].append(record)
+    commands = defaultdict(list)
+    for runs in by_setting.values():
+        commands[_command(runs[0].settings, runs[0].asked)].append(runs)
+    return commands
 
 
-def earlier_default_note(stored: StoredSettings, wanted: Setting, seeds: Iterable[int]) -> Note | None:
-    """What to say before training `seeds` of a setting, if the folder holds it under earlier defaults."""
-    earlier = stored.nearest(wanted.table, wanted.columns, wanted.asked)
-    if earlier is None:
-        return None
-    repeated = len(earlier.seeds.intersection(seeds))
+def _nearest(commands: Commands, table: str, settings: Row, asked: Row) -> Runs:
+    """Any runs that the options `asked` gave under other defaults, where they now give `settings`."""
+
+    def distance(runs: Runs) -> int:
+        return len(differences(runs[0].settings, settings))
+
+    candidates = commands.get(_command(settings, asked), [])
+    # Format 1 does not say what was asked, so any of its settings that agrees with the options may be the one.
+    unknown = commands.get(_command(settings, None), [])
+    if all(map(distance, unknown)):
+        candidates = candidates + [runs for runs in unknown if _agrees(runs[0].settings, settings, asked)]
+    others = [runs for runs in candidates if runs[0].has_table(table) and distance(runs)]
+    return min(others, key=lambda runs: (distance(runs), -len(runs)), default=[])
+
+
+def earlier_default_notes(records: Iterable[Record], to_do: dict[Setting, list[int]]) -> list[Note]:
+    """What to say before training some seeds of each setting, where `records` hold it under earlier defaults."""
+    commands = _by_command(records)
+    notes = []
+    for wanted, seeds in to_do.items():
+        runs = _nearest(commands, wanted.table, wanted.columns, wanted.asked)
+        if runs:
+            repeated = {record.config["seed"] for record in runs}.intersection(seeds)
+            notes.append(_earlier_default_note(runs[0], wanted, len(repeated)))
+    return list(dict.fromkeys(notes))
+
+
+def _earlier_default_note(earlier: Record, wanted: Setting, repeated: int) -> Note:
     held = f"{repeated} of these seeds" if repeated else "other seeds"
-    changes = _changes(earlier.example.settings, wanted.columns)
-    options = _restoring_options(wanted, earlier.example)
+    changes = _changes(earlier.settings, wanted.columns)
+    options = _restoring_options(wanted, earlier)
     if options is None:
         remedy = "This release has no options that extend them."
     else:
@@ -85,27 +74,27 @@ def earlier_default_note(stored: StoredSettings, wanted: Setting, seeds: Iterabl
         remedy = f"To extend them instead, add {flags} (in Python: {keywords})."
     return Note(
         f"The folder holds {held} of {wanted.task} {wanted.architecture} under earlier defaults or other options "
-        f"({changes}). Those runs stay as setting {earlier.key}; these are trained anew as {wanted.key}. {remedy}",
+        f"({changes}). Those runs stay as setting {earlier.setting}; these are trained anew as {wanted.key}. {remedy}",
         "caution",
     )
 
 
 def mixed_default_notes(records: Iterable[Record]) -> list[Note]:
     """A caution for each pair of settings among `records` that one command gave under different defaults."""
-    stored = StoredSettings(records)
+    commands = _by_command(records)
     notes: dict[frozenset[str], Note] = {}
-    for each in stored.all:
-        record = each.example
+    for record, *_ in chain.from_iterable(commands.values()):
         if record.table is None or record.asked is None:
             continue
-        other = stored.nearest(record.table, record.settings, record.asked)
-        if other is not None:
-            changed = ", ".join(differences(other.example.settings, record.settings))
+        runs = _nearest(commands, record.table, record.settings, record.asked)
+        if runs:
+            other = runs[0]
+            changed = ", ".join(differences(other.settings, record.settings))
             text = (
-                f"Settings {other.key} and {each.key} of {record.config['group']} {record.config['arch']} differ in "
-                f"{changed}. Group by `setting`, so as not to pool them."
+                f"Settings {other.setting} and {record.setting} of {record.config['group']} {record.config['arch']} "
+                f"differ in {changed}. Group by `setting`, so as not to pool them."
             )
-            notes.setdefault(frozenset({other.key, each.key}), Note(text, "caution"))
+            notes.setdefault(frozenset({other.setting, record.setting}), Note(text, "caution"))
     return list(notes.values())
 
 

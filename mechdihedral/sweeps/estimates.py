@@ -1,5 +1,6 @@
 """Roughly how long a run takes, on a core like the one in docs/performance.md."""
 
+from mechdihedral.notes import counted
 from mechdihedral.tasks import Running
 from mechdihedral.tasks.scoring import SCORED_TOKENS
 from mechdihedral.training.backend import backend_of
@@ -13,6 +14,7 @@ PROBING_PASSES = 10  # over the table
 PROBING_WORK = 2e5  # for each row, beyond the model's own
 GROKKING_STEPS = 15_000  # about where C113 stops, well short of its budget
 LAYER_SECONDS = 0.25  # of probing, whatever the size of the table
+START_SECONDS = 10  # for local workers to import their libraries
 
 
 def estimated_seconds(blueprint: Blueprint) -> float:
@@ -30,3 +32,19 @@ def estimated_seconds(blueprint: Blueprint) -> float:
     probing = LAYER_SECONDS * architecture.n_layers + probing_work / PROBING_SPEED
     steps = min(recipe.steps, GROKKING_STEPS) if recipe.goal == "test" else recipe.steps
     return steps * step + probing
+
+
+def in_words(seconds: float, local_workers: int | None) -> str:
+    """How long that many seconds of one core take on some local workers. None stands for a cluster of any size."""
+    if local_workers is None:
+        return f"{_duration(seconds)} of one core"
+    return f"{_duration(seconds / local_workers + START_SECONDS)} on {counted(local_workers, 'core')}"
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    minutes = seconds / 60
+    if minutes < 90:
+        return f"{minutes:.0f} min"
+    return f"{minutes / 60:.1f} h"

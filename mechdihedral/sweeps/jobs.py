@@ -18,6 +18,8 @@ from mechdihedral.sweeps.setting import Setting
 
 UNFINISHED = "unfinished"  # in a sweep folder
 
+Parcel = tuple[list[str], bytes]  # the paths of the plugins, and a job that is pickled as dask pickles anything
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Job:
@@ -48,24 +50,12 @@ class Job:
         return len(self.seeds) * estimated_seconds(self.setting.blueprint)
 
 
-@dataclass(frozen=True)
-class Parcel:
-    """A job on its way. It stays packed until the worker has loaded the files that may define its classes.
-
-    Attributes:
-        plugins: Those files' paths.
-        job: The job, pickled as dask pickles anything that it sends.
-    """
-
-    plugins: tuple[str, ...]
-    job: bytes
-
-
 def plan_jobs(runs: Iterable[PlannedRun], keep_weights: bool, folder: str | None = None) -> list[Job]:
     """The runs as jobs, the longest first, so that no long one is left to finish alone."""
     jobs = []
     for setting, seeds in seeds_by_setting(runs).items():
-        size = _seeds_at_once(setting)
+        # One on a CPU, so that a run's weights do not depend on what else was left to do.
+        size = 1 if setting.device == "cpu" else setting.blueprint.cohort_size
         for start in range(0, len(seeds), size):
             together = tuple(seeds[start : start + size])
             jobs.append(Job(setting=setting, seeds=together, keep_weights=keep_weights, folder=folder))
@@ -81,18 +71,19 @@ def seeds_by_setting(runs: Iterable[PlannedRun]) -> dict[Setting, list[int]]:
 
 
 def pack(job: Job) -> Parcel:
-    """The job, ready to be sent."""
-    return Parcel(tuple(str(path) for path in plugins.loaded()), pickle.dumps(job))
+    """A job on its way. It stays packed until the worker has loaded the files that may define its classes."""
+    return [str(path) for path in plugins.loaded()], pickle.dumps(job)
 
 
 def do_job(parcel: Parcel) -> list[Outcome]:
     """On a worker: an outcome for each seed. An error is caught here, so that its row names this worker's code."""
     from mechdihedral.sweeps import worker  # the calling process never needs the probes
 
-    for path in parcel.plugins:
+    paths, packed = parcel
+    for path in paths:
         plugins.load(path)
     provenance()  # read the source now, and not after a long run during which it may be edited
-    job: Job = pickle.loads(parcel.job)
+    job: Job = pickle.loads(packed)
     try:
         return worker.execute(job)
     except Exception as error:
@@ -105,10 +96,3 @@ def clear_checkpoints(job: Job) -> None:
         shutil.rmtree(job.checkpoint_dir, ignore_errors=True)
         with suppress(OSError):  # other jobs are still unfinished
             job.checkpoint_dir.parent.rmdir()
-
-
-def _seeds_at_once(setting: Setting) -> int:
-    """One on a CPU, so that a run's weights do not depend on what else was left to do."""
-    if setting.device == "cpu":
-        return 1
-    return setting.blueprint.cohort_size

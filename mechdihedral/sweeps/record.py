@@ -96,6 +96,11 @@ class Record:
         return self.config["key"]
 
     @property
+    def setting(self) -> str:
+        """Its setting's name in the folder."""
+        return self.config["setting"]
+
+    @property
     def status(self) -> Status:
         """How the run ended."""
         return self.run["status"]
@@ -121,7 +126,7 @@ class Record:
         if self.table is not None:
             return self.table == table
         # Format 1 keeps the table only inside the key, so the key is made again from the stored config.
-        return key_of(table, self.stored_settings) == self.config["setting"]
+        return key_of(table, self.stored_settings) == self.setting
 
     def to_json(self) -> str:
         """The file's text."""

@@ -167,7 +167,7 @@ def _counts(records: Sequence[Record]) -> dict[Status, int]:
 def _by_setting(records: Iterable[Record]) -> dict[str, list[Record]]:
     grouped = defaultdict(list)
     for record in records:
-        grouped[record.config["setting"]].append(record)
+        grouped[record.setting].append(record)
     return grouped
 
 

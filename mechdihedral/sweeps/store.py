@@ -62,7 +62,7 @@ class Store:
 
         A stored setting is known by its config, since its key may predate an option that today's key counts.
         """
-        examples = {record.config["setting"]: record for record in self.records.values()}
+        examples = {record.setting: record for record in self.records.values()}
         by_config = defaultdict(list)
         for key, record in sorted(examples.items()):
             by_config[key_of("", record.settings)].append(key)

@@ -35,7 +35,7 @@ class Analysis:
 
     Example:
         >>> import mechdihedral as md
-        >>> analysis = md.probes.Analysis(md.train("D10", progress=False))
+        >>> analysis = md.probes.Analysis(md.train("D18", progress=False))
         >>> list(md.probes.cayley(analysis)) == list(md.probes.clusters(analysis))
         True
     """

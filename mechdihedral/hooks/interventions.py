@@ -81,7 +81,7 @@ def substitute(model: AnyModel, fits: Fits | Iterable[Fits], neurons: Neurons | 
 
     Example:
         >>> import mechdihedral as md
-        >>> model = md.train("D10", progress=False)
+        >>> model = md.train("D18", progress=False)
         >>> with md.hooks.substitute(model, md.probes.sinusoids(model)):
         ...     md.probes.performance(model).accuracy
         1.0
@@ -144,7 +144,7 @@ def ablate(
 
     Example:
         >>> import mechdihedral as md
-        >>> model = md.train("D10", progress=False)
+        >>> model = md.train("D18", progress=False)
         >>> with md.hooks.ablate(model, list(md.probes.clusters(model))):
         ...     md.probes.performance(model).accuracy < 0.5
         True

@@ -50,7 +50,7 @@ def patch(
 
     Example:
         >>> import mechdihedral as md
-        >>> model = md.train("D10", progress=False)
+        >>> model = md.train("D18", progress=False)
         >>> task = model.task
         >>> with md.hooks.patch(model, md.probes.clusters(model), task.encode("r^2", "r")):
         ...     logits = model(task.encode("s", "s"))

@@ -47,7 +47,7 @@ def steer(
 
     Example:
         >>> import mechdihedral as md
-        >>> model = md.train("D10", progress=False)
+        >>> model = md.train("D18", progress=False)
         >>> with md.hooks.steer(model, md.probes.clusters(model), a="r^2"):
         ...     logits = model(model.task.encode("r", "r^4"))
         >>> model.task.group.names[logits[0, -1].argmax()]

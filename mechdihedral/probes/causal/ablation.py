@@ -286,7 +286,7 @@ def ablation(
 
     Example:
         >>> import mechdihedral as md
-        >>> table = md.probes.ablation(md.train("D10", progress=False), remove=[3, 4])
+        >>> table = md.probes.ablation(md.train("D18", progress=False), remove=[3, 4])
         >>> list(table.scores)
         ['baseline', 'without neurons 3, 4']
     """

@@ -143,7 +143,7 @@ def interchange(source: Source, *, layer: int = 0, seed: int = 0, **options: Unp
 
     Example:
         >>> import mechdihedral as md
-        >>> found = md.probes.interchange(md.train("D10", progress=False))
+        >>> found = md.probes.interchange(md.train("D18", progress=False))
         >>> all(cluster.r2 > 0.8 and cluster.null < 0.2 for cluster in found.values())
         True
     """

@@ -52,7 +52,7 @@ def patching(
 
     Example:
         >>> import mechdihedral as md
-        >>> md.probes.patching(md.train("D10", progress=False))["every cluster"].r2 > 0.8
+        >>> md.probes.patching(md.train("D18", progress=False))["every cluster"].r2 > 0.8
         True
     """
     analysis = Analysis.of(source, **options)

@@ -90,7 +90,7 @@ def steering(
 
     Example:
         >>> import mechdihedral as md
-        >>> md.probes.steering(md.train("D10", progress=False), a="r^2")["every cluster"].r2 > 0.8
+        >>> md.probes.steering(md.train("D18", progress=False), a="r^2")["every cluster"].r2 > 0.8
         True
     """
     analysis = Analysis.of(source, **options)

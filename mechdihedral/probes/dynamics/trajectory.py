@@ -135,7 +135,7 @@ def trajectory(
 
     Example:
         >>> import mechdihedral as md
-        >>> trained = md.train("D10", progress=False)
+        >>> trained = md.train("D18", progress=False)
         >>> untrained = md.models.build(trained.task, trained.architecture)
         >>> rise = md.probes.trajectory({0: untrained, 400: trained})
         >>> rise.structured

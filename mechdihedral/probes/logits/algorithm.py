@@ -360,7 +360,7 @@ def algorithm(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> 
 
     Example:
         >>> import mechdihedral as md
-        >>> account = md.probes.algorithm(md.train("D10", progress=False))
+        >>> account = md.probes.algorithm(md.train("D18", progress=False))
         >>> account.certified > 0.5, account.explained > 0.9
         (True, True)
     """

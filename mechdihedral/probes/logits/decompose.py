@@ -217,7 +217,7 @@ def decompose(
 
     Example:
         >>> import mechdihedral as md
-        >>> parts = md.probes.decompose(md.train("D10", progress=False), "r^2", "sr^3")
+        >>> parts = md.probes.decompose(md.train("D18", progress=False), "r^2", "sr^3")
         >>> parts.elements[parts.answer]
         'sr'
         >>> all(parts.answer in members for members in parts.votes.values())

@@ -128,7 +128,7 @@ def performance(source: Source) -> Performance:
 
     Example:
         >>> import mechdihedral as md
-        >>> md.probes.performance(md.train("D10", progress=False)).accuracy
+        >>> md.probes.performance(md.train("D18", progress=False)).accuracy
         1.0
     """
     analysis = Analysis.of(source)

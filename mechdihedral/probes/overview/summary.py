@@ -123,7 +123,7 @@ def summary(source: Source, **options: Unpack[Options]) -> Summary:
 
     Example:
         >>> import mechdihedral as md
-        >>> md.probes.summary(md.train("D10", progress=False)).performance.brief
+        >>> md.probes.summary(md.train("D18", progress=False)).performance.brief
         'train 100%, test 100%'
     """
     analysis = Analysis.of(source, **options)

@@ -108,7 +108,7 @@ def depth(source: Source, **options: Unpack[Options]) -> Table[Organisation]:
 
     Example:
         >>> import mechdihedral as md
-        >>> rows = md.probes.depth(md.train("D10", progress=False)).rows
+        >>> rows = md.probes.depth(md.train("D18", progress=False)).rows
         >>> {row.organised_by for row in rows if row.stage == "preactivations"}
         {'inputs'}
     """

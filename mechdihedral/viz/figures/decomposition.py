@@ -59,7 +59,7 @@ def decomposition(parts: Decomposition, *, order: Order = "index") -> LogitsPage
 
     Example:
         >>> import mechdihedral as md
-        >>> parts = md.probes.decompose(md.train("D10", progress=False), "r^2", "sr^3")
+        >>> parts = md.probes.decompose(md.train("D18", progress=False), "r^2", "sr^3")
         >>> md.viz.decomposition(parts).save("figure7.pdf").name
         'figure7.pdf'
     """

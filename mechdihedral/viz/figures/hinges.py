@@ -24,7 +24,7 @@ def hinges(result: Hinges | ClusterHinges) -> Figure:
 
     Example:
         >>> import mechdihedral as md
-        >>> found = md.probes.hinges(md.train("D10", progress=False))
+        >>> found = md.probes.hinges(md.train("D18", progress=False))
         >>> md.viz.hinges(found).save("hinges.pdf").name
         'hinges.pdf'
     """

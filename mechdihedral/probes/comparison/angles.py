@@ -1,38 +1,18 @@
 """The angle between two models' hinges, up to the group's symmetries."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from mechdihedral.probes.comparison.score import Score, scored
-from mechdihedral.probes.comparison.symmetries import Symmetries
+from mechdihedral.probes.comparison.symmetries import Automorphisms, Hinge, Symmetries
 from mechdihedral.tasks import seeded
 
 DRAWS = 199
 
-
-@dataclass(frozen=True, kw_only=True, eq=False)
-class HingePair:
-    """A hinge of the first model, and one of the second in an irrep that some automorphism turns into the same.
-
-    Attributes:
-        irrep: The first model's.
-        hinge: A unit vector in its space.
-        partner: The second model's irrep.
-        partner_hinge: A unit vector in that one's space.
-    """
-
-    irrep: str
-    hinge: Float[np.ndarray, " d"]
-    partner: str
-    partner_hinge: Float[np.ndarray, " d"]
-
-    def moved(self, symmetries: Symmetries, chosen: Bool[np.ndarray, " automorphism"]) -> Float[np.ndarray, "_ d"]:
-        """The second hinge under each chosen automorphism and, within that, each translation."""
-        images = symmetries.move_hinge(self.partner_hinge, self.partner, self.irrep, chosen)
-        return images.reshape(-1, len(self.hinge))
+HingePair = tuple[Hinge, Hinge]
+"""A hinge of the first model, and one of the second in an irrep that some automorphism turns into the same."""
 
 
 def degrees(cosines: Float[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:
@@ -46,18 +26,18 @@ def separate_angles(symmetries: Symmetries, pairs: Sequence[HingePair]) -> tuple
         return [], None
     random = seeded(0, "hinges")
     angles = []
-    for pair in pairs:
-        directions = random.normal(size=(DRAWS, len(pair.hinge)))
+    for first, second in pairs:
+        directions = random.normal(size=(DRAWS, len(first.vector)))
         directions /= np.linalg.norm(directions, axis=1, keepdims=True)
-        images = pair.moved(symmetries, symmetries.carrying(pair.irrep, pair.partner))
-        nearest = [np.abs(images @ hinge).max() for hinge in (pair.hinge, *directions)]
+        images = symmetries.move_hinge(second, first.irrep, symmetries.carrying(first.irrep, second.irrep))
+        nearest = [np.abs(images @ hinge).max() for hinge in (first.vector, *directions)]
         angles.append(degrees(np.array(nearest)))
     *each, mean = [scored(row[0], row[1:], lower_is_alike=True) for row in (*angles, np.mean(angles, axis=0))]
     return each, mean
 
 
 def joint_angle(
-    symmetries: Symmetries, pairs: Sequence[HingePair], chosen: Bool[np.ndarray, " automorphism"]
+    symmetries: Symmetries, pairs: Sequence[HingePair], chosen: Automorphisms
 ) -> tuple[Score | None, tuple[int, int]]:
     """The least mean angle under one symmetry for all the pairs at once.
 
@@ -72,10 +52,10 @@ def joint_angle(
         return None, (int(automorphisms[0]), symmetries.group.identity)
     random = seeded(0, "joint hinges")
     total = np.zeros((len(automorphisms) * symmetries.group.order, 1 + DRAWS))
-    for pair in pairs:
-        copies = symmetries.move_hinge(pair.hinge, pair.irrep, pair.irrep, symmetries.carrying(pair.irrep, pair.irrep))
-        hinges = np.vstack([pair.hinge, random.choice(copies.reshape(-1, len(pair.hinge)), DRAWS)])
-        total += degrees(pair.moved(symmetries, chosen) @ hinges.T)
+    for first, second in pairs:
+        copies = symmetries.move_hinge(first, first.irrep, symmetries.carrying(first.irrep, first.irrep))
+        hinges = np.vstack([first.vector, random.choice(copies, DRAWS)])
+        total += degrees(symmetries.move_hinge(second, first.irrep, chosen) @ hinges.T)
     least = total.min(axis=0) / len(pairs)
     place, translation = divmod(int(total[:, 0].argmin()), symmetries.group.order)
     score = scored(least[0], least[1:], lower_is_alike=True) if len(pairs) > 1 else None

@@ -1,5 +1,7 @@
 """Whether two models learned the same representation: a test of the paper's section 6.3."""
 
+from dataclasses import replace
+from functools import partial
 from typing import Unpack
 
 import numpy as np
@@ -9,14 +11,14 @@ from mechdihedral.errors import InputError
 from mechdihedral.notes import Note
 from mechdihedral.probes import needs
 from mechdihedral.probes.comparison.angles import HingePair, joint_angle, separate_angles
-from mechdihedral.probes.comparison.correlation import Correlator
+from mechdihedral.probes.comparison.correlation import correlation
 from mechdihedral.probes.comparison.overlap import best_matching, overlaps
 from mechdihedral.probes.comparison.representation import Representation, representation
 from mechdihedral.probes.comparison.results import Comparison, IrrepComparison
 from mechdihedral.probes.comparison.score import Score
-from mechdihedral.probes.comparison.symmetries import Symmetries
+from mechdihedral.probes.comparison.symmetries import DRAWS, Symmetries
 from mechdihedral.probes.registry import register
-from mechdihedral.tasks import Task
+from mechdihedral.tasks import Task, seeded
 
 HOW_TO_READ = Note(
     "A small angle or a high CCA is no evidence unless it beats its null. Two models have one representation, up to "
@@ -59,7 +61,6 @@ def compare(source: Source, other: Source, *, layer: int = 0, **options: Unpack[
     first = representation(analysis, layer)
     second = representation(other_analysis, layer)
     symmetries = Symmetries(analysis.group)
-    correlator = Correlator(analysis.task, symmetries)
 
     overlap, relabelled_overlap = overlaps(symmetries, first.shares, second.shares)
     matching = best_matching(symmetries, first.shares, second.shares)
@@ -68,7 +69,13 @@ def compare(source: Source, other: Source, *, layer: int = 0, **options: Unpack[
         keeping_matching &= symmetries.carrying(irrep, partner)
     together, best_symmetry = joint_angle(symmetries, _hinge_pairs(first, second, matching), keeping_matching)
 
-    by_name, mean_angle = _by_irrep(first, second, matching, symmetries, correlator)
+    by_name, mean_angle = _by_irrep(analysis.task, first, second, matching, symmetries)
+
+    correlate = partial(correlation, analysis.task, first.whole, second.whole)
+    unmoved = symmetries.relabelling(0, analysis.group.identity)
+    random = seeded(0, "shuffled correlation")
+    shuffles = [random.permuted(unmoved, axis=1) for _ in range(DRAWS)]
+    aligned = correlate(symmetries.relabelling(*best_symmetry), symmetries.drawn(keeping_matching))
 
     notes = [HOW_TO_READ, *_attributed("First model", first), *_attributed("Second model", second)]
     if not symmetries.complete:
@@ -83,29 +90,25 @@ def compare(source: Source, other: Source, *, layer: int = 0, **options: Unpack[
         relabelled_overlap=relabelled_overlap,
         angle=mean_angle,
         joint_angle=together,
-        cca=correlator.against_shuffles(first.whole, second.whole),
-        cca_among_copies=correlator.against_copies(first.whole, second.whole, every_automorphism),
-        aligned_cca=correlator.aligned(first.whole, second.whole, keeping_matching, best_symmetry),
+        cca=correlate(unmoved, shuffles),
+        cca_among_copies=correlate(unmoved, symmetries.drawn(every_automorphism)),
+        aligned_cca=None if aligned is None else replace(aligned, p=None),
     )
 
 
 def _by_irrep(
-    first: Representation,
-    second: Representation,
-    matching: dict[str, str],
-    symmetries: Symmetries,
-    correlator: Correlator,
+    task: Task, first: Representation, second: Representation, matching: dict[str, str], symmetries: Symmetries
 ) -> tuple[dict[str, IrrepComparison], Score | None]:
     """The scores of each irrep that either model learned, and the mean of their angles."""
     partners = matching | {name: name for name in first.shares if name in second.shares}
     pairs = _hinge_pairs(first, second, partners)
     each_angle, mean_angle = separate_angles(symmetries, pairs)
-    angles = {pair.irrep: angle for pair, angle in zip(pairs, each_angle, strict=True)}
-    correlations = {
-        name: correlator.against_copies(first.clusters[name], second.clusters[name], symmetries.carrying(name, name))
-        for name in first.clusters
-        if name in second.clusters
-    }
+    angles = {hinge.irrep: angle for (hinge, _), angle in zip(pairs, each_angle, strict=True)}
+    unmoved = symmetries.relabelling(0, task.group.identity)
+    correlations = {}
+    for name in first.clusters.keys() & second.clusters.keys():
+        copies = symmetries.drawn(symmetries.carrying(name, name))
+        correlations[name] = correlation(task, first.clusters[name], second.clusters[name], unmoved, copies)
     by_name = {
         name: IrrepComparison(
             irrep=name,
@@ -129,7 +132,7 @@ def _require_same_inputs(task: Task, other: Task) -> None:
 
 def _hinge_pairs(first: Representation, second: Representation, partners: dict[str, str]) -> list[HingePair]:
     return [
-        HingePair(irrep=irrep, hinge=first.hinges[irrep], partner=partner, partner_hinge=second.hinges[partner])
+        (first.hinges[irrep], second.hinges[partner])
         for irrep, partner in partners.items()
         if irrep in first.hinges and partner in second.hinges
     ]

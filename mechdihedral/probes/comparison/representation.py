@@ -3,16 +3,19 @@
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from mechdihedral.analysis.analysis import Analysis
 from mechdihedral.analysis.moments import measure
 from mechdihedral.core import names
 from mechdihedral.notes import Note, cautions
-from mechdihedral.probes.comparison.correlation import coordinates, principal_directions
-from mechdihedral.probes.graphs.hinges import hinges
+from mechdihedral.probes.comparison.correlation import Coordinates
+from mechdihedral.probes.comparison.symmetries import Hinge
+from mechdihedral.probes.graphs.hinges import cluster_hinges
+from mechdihedral.probes.graphs.pca import principal_axes, project
 from mechdihedral.probes.spectral.spectrum import spectrum
 
+MOST_COMPONENTS = 128
 # A principal component counts from this fraction of the largest one's variance.
 LAYER_COMPONENT = 0.01  # low, since one cluster can be much fainter than another
 CLUSTER_COMPONENT = 0.1  # high, to leave out the other irreps that a cluster's neurons carry
@@ -31,9 +34,9 @@ class Representation:
     """
 
     shares: dict[str, float]
-    hinges: dict[str, Float[np.ndarray, " _"]]
-    whole: Float[np.ndarray, "row _"]
-    clusters: dict[str, Float[np.ndarray, "row _"]]
+    hinges: dict[str, Hinge]
+    whole: Coordinates
+    clusters: dict[str, Coordinates]
     notes: tuple[Note, ...]
 
 
@@ -43,24 +46,33 @@ def representation(analysis: Analysis, layer: int) -> Representation:
         return _of_neurons(analysis, layer) if analysis.model.n_layers else _of_logits(analysis)
 
 
+def _directions(
+    covariance: Float[np.ndarray, "feature feature"], features: Int[np.ndarray, " _"], least: float
+) -> Float[np.ndarray, "feature _"]:
+    """The principal directions of some features whose variance is over `least` of the largest."""
+    variances, axes = principal_axes(covariance[np.ix_(features, features)])
+    kept = axes[:, variances > least * variances.max(initial=0)][:, :MOST_COMPONENTS]
+    directions = np.zeros((len(covariance), kept.shape[1]))
+    directions[features] = kept
+    return directions
+
+
 def _of_neurons(analysis: Analysis, layer: int) -> Representation:
     measured = analysis.layer(layer)
-    covariance = measured.pre.covariance
-    directions: dict[str | None, np.ndarray] = {
-        name: principal_directions(covariance, neurons, CLUSTER_COMPONENT) for name, neurons in measured.members.items()
-    }
-    directions[None] = principal_directions(covariance, np.flatnonzero(measured.live), LAYER_COMPONENT)
-    found = coordinates(analysis.reader, names.pre(measured.index), measured.position, directions)
+    pre = measured.pre
+    directions = [_directions(pre.covariance, np.flatnonzero(measured.live), LAYER_COMPONENT)]
+    directions += [_directions(pre.covariance, neurons, CLUSTER_COMPONENT) for neurons in measured.members.values()]
+    whole, *clusters = project(analysis.reader, names.pre(measured.index), measured.position, pre.mean, directions)
     largest_hinges = {}
-    for name, cluster in hinges(analysis, layer=layer).items():
+    for name, cluster in cluster_hinges(measured).items():
         irrep = analysis.group.irreps[name]
         if cluster.parts and irrep.dimension > 1 and irrep.commutant == 1:
-            largest_hinges[name] = max(cluster.parts, key=lambda part: part.weight).vector
+            largest_hinges[name] = Hinge(name, max(cluster.parts, key=lambda part: part.weight).vector)
     return Representation(
         shares={name: measured.shares[name] for name in measured.members},
         hinges=largest_hinges,
-        whole=found[None],
-        clusters={name: found[name] for name in measured.members},
+        whole=whole,
+        clusters=dict(zip(measured.members, clusters, strict=True)),
         notes=tuple(cautions(measured.notes)),
     )
 
@@ -71,11 +83,12 @@ def _of_logits(analysis: Analysis) -> Representation:
     order = analysis.group.order
     centring = np.eye(order) - 1 / order  # a shift of every logit changes nothing
     covariance = centring @ moments.covariance @ centring
-    directions = principal_directions(covariance, np.arange(order), LAYER_COMPONENT)
+    directions = _directions(covariance, np.arange(order), LAYER_COMPONENT)
+    (whole,) = project(analysis.reader, names.LOGITS, -1, moments.mean, [directions])
     return Representation(
         shares={name: energy[name].share for name in energy.leading},
         hinges={},
-        whole=coordinates(analysis.reader, names.LOGITS, -1, {None: directions})[None],
+        whole=whole,
         clusters={},
         notes=(Note("It has no neurons, so its logits are compared."), *cautions(analysis.reader.notes)),
     )

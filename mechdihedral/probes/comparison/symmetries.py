@@ -8,6 +8,7 @@ irreps, and the translation t turns every hinge.
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from einops import einsum
@@ -17,6 +18,17 @@ from mechdihedral.groups import Group
 from mechdihedral.tasks import seeded
 
 MOST_ENTRIES = 2_000_000  # in the candidates for automorphisms; only products of many equal factors have more
+DRAWS = 19  # of relabellings for a null: each is a CCA of its own, and the least p is then 0.05
+
+Automorphisms = Bool[np.ndarray, " automorphism"]
+Relabelling = Int[np.ndarray, "2 element"]  # what a model is given in place of each a, and of each b
+
+
+class Hinge(NamedTuple):
+    """A unit vector in the space of an irrep of real type."""
+
+    irrep: str
+    vector: Float[np.ndarray, " d"]
 
 
 class Symmetries:
@@ -47,28 +59,33 @@ class Symmetries:
         composed = weights[np.argsort(self.automorphisms, axis=1)] @ characters
         return np.argsort(composed, axis=1)[:, ranks]
 
-    def carrying(self, irrep: str, partner: str) -> Bool[np.ndarray, " automorphism"]:
+    def carrying(self, irrep: str, partner: str) -> Automorphisms:
         """Which automorphisms turn a cluster of `partner` into one of `irrep`."""
         return self.partners[:, self.irreps.index(irrep)] == self.irreps.index(partner)
 
-    def move_hinge(
-        self, hinge: Float[np.ndarray, " d"], partner: str, irrep: str, chosen: Bool[np.ndarray, " automorphism"]
-    ) -> Float[np.ndarray, "chosen element d"]:
-        """Where each chosen φ and each t put a hinge of the real-type irrep `partner`, in the space of `irrep`."""
+    def move_hinge(self, hinge: Hinge, irrep: str, chosen: Automorphisms) -> Float[np.ndarray, "symmetry d"]:
+        """Where each chosen φ and, within that, each t put a hinge, in the space of `irrep`."""
         target = self.group.irreps[irrep].matrices
-        source = self.group.irreps[partner].matrices
+        source = self.group.irreps[hinge.irrep].matrices
         # By Schur's lemma, averaging any matrix over the group gives a multiple of the one intertwiner.
         start = seeded(0, "intertwiner").normal(size=target.shape[1:])
-        turned = einsum(source, hinge, "element row column, row -> element column")[self.automorphisms[chosen]]
+        turned = einsum(source, hinge.vector, "element row column, row -> element column")[self.automorphisms[chosen]]
         carried = einsum(target @ start, turned, "element row column, chosen element column -> chosen row")
         carried /= np.linalg.norm(carried, axis=1, keepdims=True)
-        return einsum(target, carried, "element row column, chosen row -> chosen element column")
+        return np.vstack(einsum(target, carried, "element row column, chosen row -> chosen element column"))
 
-    def relabelling(self, automorphism: int, translation: int) -> Int[np.ndarray, "2 element"]:
+    def relabelling(self, automorphism: int, translation: int) -> Relabelling:
         """What a and b become."""
         table = self.group.table
         translated = np.stack([table[:, self.group.inverse[translation]], table[translation]])
         return self.automorphisms[automorphism][translated]
+
+    def drawn(self, allowed: Automorphisms) -> list[Relabelling]:
+        """Some of the symmetries at random. Each gives as likely an outcome of training."""
+        random = seeded(0, "symmetric correlation")
+        automorphisms = random.choice(np.flatnonzero(allowed), DRAWS).tolist()
+        translations = random.integers(self.group.order, size=DRAWS).tolist()
+        return list(map(self.relabelling, automorphisms, translations))
 
 
 def _candidate_images(group: Group, generators: tuple[int, ...]) -> Iterator[tuple[int, ...]]:

@@ -8,6 +8,7 @@ from jaxtyping import Float
 
 from mechdihedral.analysis.analysis import Layer
 from mechdihedral.probes.comparison.score import scored
+from mechdihedral.probes.graphs.pca import principal_axes
 from mechdihedral.probes.mixtures.overlaps import ClusterPair, Layers
 from mechdihedral.tasks import seeded
 
@@ -43,11 +44,11 @@ class Angles(ClusterPair):
 def _basis(layer: Layer, irrep: str) -> Basis:
     """Orthonormal columns that span a cluster's subspace. They are zero outside the cluster."""
     neurons = layer.members[irrep]
-    rising_variances, rising_axes = np.linalg.eigh(layer.pre.covariance[np.ix_(neurons, neurons)])
-    explained = np.cumsum(rising_variances[::-1]) / rising_variances.sum()
+    variances, axes = principal_axes(layer.pre.covariance[np.ix_(neurons, neurons)])
+    explained = np.cumsum(variances) / variances.sum()
     rank = int(np.searchsorted(explained, SPANNED)) + 1
     basis = np.zeros((len(layer.live), rank))
-    basis[neurons] = rising_axes[:, ::-1][:, :rank]
+    basis[neurons] = axes[:, :rank]
     return basis
 
 

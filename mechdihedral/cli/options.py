@@ -91,5 +91,5 @@ def keywords_for(probe: "Probe", **flags: object) -> dict[str, Any]:
     for name in given:
         if name not in probe.parameters:
             able = [other.name for other in md.probes.registered().values() if name in other.parameters]
-            raise InputError(f"The probe {probe.name} takes no --{name}; leave it out. It is for {listed(able)}.")
+            raise InputError(f"--{name} is for {listed(able)}, and not for the probe {probe.name}; leave out --{name}.")
     return given

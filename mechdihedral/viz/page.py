@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 from html import escape
 from importlib.metadata import distribution
+from operator import methodcaller
 from pathlib import Path
 
 import jinja2
@@ -42,7 +43,11 @@ _TEMPLATES = jinja2.Environment(
 _TEMPLATES.globals["bundle"] = _bundle
 _TEMPLATES.filters["raised"] = raised
 _TEMPLATES.filters["packed"] = packed
-_TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+_TEMPLATES.policies["json.dumps_kwargs"] = {
+    "separators": (",", ":"),
+    "allow_nan": False,
+    "default": methodcaller("to_data"),
+}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,5 +73,5 @@ class Page:
 
 
 def render(template: str, height: int, **values: object) -> Page:
-    """Fill one of the files in templates/ with values. Text among them is escaped."""
+    """Fill one of the files in templates/ with values. Text among them is escaped, and a scene gives its data."""
     return Page(_TEMPLATES.get_template(template).render(**values), height)

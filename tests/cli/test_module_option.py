@@ -161,6 +161,7 @@ def test_a_public_transformer_gets_a_report(run, folder, reference_folder):
     page = (folder / "public.html").read_text()
     assert status == 0 and "Warning: this model has not" not in printed
     assert all(name in page for name in ("C97", "2D_5", "2D_14", "2D_20", "2D_36", "2D_37"))
+    assert "2D_32 and 2D_48 form Cayley graphs" in page and "2D_20 forms no whole graph: it is flat" in page
 
 
 def test_running_products(run, folder):

@@ -18,8 +18,8 @@ from mechdihedral.viz.reporting import explorer
 
 def drawn(page):
     expect(page.locator('[data-row="total"] i').first).to_be_attached()
-    rows = page.locator(".logit-row").all()
-    return {row.get_attribute("data-row"): json.loads(row.get_attribute("data-values")) for row in rows}
+    rows = page.locator(".logit-row").evaluate_all("rows => rows.map(({dataset}) => [dataset.row, dataset.values])")
+    return {name: json.loads(values) for name, values in rows}
 
 
 def marked(page, row, tag):
@@ -48,11 +48,9 @@ def parts():
     return probes.decompose(planted.dihedral(15, *clusters, activation="quadratic"), "r^4", "sr^2")
 
 
-@pytest.mark.parametrize("notebook", [False, True])
-def test_the_answer_the_votes_and_the_shrinking_candidates_are_marked(visit, parts, notebook):
-    figure = viz.decomposition(parts)
-    with visit(figure._repr_html_() * 2 if notebook else figure.html) as page:
-        page = page.frames[2] if notebook else page
+def test_the_answer_the_votes_and_the_shrinking_candidates_are_marked(visit, parts):
+    with visit(viz.decomposition(parts)._repr_html_() * 2) as notebook:
+        page = notebook.frames[2]
         assert list(drawn(page)) == ["2D_5", "2D_3", "2D_2", "rest", "total"]
         counts = [30, *map(len, parts.candidates.values())]
         assert counts[0] > counts[1] > counts[2] == counts[3] == 1
@@ -65,22 +63,18 @@ def test_the_answer_the_votes_and_the_shrinking_candidates_are_marked(visit, par
         expect(page.get_by_text(parts.model)).to_be_visible()
 
 
-def test_in_its_own_steps_an_approximate_coset_is_one_run_a_half(visit, parts):
+def test_in_its_own_steps_an_approximate_coset_is_one_run_a_half_and_a_class_can_be_pointed_at(visit, parts):
     order = parts.parts.votes["2D_2"].order(0)
     for half in np.isin(order, parts.votes["2D_2"]).reshape(2, 15):
         assert np.abs(np.diff(half, prepend=False, append=False)).sum() == 2
     assert set(np.diff(order[:15]) % 15) == {8}  # r^8 advances frequency 2 by the least amount
     with visit(viz.decomposition(parts, order="steps").html) as page:
         expect(marked(page, "2D_2", "i")).to_have_text(names_of(parts, order))
-        choose(page, order="by index")
-        expect(marked(page, "2D_2", "i")).to_have_text(names_of(parts, range(30)))
-
-
-def test_pointing_at_a_class_shows_its_name_and_two_decimals(visit, parts):
-    with visit(viz.decomposition(parts, order="steps").html) as page:
         in_view(marked(page, "2D_3", "b")).hover()
         expect(page.locator(".readout")).to_have_text(f"sr¹³: {parts.rows['2D_3'][parts.answer]:.2f}")
         expect(page.locator("strong:visible")).to_have_count(0)
+        choose(page, order="by index")
+        expect(marked(page, "2D_2", "i")).to_have_text(names_of(parts, range(30)))
 
 
 @pytest.mark.parametrize(("n", "width"), [(18, 400), (59, 400), (59, 1280)])
@@ -136,11 +130,14 @@ def test_the_explorer_follows_decompose_and_patch(visit, mlp):
         assert np.allclose(drawn(page)["total"], parts.rows[kept], atol=1e-4)
 
 
-def test_a_chosen_input_has_a_link_and_survives_back(visit, mlp, tmp_path):
+def test_the_input_and_the_unticked_rows_have_a_link_and_survive_back(visit, mlp, tmp_path):
     other = tmp_path / "other.html"
     other.write_text("elsewhere")
     with visit(explorer_page(mlp)) as page:
         choose(page, a="r^5", b="sr^3")
+        name = next(iter(drawn(page)))
+        page.uncheck(f'[data-row="{name}"] input')
+        total = drawn(page)["total"]
         link = page.locator("a.link").evaluate("link => link.href")
         assert link == page.url and "#a=5&b=21" in link
         for come_back in (page.go_back, lambda: page.goto(link)):
@@ -148,31 +145,17 @@ def test_a_chosen_input_has_a_link_and_survives_back(visit, mlp, tmp_path):
             come_back()
             expect(page.locator(".verdict")).to_contain_text("r⁵ · sr³ = sr¹⁶")
             expect(page.locator("select[name=b]")).to_have_value("21")
+            expect(page.locator(f'[data-row="{name}"] input')).not_to_be_checked()
+            assert drawn(page)["total"] == total
 
 
-def test_a_link_keeps_the_unticked_rows(visit, mlp):
-    with visit(explorer_page(mlp)) as page:
-        name = next(iter(drawn(page)))
-        page.uncheck(f'[data-row="{name}"] input')
-        total = drawn(page)["total"]
-        link = page.locator("a.link").evaluate("link => link.href")
-        page.goto("about:blank")
-        page.goto(link)
-        expect(page.locator(f'[data-row="{name}"] input')).not_to_be_checked()
-        assert drawn(page)["total"] == total
-
-
-def test_back_returns_from_a_link_within_the_page(visit, parts):
+def test_back_returns_from_a_link_and_a_tap_shows_a_value_until_the_page_scrolls(visit, parts):
     html = viz.decomposition(parts).html.replace("</h1>", '</h1><a id="jump" href="#explorer">on</a>', 1)
-    with visit(html) as page:
+    with visit(html, 400, has_touch=True) as page:
         start = page.url
-        page.click("#jump")
+        page.tap("#jump")
         page.go_back()
         assert page.url == start
-
-
-def test_a_tap_shows_a_value_until_the_page_scrolls(visit, parts):
-    with visit(viz.decomposition(parts).html, 400, has_touch=True) as page:
         page.evaluate("document.body.style.minHeight = '3000px'")
         in_view(marked(page, "2D_3", "b")).tap()
         expect(page.locator(".readout")).to_be_visible()

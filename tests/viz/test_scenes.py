@@ -66,7 +66,7 @@ def test_the_default_is_each_factors_graph_with_true_edges_and_labels(graph):
 def test_the_released_arguments_give_the_papers_view(graph):
     view = viz.cayley(graph, color="a")
     assert not view.factors and not viz.cayley(graph, components=(0, 1, 3)).factors
-    lines = list(legend(view.scene).values())
+    lines = list(legend(view.joint.scene).values())
     assert [(each.label, each.dashed, len(each.segments)) for each in lines] == [
         ("a rotation, b rotation", False, 9),
         ("a reflection, b rotation", True, 9),
@@ -76,8 +76,12 @@ def test_the_released_arguments_give_the_papers_view(graph):
     ]
     assert lines[0].colour == lines[1].colour != lines[2].colour
     a, b = graph.embedding.task.tokens.numpy().T
-    assert len(set(zip(view.scene.colours, a % 3 + 3 * (a >= 18), strict=True))) == len(set(view.scene.colours)) == 6
-    own = view.scene.points[(a >= 18) & (b < 18)]
+    assert (
+        len(set(zip(view.joint.scene.colours, a % 3 + 3 * (a >= 18), strict=True)))
+        == len(set(view.joint.scene.colours))
+        == 6
+    )
+    own = view.joint.scene.points[(a >= 18) & (b < 18)]
     assert cdist(np.vstack(lines[1].segments), own).min(axis=1).max() < 1e-4
 
 
@@ -95,7 +99,7 @@ def test_a_one_dimensional_irrep_lists_its_cosets_and_is_coloured_by_twisted_par
         "sr⁵",
     }
     joint_class = signs[graph.embedding.task.tokens.numpy()] @ [2, 1]
-    assert len(set(zip(view.scene.colours, joint_class, strict=True))) == len(set(view.scene.colours)) == 4
+    assert len(set(zip(view.joint.scene.colours, joint_class, strict=True))) == len(set(view.joint.scene.colours)) == 4
 
 
 def test_s4_is_a_permutohedron_and_s5_a_symmetric_shadow():
@@ -240,8 +244,8 @@ def test_a_tap_names_a_vertex_until_the_page_scrolls(visit, graph):
 
 
 def test_a_legend_says_when_it_leaves_colours_out(graph):
-    assert "legend" not in viz.joint_pca(graph).scene.caption
-    scene = viz.joint_pca(graph_of(18, planted.with_generator(18, 5, 1))).scene
+    assert "legend" not in viz.joint_pca(graph).joint.scene.caption
+    scene = viz.joint_pca(graph_of(18, planted.with_generator(18, 5, 1))).joint.scene
     assert f"names {len(scene.keys)} of the {len(set(scene.colours))} colours" in scene.caption
 
 

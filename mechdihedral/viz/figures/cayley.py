@@ -12,7 +12,7 @@ from mechdihedral.viz.canvas import PRINT_FORMATS, Figure, suffix_of
 from mechdihedral.viz.page import Page, render
 from mechdihedral.viz.scenes.colouring import Colouring
 from mechdihedral.viz.scenes.factors import factor_scenes, label_scene
-from mechdihedral.viz.scenes.joint import Components, check, follows_factors, joint_scenes, menu_data, usual_colouring
+from mechdihedral.viz.scenes.joint import Components, Menu, check, follows_factors, joint_menu, usual_colouring
 from mechdihedral.viz.scenes.scene import Scene
 from mechdihedral.viz.scenes.still import draw_scenes
 
@@ -30,20 +30,13 @@ class Drawing:
         reading: How the labels are to be read, where the task is not the group's own product.
         factors: The graph in each factor's own components, or over the label. There are none beside a joint PCA alone.
         joint: The joint PCA, in each colouring. Class means have none.
-        color: The colouring that it opens with, and prints in.
     """
 
     title: str
     notes: tuple[Note, ...]
     reading: tuple[Note, ...] = ()
     factors: list[Scene] = field(default_factory=list)
-    joint: dict[Colouring, Scene] = field(default_factory=dict)
-    color: Colouring = "answer"
-
-    @property
-    def scene(self) -> Scene:
-        """The joint PCA in the chosen colouring."""
-        return self.joint[self.color]
+    joint: Menu | None = None
 
     def page(self) -> Page:
         """The factors' graphs, and under them the joint PCA with a menu of colourings."""
@@ -53,13 +46,14 @@ class Drawing:
             title=self.title,
             cautions=cautions(self.notes),
             reading=self.reading,
-            factors=[scene.to_data() for scene in self.factors],
-            joint={"graph": menu_data(self.joint, self.color)} if self.joint else None,
+            factors=self.factors,
+            joint=self.joint,
         )
 
     def still(self) -> Figure:
         """The picture for print: the factors' graphs if it has them, and otherwise the joint PCA."""
-        return draw_scenes(". ".join([self.title, *self.reading]), self.notes, self.factors or [self.scene])
+        scenes = self.factors if self.factors or self.joint is None else [self.joint.scene]
+        return draw_scenes(". ".join([self.title, *self.reading]), self.notes, scenes)
 
     def save(self, path: files.PathLike) -> Path:
         """Write the page or the still, by the end of the file's name, and give the path."""
@@ -106,8 +100,7 @@ def joint_pca(
         title=graph.title,
         notes=graph.notes,
         reading=tuple(note for note in embedding.task.notes if not note.is_caution),
-        joint=joint_scenes(graph, embedding, color, components),
-        color=color,
+        joint=joint_menu(graph, embedding, color, components),
     )
 
 

@@ -1,6 +1,6 @@
 """The paper's view (Figure 3): every input, in three components of a cluster's joint PCA."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import get_args
 
 import numpy as np
@@ -25,6 +25,24 @@ LABEL_ROOM = (0.3, 0.08)  # the width and height of an axis's label
 AXIS_INK = "#555555"
 USUAL_EYE = (0.55, -0.7, 0.45)
 TILT = 0.45  # of the eye from the first cycle's normal, so that the cycles do not hide one another
+
+
+@dataclass(frozen=True, eq=False)
+class Menu:
+    """The same points in each colouring, and the one that a page opens with and that is printed."""
+
+    scenes: dict[Colouring, Scene]
+    chosen: Colouring
+
+    @property
+    def scene(self) -> Scene:
+        """The points in the chosen colouring."""
+        return self.scenes[self.chosen]
+
+    def to_data(self) -> dict[str, object]:
+        """What `jointView` in scene.js reads: the points once, and each other colouring of them."""
+        others = {name: scene.style_data() for name, scene in self.scenes.items() if name != self.chosen}
+        return {"scene": self.scene, "chosen": self.chosen, "others": others}
 
 
 def _eye(lines: list[Lines]) -> Float[np.ndarray, " 3"]:
@@ -106,9 +124,7 @@ def _caption(graph: CayleyGraph, points: int, moving: str | None, colours: Colou
     return " ".join(sentences)
 
 
-def joint_scenes(
-    graph: CayleyGraph, embedding: Embedding, first: Colouring, components: Components = (0, 1, 2)
-) -> dict[Colouring, Scene]:
+def joint_menu(graph: CayleyGraph, embedding: Embedding, first: Colouring, components: Components = (0, 1, 2)) -> Menu:
     """The same points in each colouring, all seen from where the edges of the colouring `first` show best."""
     task = embedding.task
     axes = list(components)
@@ -146,10 +162,4 @@ def joint_scenes(
             inches=INCHES,
         )
 
-    return {colouring: coloured(colouring) for colouring in get_args(Colouring)}
-
-
-def menu_data(scenes: dict[Colouring, Scene], chosen: Colouring) -> dict[str, object]:
-    """What `jointView` in scene.js reads: the points once, and each colouring of them."""
-    others = {colouring: scene.style_data() for colouring, scene in scenes.items() if colouring != chosen}
-    return {"scene": scenes[chosen].to_data(), "chosen": chosen, "others": others}
+    return Menu({colouring: coloured(colouring) for colouring in get_args(Colouring)}, first)

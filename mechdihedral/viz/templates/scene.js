@@ -178,7 +178,7 @@ function sceneView(first) {
   return { node: make("figure", { className: "scene" }, title, svg, tools, keys, caption, readout), show };
 }
 
-// The joint PCA, with menus for its colouring and, if there are two, its space. See `menu_data` in joint.py.
+// The joint PCA, with menus for its colouring and, if there are two, its space. See `Menu` in joint.py.
 function jointView(root, spaces) {
   const [first] = Object.values(spaces);
   const options = (names) => names.map((name) => [name, name]);

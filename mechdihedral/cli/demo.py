@@ -21,7 +21,7 @@ def demo(
     out: Annotated[Path, output("The folder for the model and the pages.")] = Path("mechdihedral-demo"),
     as_json: Json = False,
 ) -> None:
-    """Train on D18, print the Cayley graphs and the ablation table, and write Figure 7 and the report."""
+    """Train on D18, print the Cayley graphs and a test of them, and write Figure 7 and the report."""
     outputs = Outputs(out)
     outputs.check([MODEL, FIGURE, REPORT])
 

@@ -119,16 +119,15 @@ def test_a_first_layer_has_nothing_over_the_answer(deep):
         probes.cayley(deep, over="b")
 
 
-@pytest.mark.parametrize("force", [False, True])
 @pytest.mark.parametrize("task", ["D9", "random12"])
-def test_an_untrained_model_and_a_memoriser_claim_nothing(task, force):
+def test_an_untrained_model_and_a_memoriser_claim_nothing(task):
     if task == "D9":
         model = models.build(tasks.parse(task), Architecture(layers=2), seed=0)
     else:
         model = md.train(task, layers=2, steps=300, progress=False)
-    analysis = probes.Analysis(model, force=force)
-    assert not probes.cayley(analysis, layer=1, over="answer").headline().holds
-    assert not probes.feeding(analysis).headline().holds
+    for analysis in (probes.Analysis(model), probes.Analysis(model, force=True)):
+        assert not probes.cayley(analysis, layer=1, over="answer").headline().holds
+        assert not probes.feeding(analysis).headline().holds
 
 
 def test_the_reference_model_has_an_irrep_with_no_cluster(reference):

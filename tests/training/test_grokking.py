@@ -2,7 +2,6 @@
 
 import json
 from dataclasses import replace
-from importlib import import_module
 
 import numpy as np
 import pytest
@@ -164,14 +163,3 @@ def test_a_command_can_turn_off_what_the_recipe_turns_on(tmp_path):
 def test_what_the_goal_cannot_do_is_refused(options, message):
     with pytest.raises(InputError, match=message):
         training.plan("C7", "transformer", "grokking", **options)
-
-
-@pytest.mark.parametrize("operation", ["a*b", "a/b"])
-def test_a_transformers_trajectory_is_the_same_from_one_pass_a_step_as_from_several(operation, monkeypatch):
-    task = tasks.parse("D3", operation=operation)
-    model = md.train(task, "transformer", recipe="grokking", steps=5, snapshots=2, **SMALL)
-    cached = md.probes.trajectory(model, force=True)
-    monkeypatch.setattr(import_module("mechdihedral.probes.dynamics.trajectory"), "CACHED_VALUES", 0)
-    streamed = md.probes.trajectory(model, force=True)
-    for ours, theirs in zip(cached.records(), streamed.records(), strict=True):
-        assert ours == pytest.approx(theirs, abs=1e-4, nan_ok=True)

@@ -13,27 +13,21 @@ from torch import Tensor, nn
 
 from mechdihedral import checkpoints
 from mechdihedral.analysis.analysis import Analysis, Layer, Options, Source
-from mechdihedral.core import names
 from mechdihedral.core.reading import Cache, Reader
-from mechdihedral.core.task_model import TaskModel
 from mechdihedral.core.transforms import basis_of, part_in
 from mechdihedral.errors import InputError
-from mechdihedral.groups import Dihedral
-from mechdihedral.models import Model
 from mechdihedral.notes import Claim, Note, listed, percent
 from mechdihedral.probes import needs
 from mechdihedral.probes.claims import passed
 from mechdihedral.probes.dynamics import history
 from mechdihedral.probes.dynamics.history import History, Members
-from mechdihedral.probes.graphs.phases import phases
+from mechdihedral.probes.graphs.phases import cluster_phases
 from mechdihedral.probes.logits.performance import logit_pieces
 from mechdihedral.probes.registry import Plot, Section, register
 from mechdihedral.results.result import Result, Row
 from mechdihedral.tasks import TaskLike
 from mechdihedral.tasks.masks import TrainMask
 from mechdihedral.tasks.scoring import Scores, Tally
-
-CACHED_VALUES = 2**26  # 256 MB of float32
 
 MEANINGS = {
     "step": "of training",
@@ -189,10 +183,10 @@ def follow(steps: History, final: Analysis, layer: int) -> Trajectory:
     clusters = []
     structured = {}
     for step, build in steps.builders.items():
-        analysis = Analysis(_run_once(build()), **forced)
+        analysis = Analysis(build(), **forced)
         with analysis.measuring():
             losses.append({"step": step, **_losses(analysis.reader, learned, steps.train_mask)})
-            clusters += [{"step": step, **row} for row in _irreps(analysis, layer, learned)]
+            clusters += [{"step": step, **row} for row in _irreps(analysis.layer(layer), learned)]
             structured[step] = analysis.layer(layer).structured
     notes = [*measured.notes, *steps.notes]
     if len(steps.builders) == 1:
@@ -220,24 +214,8 @@ def _lead(final: Analysis, layer: Layer, structured: dict[int, bool]) -> Claim:
     return passed(final, f"The last model has {listed(layer.members)}.{since}")
 
 
-def _run_once(model: TaskModel) -> Cache | TaskModel:
-    """A cache of all that a step's measures read, where that fits. They would run a transformer several times."""
-    if not isinstance(model, Model) or not model.architecture.attends:
-        return model
-    neurons = [name(layer) for layer in range(model.n_layers) for name in (names.pre, names.post)]
-    positions = model.task.length + model.architecture.equals_token
-    if model.task.size * positions * len(neurons) * model.architecture.width > CACHED_VALUES:
-        return model
-    with torch.no_grad(), torch.autocast(model.W_U.device.type, enabled=False):
-        _, cache = model.run_with_cache(model.task.tokens, names_filter=[model.tokens_hook, *neurons, names.LOGITS])
-    return cache
-
-
-def _irreps(analysis: Analysis, layer: int, learned: tuple[str, ...]) -> list[Row]:
-    measured = analysis.layer(layer)
-    concentrations = {}
-    if isinstance(analysis.group, Dihedral):
-        concentrations = {name: each.concentration for name, each in phases(analysis, layer=layer).items()}
+def _irreps(measured: Layer, learned: tuple[str, ...]) -> list[Row]:
+    concentrations = {name: each.concentration for name, each in cluster_phases(measured).items()}
     rows: list[Row] = []
     for name in map(str, measured.irrep_names):
         neurons = measured.members.get(name, np.arange(0))

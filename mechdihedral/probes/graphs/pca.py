@@ -110,20 +110,19 @@ def project(
     rows: Int[Tensor, " row"] | None = None,
 ) -> list[Float[np.ndarray, "row _"]]:
     """A hook's centred values times each of some matrices, from one pass over the table or some of its rows."""
-    rows = torch.arange(reader.task.size) if rows is None else rows
+    tokens = reader.task.tokens if rows is None else reader.task.tokens[rows]
     table = reader.table(hook)
     if table is not None:  # a sum of one part for each factor, and so are its coordinates
         parts = table.cpu().double().numpy() - mean / len(table)
-        tokens = reader.task.tokens[rows]
         return [summed_rows(torch.from_numpy(parts @ each).float(), tokens).numpy() for each in projections]
     together = np.hstack(projections)
     features = np.flatnonzero(together.any(axis=1))
     weights = torch.from_numpy(together[features]).float()
     read = reader.of_features({hook: features}, position)
-    found = [np.empty((len(rows), each.shape[1]), dtype=np.float32) for each in projections]
+    found = [np.empty((len(tokens), each.shape[1]), dtype=np.float32) for each in projections]
     for piece in reader.pieces():
-        if piece.start < len(rows):
-            (values,) = read(rows[piece])
+        if piece.start < len(tokens):
+            (values,) = read(piece if rows is None else rows[piece])
             projected = linear(values - values.new_tensor(mean[features]), weights.to(values.device)).cpu()
             for coordinates, own in zip(found, projected.split([each.shape[1] for each in found], dim=1), strict=True):
                 coordinates[piece] = own.numpy()

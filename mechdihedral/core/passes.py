@@ -115,18 +115,16 @@ class Passes:
     def _narrowing(self, hooks: Sequence[str], position: int | None) -> Iterator[None]:
         """Give the modules after the last that mixes positions the last position alone. Sums broadcast it."""
         key = tuple(hooks)
-        is_wanted = self._may_narrow and position == -1
+        is_wanted = self._may_narrow and position == -1 and self._narrowable
         if is_wanted and key not in self._narrowed:
-            later = self._after_mixing
-            expected = run(self._model, hooks, self._model.trial_tokens()) if later else []
-            # Where a module reshapes a part's output by sizes that it took earlier, the narrowing starts later.
-            starts = (start for start in range(len(later)) if self._gives(expected, hooks, later[start:], _last))
-            self._narrowed[key] = later[next(starts, len(later)) :]
+            is_tried = key == (names.LOGITS,)
+            is_right = is_tried or self._gives(self._on_trial(hooks), hooks, self._narrowable, _last)
+            self._narrowed[key] = self._narrowable if is_right else []
         with _changing_inputs(self._narrowed[key] if is_wanted else [], _last):
             yield
 
     @cached_property
-    def _after_mixing(self) -> list[nn.Module]:
+    def _narrowable(self) -> list[nn.Module]:
         """The last modules with weights, as far back as NaN at their earlier positions leaves the answer alone."""
         started: dict[nn.Module, None] = {}
 
@@ -136,18 +134,28 @@ class Passes:
 
         weighted = [module for module in self._model.modules() if next(module.parameters(), None) is not None]
         with _changing_inputs(weighted, note):
-            logits = run(self._model, [names.LOGITS], self._model.trial_tokens())
+            logits = self._on_trial([names.LOGITS])
         modules = list(started)
 
         def is_after(start: int) -> bool:
             return self._gives(logits, [names.LOGITS], modules[start:], _poisoned)
 
-        return modules[bisect_left(range(len(modules)), True, key=is_after) :]
+        later = modules[bisect_left(range(len(modules)), True, key=is_after) :]
+        if not later or self._gives(logits, [names.LOGITS], later, _last):
+            return later
+        narrowable: list[nn.Module] = []  # without those whose output is reshaped by sizes that were taken earlier
+        for module in later:
+            if self._gives(logits, [names.LOGITS], [*narrowable, module], _last):
+                narrowable.append(module)
+        return narrowable
+
+    def _on_trial(self, hooks: Sequence[str]) -> list[Tensor]:
+        return run(self._model, hooks, self._model.trial_tokens())
 
     def _gives(self, expected: list[Tensor], hooks: Sequence[str], modules: list[nn.Module], change: "_Change") -> bool:
         """Whether some hooks keep their values on the trial inputs, when some modules' inputs are changed."""
         with suppress(Exception), _changing_inputs(modules, change):  # a module may refuse them in any way
-            found = run(self._model, hooks, self._model.trial_tokens())
+            found = self._on_trial(hooks)
             rounding = rounding_of(self._model.parameters())
             return all(agree(old, new, rounding) for old, new in zip(expected, found, strict=True))
         return False

@@ -1,6 +1,7 @@
 """What the probes share about a model: each layer's statistics, computed once and on demand."""
 
-from contextlib import AbstractContextManager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Unpack
 
 from mechdihedral.analysis.class_means import ClassMeans
@@ -93,6 +94,14 @@ class Analysis:
         if merged == source.options:
             return source
         return Analysis(source.reader, **merged)
+
+    @staticmethod
+    @contextmanager
+    def opened(source: "Source", **options: Unpack[Options]) -> Iterator["Analysis"]:
+        """`of`, within its `measuring`."""
+        analysis = Analysis.of(source, **options)
+        with analysis.reader.measuring(is_own=not isinstance(source, Analysis | Reader)):
+            yield analysis
 
     def measuring(self) -> AbstractContextManager[None]:
         """Have the model to oneself, in the state that this describes; see `Reader.measuring`."""

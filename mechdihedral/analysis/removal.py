@@ -5,6 +5,7 @@ import torch
 from torch import Tensor, nn
 
 from mechdihedral.core import names
+from mechdihedral.core.passes import run
 from mechdihedral.core.reading import Reader
 from mechdihedral.tasks.randomness import sample
 from mechdihedral.tasks.scoring import margins
@@ -38,7 +39,7 @@ def cost_of_removal(reader: Reader, hook: str) -> tuple[float, float] | None:
     chosen = torch.from_numpy(rows[sample(len(rows), MOST_INPUTS)])
 
     def accuracy() -> float:
-        (logits,) = reader.on_inputs([names.LOGITS], task.tokens[chosen])
+        (logits,) = run(reader.model, [names.LOGITS], task.tokens[chosen])
         return float((margins(logits.cpu(), task.labels[chosen]) > 0).float().mean())
 
     def hold_at_mean(values: Tensor, hook: nn.Module) -> Tensor:

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cache, cached_property, partial
+from functools import cached_property, partial
 from typing import NamedTuple, Protocol, runtime_checkable
 
-import numpy as np
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from mechdihedral.core import names
 from mechdihedral.core.fingerprint import FLOAT32_ROUNDING, HALF_ROUNDING, agree
+from mechdihedral.core.keeping import Keeper, Read, Rows, columns
 from mechdihedral.core.memo import Memo
 from mechdihedral.core.passes import Passes, at, run
 from mechdihedral.core.readout import Readout
@@ -24,11 +24,8 @@ from mechdihedral.notes import Note
 from mechdihedral.tasks import Running
 
 CHUNK_ROWS = 2048
-KEPT_BYTES = 112 * 2**20
 SMALL_LOGITS = 2**19  # 2 MB, which stays in the processor's cache
 RERUN = "run `logits, cache = model.run_with_cache(task.tokens)`, or pass the model itself"
-
-Rows = slice | Tensor  # of `task.tokens`
 
 
 @runtime_checkable
@@ -49,23 +46,6 @@ class _Seen(NamedTuple):
     rows: Rows
     position: int | None
     sums: Float[Tensor, " row"]
-
-
-class _Kept:
-    """One hook's values at the last position, which fill as a pass goes through the table."""
-
-    def __init__(self) -> None:
-        self.values = torch.empty(0)
-        self.filled = 0
-
-    def has(self, rows: Rows) -> bool:
-        """Whether these rows have been filled."""
-        is_slice_within = isinstance(rows, slice) and rows.stop is not None and rows.stop <= self.filled
-        return is_slice_within or 0 < self.filled == len(self.values)
-
-    def awaits(self, rows: Rows) -> bool:
-        """Whether these rows come next."""
-        return isinstance(rows, slice) and rows.start == self.filled and not self.has(rows)
 
 
 class Reader:
@@ -96,8 +76,9 @@ class Reader:
         is_sampled = isinstance(self.task, Running)  # its probes draw words of their own, and run the model
         self._places = None if self._cache is None or is_sampled else self._find_rows(self._cache)
         self._seen_under_hooks: dict[str, _Seen] = {}  # by the hook that was read
-        self._kept: dict[str, _Kept] = {}
-        self._memo = Memo()
+        self._keeper = Keeper(0 if is_sampled else self.task.size)
+        self._device_type = next(model.parameters()).device.type
+        self._readouts = Memo()
         self._is_measuring = False
         with exclusive(model):
             self.state = self._find_state()
@@ -136,24 +117,27 @@ class Reader:
         return [Note(f"Measured under {self.state.conditions}, and not on the bare model.", "caution")]
 
     @contextmanager
-    def measuring(self, *, is_new: bool = False) -> Iterator[None]:
+    def measuring(self, *, is_own: bool = False) -> Iterator[None]:
         """Have the model to oneself, in the state that this describes, and compute at full precision.
 
         Args:
-            is_new: Whether the caller has just made this reader, so that the model cannot have changed.
+            is_own: Whether the reader was made for this block. The model cannot have changed then, and what is kept is
+                freed at the end, since a result may hold on to the reader.
 
         Raises:
             Stale: If the model has changed or, where the model itself is read, its hooks.
         """
         with exclusive(self.model), torch.autocast("cpu", enabled=False), self._full_precision():
             was_measuring = self._is_measuring  # as when one probe calls another
-            if not (is_new or was_measuring):
+            if not (is_own or was_measuring):
                 self._require_unchanged()
             self._is_measuring = True
             try:
                 yield
             finally:
                 self._is_measuring = was_measuring
+                if is_own:
+                    self._keeper.clear()
 
     def _require_unchanged(self) -> None:
         if self._cache is not None:
@@ -196,7 +180,7 @@ class Reader:
         in_half = any(self._cached(name).element_size() < 4 for name in hooks)
         rounding = HALF_ROUNDING if in_half else FLOAT32_ROUNDING
         for rows, cached in self.chunks(hooks):
-            fresh = self.on_inputs(hooks, self.task.tokens[rows], position=-1)
+            fresh = run(self.model, hooks, self.task.tokens[rows])
             for old, new in zip(cached, fresh, strict=True):
                 if not agree(old, new, rounding):
                     return False
@@ -261,7 +245,7 @@ class Reader:
     def keep(self, *hooks: str, again: bool = True) -> None:
         """Say that some hooks will be read at the last position.
 
-        The next pass over the table then takes them along, and keeps as many as fit in `KEPT_BYTES`.
+        The next pass over the table then takes them along, and keeps as many as fit in a fixed amount of memory.
 
         Args:
             *hooks: Their names.
@@ -269,50 +253,17 @@ class Reader:
         """
         for hook in hooks:
             if self._cache is None and not self.state.hooks and (again or self.rule(hook) is None):
-                self._kept.setdefault(hook, _Kept())
+                self._keeper.expect(hook)
 
-    def forget(self) -> None:
-        """Free what has been kept."""
-        self._kept.clear()
-
-    def of_features(self, wanted: Mapping[str, Features], position: int | None = -1) -> Callable[[Rows], list[Tensor]]:
+    def of_features(self, wanted: Mapping[str, Features], position: int | None = -1) -> Read:
         """`read` for only some features of each hook, as a function of the rows. A shortcut computes no others."""
+        source = partial(self._source, position=position)
+        return self._keeper.reading(wanted, source) if position == -1 else source(wanted)
 
-        @cache
-        def source(hooks: tuple[str, ...], whole: tuple[str, ...]) -> Callable[[Rows], list[Tensor]]:
-            return self._source({hook: wanted[hook] for hook in hooks} | dict.fromkeys(whole, EVERY), position)
-
-        def read(rows: Rows) -> list[Tensor]:
-            kept = dict(self._kept) if position == -1 else {}
-            ready = [hook for hook in wanted if hook in kept and kept[hook].has(rows)]
-            whole = tuple(hook for hook in kept if kept[hook].awaits(rows) and len(ready) < len(wanted))
-            others = tuple(hook for hook in wanted if hook not in (*ready, *whole))
-            values = source(others, whole)(rows) if others or whole else []
-            found = dict(zip((*others, *whole), values, strict=True))
-            for hook in whole:
-                self._fill(hook, found[hook])
-            found |= {hook: kept[hook].values[rows] for hook in ready}
-            return [found[hook] if hook in others else _columns(found[hook], wanted[hook]) for hook in wanted]
-
-        return read
-
-    def _fill(self, hook: str, values: Tensor) -> None:
-        kept = self._kept[hook]
-        if not kept.filled:
-            in_use = sum(each.values.nbytes for each in self._kept.values())
-            if in_use + self.task.size * values[0].nbytes > KEPT_BYTES:
-                del self._kept[hook]
-                return
-            memory = np.empty((self.task.size, *values.shape[1:]), np.float32)  # NumPy asks for large, quicker pages
-            kept.values = torch.from_numpy(memory).to(values.device)
-        kept.values[kept.filled : kept.filled + len(values)] = values
-        kept.filled += len(values)
-
-    def _source(self, wanted: Mapping[str, Features], position: int | None) -> Callable[[Rows], list[Tensor]]:
+    def _source(self, wanted: Mapping[str, Features], position: int | None) -> Read:
         """The one place that chooses between the cache, the shortcut and the model."""
         hooks = list(wanted)
-        shortcut = self._shortcut if self._cache is None and not self.state.hooks else None
-        if shortcut is not None and shortcut.shows(hooks, position):
+        if shortcut := self._shortcut_for(hooks, position):
             with exclusive(self.model), self._full_precision():
                 self._require_same_hooks()
                 forwards = {hook: shortcut.forward(hook, wanted[hook]) for hook in hooks}
@@ -332,7 +283,7 @@ class Reader:
             else:
                 values = [at(hook, self._cached(hook), position)[self._places[rows]] for hook in hooks]
             by_hook = zip(hooks, values, strict=True)
-            return [_finite(hook, _columns(value.detach().float(), wanted[hook])) for hook, value in by_hook]
+            return [_finite(hook, columns(value.detach().float(), wanted[hook])) for hook, value in by_hook]
 
         return read
 
@@ -353,8 +304,8 @@ class Reader:
 
     def rule(self, hook: str, position: int | None = -1) -> Rule | None:
         """How the model's shortcut gets a hook's values, if they are read from that."""
-        shortcut = self._shortcut if self._cache is None and not self.state.hooks else None
-        return shortcut.rules[hook] if shortcut is not None and shortcut.shows([hook], position) else None
+        shortcut = self._shortcut_for([hook], position)
+        return None if shortcut is None else shortcut.rules[hook]
 
     def table(self, hook: str) -> Table | None:
         """A hook's values as a sum of one row for each factor, where they are known to be exactly that."""
@@ -363,13 +314,18 @@ class Reader:
 
     def varying(self, hook: str, position: int = -1) -> Features:
         """A hook's features, less any that are known to be the same on every input."""
-        return EVERY if self.rule(hook, position) is None or self._shortcut is None else self._shortcut.varying(hook)
+        shortcut = self._shortcut_for([hook], position)
+        return EVERY if shortcut is None else shortcut.varying(hook)
 
     def readout(self, layer: int) -> Readout | None:
         """The model's. A shortcut has confirmed it already."""
         if self._shortcut is not None:
             return self._shortcut.readouts[layer]
-        return self._memo(layer, lambda: self.model.readout(layer))
+        return self._readouts(layer, lambda: self.model.readout(layer))
+
+    def _shortcut_for(self, hooks: list[str], position: int | None) -> Shortcut | None:
+        shortcut = self._shortcut if self._cache is None else None
+        return shortcut if shortcut is not None and shortcut.shows(hooks, position) else None
 
     @cached_property
     def _shortcut(self) -> Shortcut | None:
@@ -380,7 +336,7 @@ class Reader:
         return Passes(self.model, narrow=self.task.size > CHUNK_ROWS)
 
     def _full_precision(self) -> torch.autocast:
-        return torch.autocast(next(self.model.parameters()).device.type, enabled=False)
+        return torch.autocast(self._device_type, enabled=False)
 
     def _run(self, hooks: list[str], rows: Rows, position: int | None) -> list[Tensor]:
         with exclusive(self.model):
@@ -388,10 +344,6 @@ class Reader:
             batches = self.task.tokens[rows].split(2 * CHUNK_ROWS)
             pieces = [self._passes.values(hooks, tokens, position) for tokens in batches]
         return pieces[0] if len(pieces) == 1 else [torch.cat(values) for values in zip(*pieces, strict=True)]
-
-    def on_inputs(self, hooks: list[str], tokens: Tensor, position: int | None = -1) -> list[Tensor]:
-        """Run the model, under whatever hooks it has now, on any inputs. The result is as for `read`."""
-        return run(self.model, hooks, tokens, position)
 
     def _remember(self, hooks: list[str], rows: Rows, position: int | None, values: list[Tensor]) -> None:
         for hook, value in zip(hooks, values, strict=True):
@@ -404,12 +356,6 @@ class Reader:
                 f"This Analysis was made under {self.state.conditions}, and the model's hooks have changed since; "
                 "make a new one, or pass the model itself."
             )
-
-
-def _columns(values: Float[Tensor, "row ..."], features: Features) -> Float[Tensor, "row ..."]:
-    if isinstance(features, slice):
-        return values[:, features]
-    return values.index_select(1, torch.tensor(features, device=values.device))
 
 
 def _row_sums(value: Float[Tensor, "row ..."]) -> Float[Tensor, " row"]:

@@ -9,6 +9,7 @@ from jaxtyping import Float
 from torch import Tensor
 
 from mechdihedral.core import names
+from mechdihedral.core.passes import run
 from mechdihedral.core.reading import Reader
 from mechdihedral.core.task_model import TaskModel
 from mechdihedral.errors import InputError, NotFinite, Stale, require_choice
@@ -136,7 +137,7 @@ def _hook(reader: Reader, name: str) -> HookTarget:
         raise no_activations
     tokens = reader.task.tokens[:1]
     try:
-        (value,) = reader.on_inputs([name], tokens, position=None)
+        (value,) = run(reader.model, [name], tokens, position=None)
     except (NotFinite, Stale):
         raise
     except ValueError:  # TransformerLens 3 passes such a hook by, and 4 refuses to listen to it
@@ -145,7 +146,7 @@ def _hook(reader: Reader, name: str) -> HookTarget:
         raise no_activations
     if name.endswith("hook_attn_scores"):
         pattern = name.replace("hook_attn_scores", "hook_pattern")
-        if torch.equal(value, reader.on_inputs([pattern], tokens, position=None)[0]):
+        if torch.equal(value, run(reader.model, [pattern], tokens, position=None)[0]):
             raise InputError(f"This TransformerLens shows the pattern at {name}, and not the scores; use {pattern}.")
     return HookTarget(
         name=name,

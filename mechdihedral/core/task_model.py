@@ -296,10 +296,12 @@ class TaskModel(Hooked):
     @property
     def run(self) -> Run | None:
         """How the model was trained, if `train` did it. After any change to the model it is scored again."""
-        return None if self._run is None else self.run_at(self.fingerprint())
+        return None if self.whole._run is None else self.run_at(self.fingerprint())
 
     @run.setter
     def run(self, run: Run | None) -> None:
+        if self.whole is not self:
+            raise InputError("A view's run is the whole model's; set it on view.whole.")
         self._run = None if run is None else (run, self.fingerprint())
         self._rescored = None
 
@@ -323,11 +325,11 @@ class TaskModel(Hooked):
     @property
     def notes(self) -> tuple[Note, ...]:
         """Shown with every result: how a foreign model was read, and whether it falls short of 100%."""
-        return () if self._notes is None else self.notes_at(self.fingerprint())
+        return () if self.whole._notes is None else self.notes_at(self.fingerprint())
 
     @notes.setter
     def notes(self, notes: tuple[Note, ...]) -> None:
-        self._notes = (tuple(notes), self.fingerprint())
+        self.whole._notes = (tuple(notes), self.fingerprint())
 
     def notes_at(self, present: Fingerprint) -> tuple[Note, ...]:
         """`notes`, for a caller who has just taken the fingerprint."""

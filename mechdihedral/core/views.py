@@ -201,17 +201,8 @@ class View(TaskModel):
     def train_mask(self, mask: Bool[np.ndarray, " row"] | None) -> None:
         raise InputError("A view's training rows are the whole model's; set train_mask on view.whole.")
 
-    @property
-    def run(self) -> Run | None:
-        """The whole model's run, with this task's split and accuracies. Its history is over all the tasks."""
-        return self.run_at(self.fingerprint())
-
-    @run.setter
-    def run(self, run: Run | None) -> None:
-        raise InputError("A view's run is the whole model's; set it on view.whole.")
-
     def run_at(self, present: Fingerprint) -> Run | None:
-        """`run`, for a caller who has just taken the fingerprint."""
+        """The whole model's run, with this task's split and accuracies. Its history is over all the tasks."""
         run = self.outer.run_at(present)
         mask = self.train_mask
         if run is None or mask is None:
@@ -223,15 +214,6 @@ class View(TaskModel):
             return run
         scores = self._score_again(present)
         return replace(run, train_accuracy=scores["train_accuracy"], test_accuracy=scores.get("test_accuracy", np.nan))
-
-    @property
-    def notes(self) -> tuple[Note, ...]:
-        """The whole model's."""
-        return self.outer.notes
-
-    @notes.setter
-    def notes(self, notes: tuple[Note, ...]) -> None:
-        self.outer.notes = notes
 
     def notes_at(self, present: Fingerprint) -> tuple[Note, ...]:
         """The whole model's."""

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 from jaxtyping import Int
 from torch import Tensor, nn
 
-from mechdihedral.core.reading import Reader
+from mechdihedral.core.passes import run
 from mechdihedral.core.state import exclusive, lifted
 from mechdihedral.core.task_model import TaskModel
 from mechdihedral.errors import InputError
@@ -81,12 +81,11 @@ def borrow_with(model: AnyModel, site: Site, values_for: Callable[[Batch, Read],
     Yields:
         The model.
     """
-    reader = Reader(model)
     outer_hooks = hooks_reaching(model, site)
     borrowed: Tensor | None = None
 
     def read(other_inputs: Tensor) -> Tensor:
-        return reader.on_inputs([site.hook], other_inputs, site.position)[0]
+        return run(model, [site.hook], other_inputs, site.position)[0]
 
     def fetch(point: nn.Module, arguments: tuple[Tensor]) -> None:
         nonlocal borrowed

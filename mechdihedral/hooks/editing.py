@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from mechdihedral.analysis.labelled import Labelled
 from mechdihedral.core import names
+from mechdihedral.core.passes import run
 from mechdihedral.core.reading import Reader
 from mechdihedral.core.state import exclusive
 from mechdihedral.core.task_model import TaskModel
@@ -91,7 +92,7 @@ def width_of(model: TaskModel, hook: str, layer: int, position: int) -> int:
             raise InputError(f"There is no position {position}: this model reads words of up to {model.longest_input}.")
         position = -1  # the words that it will be given may be longer than the one tried here
     with model.without_hooks():  # which may be meant for one batch only
-        (first_row,) = Reader(model).on_inputs([hook], model.task.some_inputs(1), position)
+        (first_row,) = run(model, [hook], model.task.some_inputs(1), position)
     return first_row.shape[1]
 
 

@@ -48,6 +48,8 @@ class Architecture(ArchitectureSettings):
             raise InputError("attention_scale divides the scores, so it cannot be 0; 1 leaves them as they are.")
         self._refuse_foreign_settings()
         design.check()
+        if "d_head" in design.settings and self.d_head is None and self.d_model % self.heads:
+            raise InputError(f"d_model ({self.d_model}) must be a multiple of heads ({self.heads}).")
 
     def _refuse_foreign_settings(self) -> None:
         for name in self.changed():

@@ -84,6 +84,10 @@ class Design(ABC):
         """The layers of neurons."""
         return self.architecture.layers
 
+    def fan_ins(self, first: int) -> list[int]:
+        """The inputs of each layer, where the first has so many and each other reads the one before."""
+        return [first] + [self.architecture.width] * (self.n_layers - 1)
+
     def describe(self) -> str:
         """A few words for a title, such as "2-layer quadratic MLP"."""
         words = []

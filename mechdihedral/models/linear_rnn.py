@@ -6,7 +6,6 @@ from jaxtyping import Float
 from torch import Tensor, nn
 
 from mechdihedral.core.recurrence import See, Values, unroll
-from mechdihedral.errors import InputError
 from mechdihedral.models.architecture import Architecture
 from mechdihedral.models.design import Design, Layout, Weight, register
 from mechdihedral.models.layers import Dense, dense_layout, he_std, hook_point, unfilled
@@ -67,22 +66,12 @@ class LinearRNN(Design):
     recurrent = True
     settings = ("d_head", "reflections")
 
-    def check(self) -> None:
-        """Refuse heads that do not divide the state."""
-        architecture = self.architecture
-        if architecture.d_head is None and architecture.d_model % architecture.heads:
-            raise InputError(f"d_model ({architecture.d_model}) must be a multiple of heads ({architecture.heads}).")
-
-    def _fan_ins(self) -> list[int]:
-        later = [self.architecture.width for _ in range(1, self.n_layers)]
-        return [self.architecture.d_model, *later]
-
     def layout(self, task: Task) -> Layout:
         """The embedding, each layer's state, keys, strengths and neurons, and the unembedding."""
         architecture = self.architecture
         size = architecture.heads * architecture.head_width
         entries = {"embed.W_E": Weight((task.order, architecture.d_model), he_std(task.order))}
-        for layer, fan_in in enumerate(self._fan_ins()):
+        for layer, fan_in in enumerate(self.fan_ins(architecture.d_model)):
             module = f"blocks.{layer}.mlp"
             entries[f"{module}.start"] = Weight((size,), 1.0)
             entries[f"{module}.W_keys"] = Weight((fan_in, architecture.reflections * size), he_std(fan_in))
@@ -95,7 +84,7 @@ class LinearRNN(Design):
         from mechdihedral.models.stack import Stack  # needs TransformerLens
 
         architecture = self.architecture
-        layers = [Householder(fan_in, architecture) for fan_in in self._fan_ins()]
+        layers = [Householder(fan_in, architecture) for fan_in in self.fan_ins(architecture.d_model)]
         return Stack(task, architecture, SharedEmbedding(task, architecture.d_model), layers)
 
     def work(self, task: Task) -> float:

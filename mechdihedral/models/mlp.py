@@ -36,17 +36,12 @@ class MLP(Design):
 
     name = "MLP"
 
-    def _fan_ins(self, task: Task) -> list[int]:
-        first = task.length * self.architecture.d_model
-        later = [self.architecture.width for _ in range(1, self.n_layers)]
-        return [first, *later]
-
     def layout(self, task: Task) -> Layout:
         """The embeddings, each layer, and the unembedding."""
         width = self.architecture.width
         embedding = (task.length, task.order, self.architecture.d_model)
         entries = {"embed.W_E": Weight(embedding, he_std(task.order))}
-        for layer, fan_in in enumerate(self._fan_ins(task)):
+        for layer, fan_in in enumerate(self.fan_ins(task.length * self.architecture.d_model)):
             entries |= dense_layout(f"blocks.{layer}.mlp", "in", fan_in, width)
         return entries | dense_layout("unembed", "U", width, task.order)
 
@@ -55,7 +50,8 @@ class MLP(Design):
         from mechdihedral.models.stack import Stack  # needs TransformerLens
 
         architecture = self.architecture
-        layers = [Dense(fan_in, architecture.width, architecture.activation) for fan_in in self._fan_ins(task)]
+        fan_ins = self.fan_ins(task.length * architecture.d_model)
+        layers = [Dense(fan_in, architecture.width, architecture.activation) for fan_in in fan_ins]
         return Stack(task, architecture, FactorEmbedding(task, architecture.d_model), layers)
 
     def work(self, task: Task) -> float:

@@ -129,16 +129,12 @@ class RNN(Design):
     recurrent = True
     layer: ClassVar[type[Elman]] = Elman
 
-    def _fan_ins(self) -> list[int]:
-        later = [self.architecture.width for _ in range(1, self.n_layers)]
-        return [self.architecture.d_model, *later]
-
     def layout(self, task: Task) -> Layout:
         """The embedding, each layer with its recurrent matrix and any gates, and the unembedding."""
         width = self.architecture.width
         gate_width = self.layer.gates * width
         entries = {"embed.W_E": Weight((task.order, self.architecture.d_model), he_std(task.order))}
-        for layer, fan_in in enumerate(self._fan_ins()):
+        for layer, fan_in in enumerate(self.fan_ins(self.architecture.d_model)):
             module = f"blocks.{layer}.mlp"
             entries |= dense_layout(module, "in", fan_in, width)
             entries[f"{module}.W_rec"] = Weight((width, width), width**-0.5)
@@ -152,7 +148,8 @@ class RNN(Design):
         from mechdihedral.models.stack import Stack  # needs TransformerLens
 
         architecture = self.architecture
-        layers = [self.layer(fan_in, architecture.width, architecture.activation) for fan_in in self._fan_ins()]
+        fan_ins = self.fan_ins(architecture.d_model)
+        layers = [self.layer(fan_in, architecture.width, architecture.activation) for fan_in in fan_ins]
         return Stack(task, architecture, SharedEmbedding(task, architecture.d_model), layers)
 
     def is_inner(self, weight: str) -> bool:

@@ -39,14 +39,12 @@ class Transformer(Design):
     )
 
     def check(self) -> None:
-        """Refuse heads that do not divide the stream, and settings that exclude each other."""
+        """Refuse settings that exclude each other."""
         architecture = self.architecture
         if architecture.mlp_layers > 1 and architecture.attention_only:
             raise InputError("An attention-only transformer has no MLP; leave out mlp_layers or attention_only.")
         if architecture.separate_embeddings and architecture.equals_token:
             raise InputError('No factor\'s embedding holds "="; leave out separate_embeddings or equals_token.')
-        if architecture.d_head is None and architecture.d_model % architecture.heads:
-            raise InputError(f"d_model ({architecture.d_model}) must be a multiple of heads ({architecture.heads}).")
 
     @property
     def name(self) -> str:

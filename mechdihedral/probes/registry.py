@@ -4,7 +4,6 @@ import functools
 import inspect
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, field
 from typing import Any, Literal, ParamSpec, TypeVar
 
@@ -231,11 +230,7 @@ def _guard(name: str, function: Callable[..., Found]) -> Callable[..., Found]:
         options = {key: value for key, value in keywords.items() if key not in own}
         for key in options:
             require_choice("option", key, [*_keywords(probe.function), *Options.__annotations__])
-        analysis = Analysis.of(source, **options)
-        is_own = not isinstance(source, Analysis)
-        with analysis.reader.measuring(is_new=is_own), ExitStack() as afterwards:
-            if is_own:  # the result may hold on to the reader
-                afterwards.callback(analysis.reader.forget)
+        with Analysis.opened(source, **options) as analysis:
             obstacle = probe.obstacle(analysis, own.get("layer"))
             if obstacle is not None:
                 raise InputError(obstacle)

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from mechdihedral import hooks, models, probes, tasks
-from mechdihedral.core import matmul, passes, reading
+from mechdihedral.core import keeping, matmul, passes, reading
 from mechdihedral.core.reading import Reader
 from mechdihedral.hooks import names
 from mechdihedral.models import Architecture
@@ -98,5 +98,5 @@ def test_the_table_goes_through_attention_once_and_through_the_last_neurons_at_o
 def test_what_does_not_fit_in_memory_is_read_again(monkeypatch):
     model = two_blocks()
     expected = probes.summary(model, force=True).to_frame()
-    monkeypatch.setattr(reading, "KEPT_BYTES", 36 * 12 * 4)
+    monkeypatch.setattr(keeping, "KEPT_BYTES", 36 * 12 * 4)
     assert probes.summary(model, force=True).to_frame().equals(expected)

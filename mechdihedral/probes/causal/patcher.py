@@ -11,8 +11,8 @@ from torch import Tensor
 
 from mechdihedral.analysis.analysis import Layer
 from mechdihedral.core import names
+from mechdihedral.core.keeping import Rows
 from mechdihedral.core.matmul import laid_out, linear
-from mechdihedral.core.reading import Rows
 from mechdihedral.core.shortcut import EVERY, Edit, Forward, shared
 from mechdihedral.hooks.donors import on_behalf_of
 
@@ -85,13 +85,15 @@ def _by_linearity(layer: Layer, filling: Filling, overwritten: Bool[np.ndarray, 
     weights = [laid_out(each) for each in layer.require_logits("patching").weights[neurons].float().split(sizes)]
     read = layer.reader.of_features({names.post(layer.index): neurons, names.LOGITS: EVERY})
     filled = None if isinstance(filling, str) and filling == "zero" else _filled(layer, filling, neurons)
+    parts: dict[int, Logits] = {}  # replaced one at a time: freeing them together would hand the memory back each time
 
     def logits(rows: Rows) -> Iterator[Logits]:
         lost, unedited = read(rows)
         yield unedited
         if filled is not None:
             lost = lost - filled(layer.task.tokens[rows]).to(lost)
-        parts = [linear(own, each.to(own)) for own, each in zip(lost.split(sizes, dim=1), weights, strict=True)]
+        for place, own in enumerate(lost.split(sizes, dim=1)):
+            parts[place] = linear(own, weights[place].to(own))
         all_lost = None
         for is_lost in edits_of_set:
             if is_lost.mean() <= 0.5:
@@ -104,9 +106,9 @@ def _by_linearity(layer: Layer, filling: Filling, overwritten: Bool[np.ndarray, 
     return logits
 
 
-def _plus(start: Logits, parts: list[Logits], is_chosen: Bool[np.ndarray, " part"], sign: int) -> Logits:
+def _plus(start: Logits, parts: dict[int, Logits], is_chosen: Bool[np.ndarray, " part"], sign: int) -> Logits:
     """A new tensor, with some parts added or taken away."""
-    first, *others = [parts[place] for place in np.flatnonzero(is_chosen)] or [torch.zeros_like(start)]
+    first, *others = [parts[place] for place in np.flatnonzero(is_chosen).tolist()] or [torch.zeros_like(start)]
     total = start.add(first, alpha=sign)
     for part in others:
         total.add_(part, alpha=sign)

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from mechdihedral.analysis.analysis import Analysis, Layer, Options, Source
 from mechdihedral.core import names
+from mechdihedral.core.passes import run
 from mechdihedral.hooks.editing import editing
 from mechdihedral.notes import Claim, Note, counted, listed
 from mechdihedral.probes import needs
@@ -135,7 +136,7 @@ class _Runs:
         self.intact = {hook: self._centred(hook) for hook in (self.pre, self.post)}
 
     def _centred(self, hook: str) -> Float[Tensor, "row neuron"]:
-        (values,) = self.layer.reader.on_inputs([hook], self.tokens, self.layer.position)
+        (values,) = run(self.layer.reader.model, [hook], self.tokens, self.layer.position)
         return (values - values.mean(dim=0)).cpu()
 
     def removed(self, hook: str, source: Int[np.ndarray, " member"], part: float) -> Float[np.ndarray, " neuron"]:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from mechdihedral.analysis.analysis import Analysis, Options, Source
+from mechdihedral.core import names
 from mechdihedral.errors import InputError
 from mechdihedral.probes import needs
 from mechdihedral.probes.causal.ablation import AblationTable
@@ -94,9 +95,9 @@ def survey(source: Source, **options: Unpack[Options]) -> Survey:
         InputError: If the source cannot be read.
         Stale: If a cache was made under other hooks than the model has now, since some probes run the model.
     """
-    analysis = Analysis.of(source, **options)
-    with analysis.measuring():
+    with Analysis.opened(source, **options) as analysis:
         analysis.reader.require_model("A survey or report")
+        analysis.reader.keep(names.LOGITS)
         findings = tuple(finding for probe in registered().values() for finding in _findings(analysis, probe))
         if isinstance(analysis.task, Mixture):
             views = {name: survey(view) for name, view in analysis.views().items()}

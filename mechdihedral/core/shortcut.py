@@ -89,8 +89,9 @@ class Shortcut:
     def varying(self, hook: str) -> Features:
         """The features of a hook that can differ between inputs, or are edited. Each of the others is a constant."""
         features = self._memo(("varying", hook), lambda: self._find_varying(hook))
-        is_widened = hook in self.edits and not isinstance(features, slice)
-        return np.union1d(features, self.edits[hook].features) if is_widened else features
+        if hook not in self.edits or isinstance(features, slice):
+            return features
+        return np.union1d(features, self.edits[hook].features)
 
     def _find_varying(self, hook: str) -> Features:
         rule = self.rules[hook]

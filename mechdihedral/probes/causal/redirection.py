@@ -177,7 +177,7 @@ class Trial:
 
     def _kernel(self, choice: Choice) -> Float[np.ndarray, " element"]:
         terms = cluster_terms(self._analysis, self._layer)
-        return np.sum([terms[name].kernel for name in choice.clusters], axis=0, dtype=np.float32)
+        return np.stack([terms[name].kernel for name in choice.clusters]).sum(axis=0, dtype=np.float32)
 
 
 def verdict(analysis: Analysis, edit: str, fits: Collection[Fit]) -> Claim:

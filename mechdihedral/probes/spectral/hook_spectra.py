@@ -110,7 +110,7 @@ def hook_parts(analysis: Analysis, plans: Sequence[HookPlan]) -> list[Parts]:
 
 def _streamed(analysis: Analysis, plans: Sequence[HookPlan]) -> list[Signal]:
     is_last = [plan.measured == [plan.target.positions - 1] for plan in plans]
-    signals = {}
+    signals: dict[HookPlan, Signal] = {}
     for last in set(is_last):  # the others come early in the model, so that their pass is short
         alike = [plan for plan, each in zip(plans, is_last, strict=True) if each == last]
         chunks = analysis.reader.chunks([plan.target.name for plan in alike], -1 if last else None)

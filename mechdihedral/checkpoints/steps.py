@@ -82,8 +82,8 @@ def _from_list(files: list[StateDict]) -> Found:
 
 def _from_files(files: list[StateDict]) -> Found:
     """Files by step. Copies, such as best.pt, give way to the files that are kept at intervals."""
-    named_seeds = (map(int, step_names.SEED.findall(str(state.file.path))) for state in files)
-    require_one_seed({", ".join(map(str, seeds)) for seeds in named_seeds} - {""})
+    named_seeds = {tuple(map(int, step_names.SEED.findall(str(state.file.path)))) for state in files}
+    require_one_seed({"/".join(map(str, seeds)) for seeds in named_seeds if seeds})
     require_one_seed({str(state.beside["seed"]) for state in files if "seed" in state.beside})
     names = dict(zip(files, step_names.own_parts([state.file.path for state in files]), strict=True))
     with_numbers = [file for file in files if re.search(r"\d", names[file])]

@@ -8,10 +8,17 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from mechdihedral.tasks import AtChance, Recognition, Unrecognised, WrongGroup
+import torch
+from jaxtyping import Int
+from torch import Tensor
+
+from mechdihedral._util.progress import bar
+from mechdihedral.tasks import AtChance, Recognition, Task, Unrecognised, WrongGroup
 from mechdihedral.tasks.recognition import MIN_ACCURACY
+from mechdihedral.tasks.scoring import Forward
 
 CLEAR_LEAD = 0.1  # in accuracy, for one reading to be believed over another
+BATCH_ROWS = 512  # few enough for a language model's logits, and for the progress bar to move
 
 R = TypeVar("R")
 
@@ -22,6 +29,17 @@ class Fit(Generic[R]):
 
     reading: R
     found: Recognition
+
+
+@torch.no_grad()
+def answers_of(forward: Forward, task: Task, *, progress: bool = False) -> Int[Tensor, "*factors"]:
+    """The class that a model gives each input of a table, with an axis for each factor."""
+    chosen = []
+    with bar(task.size, "Reading the module's answers", shown=progress and task.size > BATCH_ROWS) as done:
+        for tokens in task.tokens.split(BATCH_ROWS):
+            chosen.append(forward(tokens)[:, -1].argmax(-1).cpu())
+            done.update(len(tokens))
+    return torch.cat(chosen).reshape([task.order] * task.length)
 
 
 def search(by_size: Iterable[tuple[int, Sequence[R]]], recognise: Callable[[R], Recognition]) -> list[Fit[R]]:

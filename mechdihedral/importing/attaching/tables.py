@@ -11,13 +11,12 @@ import torch
 from torch import nn
 
 from mechdihedral import tasks
-from mechdihedral._util.progress import bar
 from mechdihedral.errors import InputError
 from mechdihedral.groups import MAX_ORDER
 from mechdihedral.importing.attaching.calling import PLAIN, CallOptions, picked_columns, working_ways
 from mechdihedral.importing.attaching.interface import Interface
 from mechdihedral.importing.attaching.sites import nearly_equal
-from mechdihedral.importing.search import Fit, search
+from mechdihedral.importing.search import Fit, answers_of, search
 from mechdihedral.notes import percent
 from mechdihedral.tasks import AtChance, Mixture, Recognition, Task, Unrecognised
 from mechdihedral.tasks.recognition import MIN_ACCURACY, has_residues
@@ -27,7 +26,6 @@ CLEARLY_LOWER = 2  # the factor in the loss, for one "=" token to be believed ov
 IDENTICAL = 1e-6  # relative; two runs of one computation
 MOST_SPARE_CLASSES = 5  # "=", an operator, and the padding, start and end of a language model
 DISTINCT_ANSWERS = 0.8  # of a row of the table, for a size to be worth running over all of it; guesses give 0.63
-BATCH_ROWS = 512  # few enough for a language model's logits, and for the progress bar to move
 
 NO_GROUP = (
     "The module's answers are not those of any group, or it takes other inputs than tokens; give its task, as in "
@@ -70,16 +68,10 @@ def _recognise(way: Interface, expected: Task | None, *, progress: bool) -> Reco
         accuracy = sampled_accuracy(way, task)
         if accuracy == 1 or isinstance(task, Mixture):  # which spares a large table; a mixture has no other order
             return in_the_tasks_order(task, accuracy)
-    chosen = []
-    with bar(task.size, "Reading the module's answers", shown=progress and task.size > BATCH_ROWS) as done:
-        for tokens in task.tokens.split(BATCH_ROWS):
-            chosen.append(way(tokens)[:, -1].argmax(-1).cpu())
-            done.update(len(tokens))
-    answers = torch.cat(chosen)
-    if task is expected and torch.equal(answers, task.labels):
+    answers = answers_of(way, task, progress=progress)
+    if task is expected and torch.equal(answers.flatten(), task.labels):
         return in_the_tasks_order(task, 1)
-    table = answers.reshape([task.order] * task.length)
-    return tasks.recognise(table, expected, min_accuracy=MIN_ACCURACY if expected is None else 0)
+    return tasks.recognise(answers, expected, min_accuracy=MIN_ACCURACY if expected is None else 0)
 
 
 def _ways(module: nn.Module, task: Task, options: CallOptions) -> list[Interface]:

@@ -1,24 +1,22 @@
 """One way to run a foreign model's weights: an architecture, and which of its tokens are the elements."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import isclose, sqrt
 
 import numpy as np
 import torch
 from einops import rearrange
-from jaxtyping import Float, Int
-from torch import Tensor
+from jaxtyping import Int
 
 from mechdihedral import models, tasks
 from mechdihedral.errors import InputError
 from mechdihedral.importing.files.layouts import Layout, UnknownLayout
 from mechdihedral.importing.files.unpickling import Data
+from mechdihedral.importing.search import answers_of
 from mechdihedral.models import Architecture, Weights
 from mechdihedral.models.building import require_layout
 from mechdihedral.tasks import Recognition, Task
-from mechdihedral.tasks.scoring import CHUNK_ROWS, row_scores
 
 WITH_SPARES = ("embed.W_E", "pos_embed.W_pos", "unembed.W_U", "unembed.b_U")
 
@@ -62,32 +60,19 @@ class Reading:
 
     def recognise(self, expected: Task | None, min_accuracy: float) -> Recognition:
         """The group and the order of the elements that the model's answers follow, when it is run so."""
-        chosen = [logits.argmax(dim=-1) for _, logits in self._logits(self._inputs(), self.weights())]
-        answers = torch.cat(chosen).reshape([self.elements] * self.length)
+        model = models.build(self._inputs(), self.architecture, self.weights())
+        answers = answers_of(model.answer, model.task)
         return tasks.recognise(answers, expected, min_accuracy=min_accuracy)
 
     def scores(self, found: Recognition, **changes: Data) -> tuple[float, float]:
-        """The accuracy and the loss over the table, with some settings changed.
-
-        They are in float64, as a trained model's loss is below float32's grain.
-        """
+        """The accuracy and the loss over the table, with some settings changed."""
         changed = replace(self, architecture=replace(self.architecture, **changes))
-        chunks = changed._logits(found.task, changed.weights(found.order))
-        by_row = torch.cat([row_scores(logits.double(), found.task.labels[rows]) for rows, logits in chunks], dim=1)
-        accuracy, loss, _ = by_row.mean(dim=1).tolist()
-        return accuracy, loss
+        scores = models.build(found.task, changed.architecture, changed.weights(found.order)).table_scores()
+        return scores["accuracy"], scores["loss"]
 
     def _inputs(self) -> Task:
         """A task of the right size. Its answers are not used."""
         return tasks.cyclic(self.elements, length=self.length)
-
-    def _logits(self, task: Task, weights: Weights) -> Iterator[tuple[slice, Float[Tensor, "row answer"]]]:
-        model = models.build(task, self.architecture, weights)
-        for start in range(0, task.size, CHUNK_ROWS):
-            rows = slice(start, start + CHUNK_ROWS)
-            with torch.no_grad(), torch.autocast("cpu", enabled=False):
-                logits = model(task.tokens[rows])
-            yield rows, logits[:, -1]
 
 
 def readings(layout: Layout, values: dict[str, Data], length: int) -> list[Reading]:

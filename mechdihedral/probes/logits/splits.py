@@ -66,7 +66,8 @@ def _written(
     sizes = [len(each) for each in sets.values()]
     wanted: dict[str, Features] = {names.post(layer.index): neurons, names.LOGITS: EVERY}
     post, logits, *scale = layer.reader.of_features(wanted | ({readout.scale: EVERY} if readout.scale else {}))(rows)
-    seen = post / scale[0] if scale else post
+    # The scale is one number a row or, where several positions are shown side by side, one for each neuron.
+    seen = post / scale[0].expand(-1, len(readout.weights))[:, neurons] if scale else post
     by_set = zip(sets, seen.split(sizes, dim=1), readout.weights[neurons].to(seen).split(sizes), strict=True)
     return logits.cpu().numpy(), {name: (own @ weights).cpu().numpy() for name, own, weights in by_set}
 

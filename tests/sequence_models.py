@@ -42,7 +42,7 @@ class Loop(nn.Module):
         self.head = nn.Linear(WIDTH, 6)
 
     def forward(self, tokens, edit=lambda position, state: state):
-        state = [self.head.weight.new_zeros(len(tokens), WIDTH) for _ in range(self.parts)]
+        state = [self.embed.weight.new_zeros(len(tokens), WIDTH) for _ in range(self.parts)]
         outputs = []
         for position, given in enumerate(self.embed(tokens).unbind(1)):
             state = edit(position, self.step(given, state))

@@ -195,6 +195,21 @@ class TestLoops:
             assert close(cache["pre", 2], cache["post", 1] @ module.weights[4])
             assert close(module.head(cache["post", 2]), module(words))
 
+    def test_a_submodule_that_runs_in_the_loop_and_after_it(self):
+        class Shared(theirs.Elman):
+            def __init__(self):
+                super().__init__()
+                self.act = nn.Tanh()
+                self.head = nn.Sequential(nn.Linear(WIDTH, WIDTH), self.act, self.head)
+
+            def step(self, given, state):
+                return [self.act(self.W(given) + self.U(state[0]))]
+
+        module = Shared()
+        logits, cache = hooks.attach(module, TASK).run_with_cache(WORDS)
+        assert close(module.head[:2](cache["post", 0]), cache["post", 1])
+        assert close(module.head[2](cache["post", 1]), logits)
+
     def test_a_norm_in_the_loop_divides_each_position_by_its_own_scale(self):
         class Normed(theirs.Elman):
             def forward(self, tokens):

@@ -72,7 +72,8 @@ class Symmetries:
         turned = einsum(source, hinge.vector, "element row column, row -> element column")[self.automorphisms[chosen]]
         carried = einsum(target @ start, turned, "element row column, chosen element column -> chosen row")
         carried /= np.linalg.norm(carried, axis=1, keepdims=True)
-        return np.vstack(einsum(target, carried, "element row column, chosen row -> chosen element column"))
+        moved = einsum(target, carried, "element row column, chosen row -> chosen element column")
+        return moved.reshape(-1, len(hinge.vector))
 
     def relabelling(self, automorphism: int, translation: int) -> Relabelling:
         """What a and b become."""

@@ -174,7 +174,7 @@ def geometry_of(
         return Geometry()
     group, irrep = layouts[0].group, layouts[0].irrep
     random = seeded(0, "control")
-    scores = {}
+    scores: dict[str, float] = {}
     if embedding.cosets < group.order:
         points = rearrange(embedding.by_coset(), "a b member component -> (a b) member component")
         scores |= separation(_dealt(points, random) if shuffled else points)

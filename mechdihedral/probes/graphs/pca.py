@@ -147,7 +147,7 @@ def _projection(
         covariance = layer.pre.covariance[np.ix_(neurons, neurons)]
     else:
         # A factor of W·Wᵀ measures distances as H·W does, without forming a row for every class.
-        metric = np.linalg.qr(layer.outgoing[neurons].T, mode="r").T
+        metric = np.linalg.qr(layer.outgoing[neurons].T).R.T
         covariance = metric.T @ layer.post.covariance[np.ix_(neurons, neurons)] @ metric
     variances, axes = principal_axes(covariance)
     kept = min(components, len(variances))

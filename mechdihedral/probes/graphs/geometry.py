@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 from einops import rearrange
 from jaxtyping import Complex, Float, Int, Shaped
-from scipy.linalg import orthogonal_procrustes
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
@@ -115,7 +114,8 @@ def _off_rigid_motions(modulus: int, layout: Layout, lines: Stripes) -> Misses:
             pairs = wire.pairs[halves == half]
             points = np.stack([lines.take(cosets, axis=1).reshape(-1, width) for cosets in pairs.T])
             start, end = points - means(points)[:, None]
-            motion, _ = orthogonal_procrustes(start, end, check_finite=False)
+            left, _, right = np.linalg.svd(start.T @ end)
+            motion = left @ right  # the orthogonal map that carries the starts closest to the ends
             yield pairs, (start @ motion - end).reshape(len(lines), -1, width)
 
 

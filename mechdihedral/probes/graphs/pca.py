@@ -89,6 +89,10 @@ class Embedding:
 
     def vertices(self) -> Float[np.ndarray, "a_coset b_coset component"]:
         """The mean point of each joint class."""
+        return self._vertices
+
+    @cached_property
+    def _vertices(self) -> Float[np.ndarray, "a_coset b_coset component"]:
         points = self.by_coset()
         return means(points).astype(points.dtype) if points.shape[2] > 1 else points[:, :, 0]
 

@@ -6,13 +6,18 @@ PINS := import sys; v = sys.version_info[:3]; print("--constraint constraints.tx
 PIP := $(BIN)/python -m pip install --quiet $$($(BIN)/python -c '$(PINS)')
 REFUSAL := Python %d.%d is too old; use 3.11 or later, as in: make demo PYTHON=python3.13
 
+# The tests run one process a core, so each gets one thread. glibc keeps what they free, since fresh memory is slow to
+# get. And without stored bytecode, each process that a test starts would compile its imports again.
+TESTING := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= \
+	MALLOC_TRIM_THRESHOLD_=1073741824 MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TOP_PAD_=67108864
+
 .PHONY: demo test lint docs pictures notebooks test-tl4 wheel bench
 
 demo: .venv/.base
 	$(BIN)/mechdihedral demo
 
 test: .venv/.dev
-	$(BIN)/python -m pytest -n 2 --dist worksteal
+	$(TESTING) $(BIN)/python -m pytest -n 2 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -40,7 +45,7 @@ test-tl4: .venv/.dev
 	$(call overlay,.venv-tl4)
 	.venv-tl4/bin/python -m pip install --quiet "transformer-lens>=4,<5"
 	.venv-tl4/bin/python -c "from mechdihedral.models.transformer import BRIDGED; assert BRIDGED"
-	.venv-tl4/bin/python -m pytest -n 2 --dist loadfile -m bridge
+	$(TESTING) .venv-tl4/bin/python -m pytest -n 2 --dist loadfile -m bridge
 
 wheel: .venv/.dev
 	rm -rf build dist

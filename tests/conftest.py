@@ -17,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 import mechdihedral as md
 from mechdihedral.cli import ALLOCATIONS_BETWEEN_COLLECTIONS, main
+from mechdihedral.sweeps.setting import setting
 from mechdihedral.training.tuned.graphs import Graph
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -26,6 +27,10 @@ settings.load_profile("seeded")
 torch.set_num_threads(1)
 threadpool_limits(1)
 gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # so that the garbage collector does not sweep the libraries again
 
 
 @pytest.fixture(scope="session")
@@ -83,16 +88,17 @@ def transformer():
 
 @pytest.fixture(scope="session")
 def trained_once():
-    """`md.train`, which gives a copy of a model that was asked for before. Many examples begin with the same call."""
+    """`md.train`, which gives a copy of a model that was asked for before, in any spelling. Many examples do."""
     train = md.train
     known = {}
 
-    def copying(task, arch=None, *, seed=0, **options):
-        if not all(isinstance(value, str | int | float | None) for value in (task, arch, *options.values())):
-            return train(task, arch, seed=seed, **options)
-        key = repr([task, arch, seed, sorted(options.items())])
+    def copying(task, arch=None, *, seed=0, progress=True, **options):
+        is_plain = all(isinstance(value, str | int | float | None) for value in (arch, *options.values()))
+        if not is_plain or {"checkpoint_dir", "device"} & options.keys():
+            return train(task, arch, seed=seed, progress=progress, **options)
+        key = setting(task, {"arch": arch, **options}).run_key(seed)
         if key not in known:
-            known[key] = train(task, arch, seed=seed, **options)
+            known[key] = train(task, arch, seed=seed, progress=progress, **options)
         return copy.deepcopy(known[key])
 
     return copying

@@ -8,7 +8,7 @@ import jaxtyping
 import numpy as np
 import torch
 import typeguard
-from jaxtyping import jaxtyped
+from jaxtyping import AbstractArray, jaxtyped
 
 # jaxtyping's import hook would wrap every function, with shapes or without, and compile each closure anew whenever it
 # is defined. This leaves the wrapping to `checked`.
@@ -44,6 +44,8 @@ def checked(function):
 
 
 def _check(value, hint, place):
+    if inspect.isclass(hint) and issubclass(hint, AbstractArray) and isinstance(value, hint):  # the usual case, quickly
+        return
     try:
         typeguard.check_type(value, hint)
     except typeguard.TypeCheckError as error:

@@ -15,6 +15,7 @@ from mechdihedral.cli.opening import Opening
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+every_notebook = pytest.mark.parametrize("path", sorted(ROOT.glob("demos/*.ipynb")), ids=lambda path: path.stem)
 GPT2 = "openai-community/gpt2"
 
 
@@ -56,30 +57,32 @@ def test_the_indexes_name_every_probe_and_command():
     assert [each.name for each in fields(Opening) if f"`--{each.name.replace('_', '-')}" not in cli_page] == []
 
 
-@pytest.mark.parametrize("downloads", [False, True])
-def test_notebooks(downloads, tmp_path, monkeypatch, request):
-    """In one kernel, so that the libraries are imported once. Each notebook begins without the last one's names."""
-    monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    if downloads:
+@pytest.fixture(scope="module")
+def kernel(tmp_path_factory):
+    """One for all the notebooks, so that the libraries are imported once."""
+    client = NotebookClient(nbformat.v4.new_notebook(), resources={"metadata": {"path": tmp_path_factory.mktemp("nb")}})
+    with client.setup_kernel():
+        yield client
+
+
+@every_notebook
+def test_notebooks(path, kernel, request):
+    if GPT2 in path.read_text("utf-8"):
         request.getfixturevalue("gpt2")
-    paths = [path for path in sorted(ROOT.glob("demos/*.ipynb")) if (GPT2 in path.read_text("utf-8")) == downloads]
-    notebooks = {path.stem: nbformat.read(path, 4) for path in paths}
-    joined = nbformat.v4.new_notebook()
-    for notebook in notebooks.values():
-        joined.cells += [nbformat.v4.new_code_cell("%reset -f"), *notebook.cells]
-    for cell in joined.cells:
-        cell.get("outputs", []).clear()  # the saved ones
-    NotebookClient(joined, resources={"metadata": {"path": tmp_path}}).execute()
-    for name, notebook in notebooks.items():
-        outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
-        assert [output.text for output in outputs if output.get("name") == "stderr"] == [], name
-        shown = [output.get("data", {}) for output in outputs]
-        assert not any("% |" in data.get("text/plain", "") for data in shown), f"{name} leaves a progress bar"
-        assert any("<table" in data.get("text/html", "") for data in shown), name
-        assert any("image/png" in data or "<iframe" in data.get("text/html", "") for data in shown), name
+    kernel.nb = nbformat.read(path, 4)
+    kernel.nb.cells.insert(0, nbformat.v4.new_code_cell("%reset -f"))  # the last notebook's names
+    kernel.reset_execution_trackers()
+    for index, cell in enumerate(kernel.nb.cells):
+        kernel.execute_cell(cell, index)  # which replaces the saved outputs
+    outputs = [output for cell in kernel.nb.cells for output in cell.get("outputs", [])]
+    assert [output.text for output in outputs if output.get("name") == "stderr"] == []
+    shown = [output.get("data", {}) for output in outputs]
+    assert not any("% |" in data.get("text/plain", "") for data in shown), "a progress bar is left"
+    assert any("<table" in data.get("text/html", "") for data in shown)
+    assert any("image/png" in data or "<iframe" in data.get("text/html", "") for data in shown)
 
 
-@pytest.mark.parametrize("path", sorted(ROOT.glob("demos/*.ipynb")), ids=lambda path: path.stem)
+@every_notebook
 def test_notebooks_are_saved_with_small_static_outputs(path):
     """`make notebooks` makes them so."""
     cells = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]

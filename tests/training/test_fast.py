@@ -60,11 +60,13 @@ def test_a_deeper_model_takes_smaller_steps(kind):
 
 
 def test_default_transformers_have_clusters_with_concentrated_phases():
-    """About half have, so all of these nine or so would miss in under one run of a hundred."""
-    trained = md.train_many("D18", "transformer", seeds=range(4))
-    clusters = [cluster for model in trained for cluster in probes.phases(model).values()]
-    assert sum(model.run.solved for model in trained) >= 3
-    assert any(cluster.concentration >= 0.999 for cluster in clusters)
+    """About half have, so the nine or so of four runs would all miss less than once in a hundred times."""
+    for seed in range(4):
+        model = md.train("D18", "transformer", seed=seed)
+        assert model.run.solved
+        if any(cluster.concentration >= 0.999 for cluster in probes.phases(model).values()):
+            return
+    pytest.fail("No cluster's phases are concentrated.")
 
 
 def test_most_seeds_solve_a_small_cyclic_group():

@@ -32,10 +32,10 @@ SIGN_COSETS = 2  # a one-dimensional irrep has this many, and no graph to speak 
 def _rates(sample: Sample, layer: int) -> pd.DataFrame:
     """For each irrep but the trivial one, how often it is learned and with how many neurons."""
     group = sample.setting.task.group
+    clusters = sample.layer(layer)
     rows = []
     for name in list(group.irreps)[1:]:
         rate = rate_over_runs(sample.learned(name, layer))
-        clusters = sample.layer(layer)
         neurons = column(clusters, "neurons")[clusters["irrep"] == name]
         row = {"irrep": name, "layer": layer, "cosets": group.classes(name).max() + 1, "order": group.order}
         row |= {"rate": rate.value, "low": rate.low, "high": rate.high}

@@ -40,7 +40,8 @@ def _cell(sample: Sample) -> Row:
         "solved": len(sample.runs),
         "substituted": sample.survives_substitution.sum(),
     }
-    return cell | {name: column(sample.layer(), name).mean() for name in MEASURES}
+    clusters = sample.layer()
+    return cell | {name: column(clusters, name).mean() for name in MEASURES}
 
 
 def _analyse(samples: list[Sample], title: str) -> Findings:

@@ -6,12 +6,12 @@ import numpy as np
 from jaxtyping import Float
 
 from mechdihedral.probes.comparison.score import Score, scored
-from mechdihedral.probes.comparison.symmetries import Automorphisms, Hinge, Symmetries
+from mechdihedral.probes.comparison.symmetries import Automorphisms, IrrepHinge, Symmetries
 from mechdihedral.tasks import seeded
 
 DRAWS = 199
 
-HingePair = tuple[Hinge, Hinge]
+HingePair = tuple[IrrepHinge, IrrepHinge]
 """A hinge of the first model, and one of the second in an irrep that some automorphism turns into the same."""
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float
 
 from mechdihedral.probes.comparison.score import Score, scored
-from mechdihedral.probes.comparison.symmetries import Relabelling
+from mechdihedral.probes.comparison.symmetries import Renaming
 from mechdihedral.tasks import Task
 
 MOST_ROWS = 2048  # of the table; a larger one is sampled
@@ -31,7 +31,7 @@ def canonical_correlations(
 
 
 def correlation(
-    task: Task, first: Coordinates, second: Coordinates, measured: Relabelling, nulls: Sequence[Relabelling]
+    task: Task, first: Coordinates, second: Coordinates, measured: Renaming, nulls: Sequence[Renaming]
 ) -> Score | None:
     """The mean canonical correlation with the second model's inputs relabelled as `measured`, against some `nulls`.
 

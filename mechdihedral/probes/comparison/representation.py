@@ -10,7 +10,7 @@ from mechdihedral.analysis.moments import measure
 from mechdihedral.core import names
 from mechdihedral.notes import Note, cautions
 from mechdihedral.probes.comparison.correlation import Coordinates
-from mechdihedral.probes.comparison.symmetries import Hinge
+from mechdihedral.probes.comparison.symmetries import IrrepHinge
 from mechdihedral.probes.graphs.hinges import cluster_hinges
 from mechdihedral.probes.graphs.pca import principal_axes, project
 from mechdihedral.probes.spectral.spectrum import spectrum
@@ -34,7 +34,7 @@ class Representation:
     """
 
     shares: dict[str, float]
-    hinges: dict[str, Hinge]
+    hinges: dict[str, IrrepHinge]
     whole: Coordinates
     clusters: dict[str, Coordinates]
     notes: tuple[Note, ...]
@@ -67,7 +67,7 @@ def _of_neurons(analysis: Analysis, layer: int) -> Representation:
     for name, cluster in cluster_hinges(measured).items():
         irrep = analysis.group.irreps[name]
         if cluster.parts and irrep.dimension > 1 and irrep.commutant == 1:
-            largest_hinges[name] = Hinge(name, max(cluster.parts, key=lambda part: part.weight).vector)
+            largest_hinges[name] = IrrepHinge(name, max(cluster.parts, key=lambda part: part.weight).vector)
     return Representation(
         shares={name: measured.shares[name] for name in measured.members},
         hinges=largest_hinges,

@@ -21,10 +21,10 @@ MOST_ENTRIES = 2_000_000  # in the candidates for automorphisms; only products o
 DRAWS = 19  # of relabellings for a null: each is a CCA of its own, and the least p is then 0.05
 
 Automorphisms = Bool[np.ndarray, " automorphism"]
-Relabelling = Int[np.ndarray, "2 element"]  # what a model is given in place of each a, and of each b
+Renaming = Int[np.ndarray, "2 element"]  # what a model is given in place of each a, and of each b
 
 
-class Hinge(NamedTuple):
+class IrrepHinge(NamedTuple):
     """A unit vector in the space of an irrep of real type."""
 
     irrep: str
@@ -63,7 +63,7 @@ class Symmetries:
         """Which automorphisms turn a cluster of `partner` into one of `irrep`."""
         return self.partners[:, self.irreps.index(irrep)] == self.irreps.index(partner)
 
-    def move_hinge(self, hinge: Hinge, irrep: str, chosen: Automorphisms) -> Float[np.ndarray, "symmetry d"]:
+    def move_hinge(self, hinge: IrrepHinge, irrep: str, chosen: Automorphisms) -> Float[np.ndarray, "symmetry d"]:
         """Where each chosen φ and, within that, each t put a hinge, in the space of `irrep`."""
         target = self.group.irreps[irrep].matrices
         source = self.group.irreps[hinge.irrep].matrices
@@ -75,13 +75,13 @@ class Symmetries:
         moved = einsum(target, carried, "element row column, chosen row -> chosen element column")
         return moved.reshape(-1, len(hinge.vector))
 
-    def relabelling(self, automorphism: int, translation: int) -> Relabelling:
+    def relabelling(self, automorphism: int, translation: int) -> Renaming:
         """What a and b become."""
         table = self.group.table
         translated = np.stack([table[:, self.group.inverse[translation]], table[translation]])
         return self.automorphisms[automorphism][translated]
 
-    def drawn(self, allowed: Automorphisms) -> list[Relabelling]:
+    def drawn(self, allowed: Automorphisms) -> list[Renaming]:
         """Some of the symmetries at random. Each gives as likely an outcome of training."""
         random = seeded(0, "symmetric correlation")
         automorphisms = random.choice(np.flatnonzero(allowed), DRAWS).tolist()

@@ -14,8 +14,7 @@ from mechdihedral.probes import needs
 from mechdihedral.probes.graphs import graph, label_graphs
 from mechdihedral.probes.graphs.clustering import cluster_graphs
 from mechdihedral.probes.graphs.display import mixing_notes
-from mechdihedral.probes.graphs.label_graphs import LabelGraphs
-from mechdihedral.probes.graphs.labelling import follows_answer, of_labelled, over_answer
+from mechdihedral.probes.graphs.label_graphs import LabelGraphs, follows_answer, of_labelled, over_answer
 from mechdihedral.probes.graphs.tables import CayleyGraphs, GeometryTable
 from mechdihedral.probes.registry import Columns, Plot, Section, register
 from mechdihedral.results.result import Row

@@ -32,6 +32,12 @@ def _several(hinges: ClusterHinges | None) -> tuple[HingePart, ...]:
     return hinges.parts if hinges is not None and hinges.arrangement == "several" else ()
 
 
+def _hinge_vector(irrep: Irrep, hinges: ClusterHinges | None, hinge: HingePart | None) -> Hinge | None:
+    if hinges is not None and hinges.arrangement == "not_applicable":  # every direction is alike
+        return np.eye(irrep.dimension)[0]
+    return None if hinge is None else hinge.vector
+
+
 def _generators(group: Group, irrep: Irrep, found: Diagnosis, hinge: Hinge | None) -> tuple[int, ...]:
     """The paper's r^d and s·r^k in a plane of D_n or C_n, and elsewhere the hinge's."""
     only_the_hinge_tells = found.status == "unconcentrated" and not found.candidates and hinge is not None
@@ -71,9 +77,7 @@ def _graph(layer: Layer, embedding: Embedding, parts: tuple[CayleyGraph, ...] = 
     part = _several(hinges)[number - 1] if number else None
     hinge = hinges.parts[0] if hinges is not None and hinges.arrangement == "one" else part
     neurons = layer.members[name] if part is None else part.neurons
-    vector = None if hinge is None else hinge.vector
-    if hinges is not None and hinges.arrangement == "not_applicable":  # every direction is alike
-        vector = np.eye(irrep.dimension)[0]
+    vector = _hinge_vector(irrep, hinges, hinge)
     if hinge is not None and not isinstance(group, PolygonGroup):  # D_n keeps the paper's 2g cosets
         embedding = replace(embedding, subgroup=np.array([group.element(each) for each in hinge.fixing]))
 
@@ -85,6 +89,7 @@ def _graph(layer: Layer, embedding: Embedding, parts: tuple[CayleyGraph, ...] = 
     generators = _generators(group, irrep, found, vector) if is_pair else ()
     votes = reflections(layer, embedding, found) if part is None and found.status in ("full", "tie") else None
     dispute = [votes.caution(name)] if votes is not None and votes.disputed else []
+
     # A part's few neurons stretch its polygons, so that only a whole cluster's are expected to be rigid.
     is_rigid = isinstance(group, PolygonGroup) and part is None
     return CayleyGraph(

@@ -1,18 +1,27 @@
-"""The graphs of some class means: one for each irrep that stands out, and their table."""
+"""The graphs of class means: of any labelled activations, and of a layer over the answer (Algorithm 1, step 3)."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from mechdihedral.analysis.orbits import FORMS, Form
-from mechdihedral.groups import Group
-from mechdihedral.notes import Claim
-from mechdihedral.probes.graphs.display import irrep_meanings
-from mechdihedral.probes.graphs.layout import Layout
-from mechdihedral.probes.graphs.shapes import KEY, Shape, Verdict, in_a_sentence
+from mechdihedral.analysis import orbits
+from mechdihedral.analysis.analysis import Analysis, Layer
+from mechdihedral.analysis.class_means import ClassMeans
+from mechdihedral.analysis.labelled import Labelled
+from mechdihedral.analysis.options import MIN_SHARE
+from mechdihedral.analysis.orbits import FORMS, Form, Orbit
+from mechdihedral.core.names import pre
+from mechdihedral.groups import Dihedral, Group, Irrep
+from mechdihedral.groups.families.polygon import PolygonGroup
+from mechdihedral.notes import Claim, Note
+from mechdihedral.probes.graphs import hinge_elements
+from mechdihedral.probes.graphs.display import irrep_meanings, mixing_notes
+from mechdihedral.probes.graphs.layout import Layout, members_of, placed
+from mechdihedral.probes.graphs.shapes import KEY, Shape, Verdict, confirmed, in_a_sentence
 from mechdihedral.results.result import ByCluster, Result, Row
 
+ORBITS = ("row", "column", "orbit")
 LITTLE = 0.05  # of the variance: where less follows the label, a headline says "only"
 
 MEANINGS = {
@@ -186,3 +195,150 @@ class LabelGraphs(ByCluster[LabelGraph]):
         """What follows the label and, in a model, each irrep's cluster."""
         members = {name: graph.neurons for name, graph in self.items() if len(graph.neurons)}
         return {"over": self.over, "explained": self.explained, "members": members}
+
+
+def _stabiliser(group: Group, irrep: Irrep, orbit: Orbit) -> Int[np.ndarray, " member"]:
+    """That of the orbit's vector. Several orbits have only the irrep's kernel in common."""
+    if orbit.form in ORBITS:
+        return hinge_elements.fixing(group, irrep, orbit.vectors[:, 0])
+    kernel_cosets = group.classes(irrep.name)
+    return np.flatnonzero(kernel_cosets == kernel_cosets[group.identity])
+
+
+def _generators(group: Group, irrep: Irrep, orbit: Orbit, stabiliser: Int[np.ndarray, " member"]) -> tuple[int, ...]:
+    """Those of a hinge at the orbit's vector. In a plane of D_n or C_n they begin with the paper's r^d."""
+    if not (isinstance(group, PolygonGroup) and irrep.frequency):
+        return hinge_elements.nearest_generators(group, irrep, orbit.vectors[:, 0]) if orbit.form in ORBITS else ()
+    step = group.step(irrep.frequency)
+    if not isinstance(group, Dihedral) or orbit.form not in ORBITS:
+        return (step,)
+    fixing_reflections = stabiliser[stabiliser >= group.n]
+    if len(fixing_reflections):  # the reflections lie on the rotations' ring, so there is no second ring to join
+        return step, int(fixing_reflections[0])
+    return hinge_elements.generators_of(group, irrep, orbit.vectors[:, 0])
+
+
+def _layout(found: ClassMeans, irrep: Irrep, orbit: Orbit, over: str, names: tuple[str, ...]) -> Layout:
+    """The cosets' means, in the directions of the activations along which the orbit of the best vector lies."""
+    group = found.group
+    stabiliser = _stabiliser(group, irrep, orbit)
+    # The points vᵀρ(g) are the cosets Hg, and a step to a neighbour multiplies on the left, as along b.
+    is_column = orbit.form == "column"
+    classes = group.cosets(stabiliser, "left" if is_column else "right")
+    points = irrep.matrices @ orbit.vectors[:, 0] if is_column else orbit.vectors[:, 0] @ irrep.matrices
+    by_coset = found.means[members_of(classes)].mean(axis=1)
+    vertices, explained = placed(by_coset, points.T @ found.means, irrep.dimension)
+    return Layout(
+        group=group,
+        irrep=irrep,
+        of=over,
+        names=names,
+        classes=classes,
+        vertices=vertices,
+        explained=explained,
+        generators=_generators(group, irrep, orbit, stabiliser),
+        side="right" if is_column else "left",
+    )
+
+
+def _shares(found: ClassMeans) -> dict[str, float]:
+    """Each non-trivial irrep's part of the means' variance."""
+    shares = found.energy / (found.energy.sum() or 1)
+    return dict(zip(list(found.group.irreps)[1:], shares.tolist(), strict=True))
+
+
+def _proposal(found: ClassMeans, layout: Layout, orbit: Orbit) -> Verdict:
+    """The shape of an irrep that stands out, before the test that every graph must pass."""
+    irrep = layout.irrep
+    if orbits.shape(found) == "line":
+        if irrep.name == "2D_1":
+            return Verdict(Shape.LINE, f"its ends are {orbits.seam(found):.1f} times as far apart as other neighbours")
+        # A line's own frequencies fall off smoothly, so that none outweighs the two beside it.
+        shares = _shares(found)
+        frequency = irrep.frequency or found.group.order // 2
+        if shares[irrep.name] <= sum(shares.get(f"2D_{frequency + offset}", 0) for offset in (-1, 1)):
+            return Verdict(Shape.HARMONIC)
+    if irrep.dimension == 1:
+        return Verdict(Shape.TWO_COSETS)
+    if orbit.dimensions < irrep.dimension:
+        return Verdict(Shape.LOW_RANK, f"it spans {orbit.dimensions} of its {irrep.dimension} dimensions")
+    if orbit.form not in ORBITS:
+        return Verdict(Shape.SEVERAL_ORBITS)
+    is_tie = isinstance(layout.group, Dihedral) and len(layout.generators) > 2
+    return Verdict(Shape.TIE if is_tie else Shape.GRAPH)
+
+
+def _graph(found: ClassMeans, name: str, over: str, names: tuple[str, ...], *, stands_out: bool) -> LabelGraph:
+    """One irrep's graph, as yet untitled. One that does not stand out is laid out all the same, but has no shape."""
+    shares = _shares(found)
+    orbit = orbits.orbit_of(found, name)
+    layout = _layout(found, found.group.irreps[name], orbit, over, names)
+    verdict = confirmed(_proposal(found, layout, orbit), [layout]) if stands_out else Verdict(Shape.AT_CHANCE)
+    return LabelGraph(
+        title="",
+        irrep=name,
+        share=shares[name],
+        p=float(found.p[list(shares).index(name)]),
+        form=orbit.form,
+        dimensions=orbit.dimensions,
+        layout=replace(layout, is_open=verdict.shape is Shape.LINE),
+        _verdict=verdict,
+    )
+
+
+def _remarks(graphs: dict[str, LabelGraph]) -> list[Note]:
+    return [note for name, graph in graphs.items() for note in graph._verdict.remarks(name, graph.layout)]
+
+
+def of_labelled(source: Labelled, *, of: str | None = None, force: bool = False) -> LabelGraphs:
+    """`probes.cayley` of labelled activations. `force` also lays out the irreps that do not stand out."""
+    hook = source.find(of)
+    (found,) = source.class_means([hook])
+    subject = f"{source.title}, {hook}" if source.hooks[1:] else source.title
+    subject = f"{subject}, over {source.group.name}"
+    graphs = {}
+    for name, share in _shares(found).items():
+        if name in found.leading or (force and share >= MIN_SHARE):
+            graph = _graph(found, name, "label", source.names, stands_out=name in found.leading)
+            graphs[name] = replace(graph, title=f"Cayley graph {name}: {subject}", notes=source.notes)
+    return LabelGraphs(
+        title=f"Cayley graphs: {subject}",
+        notes=(*_remarks(graphs), *source.notes),
+        by_name=graphs,
+        over="label",
+        explained=found.explained,
+    )
+
+
+def follows_answer(layer: Layer) -> bool:
+    """Whether the answer explains more of a layer's preactivations than the factors do, each taken alone."""
+    if len(layer.task.labels.unique()) < layer.group.order:  # an answer that never occurs has no mean
+        return False
+    return bool(np.square(layer.pre.answer_part).sum() > np.square(layer.pre.parts).sum())
+
+
+def over_answer(analysis: Analysis, layer: Layer) -> LabelGraphs:
+    """`probes.cayley` of a layer's preactivations, with each input labelled by its answer.
+
+    An irrep gets a graph if it stands out in the class means. Where the layer follows the answer, so does the irrep of
+    any cluster here or in the layer before, since those have passed a test of their own.
+    """
+    found = analysis.by_answer(pre(layer.index))
+    tested = set(found.leading)
+    if follows_answer(layer):
+        nearby = [analysis.layer(index) for index in range(max(layer.index - 1, 0), layer.index + 1)]
+        tested |= {name for each in nearby if each.structured for name in each.members}
+    graphs = {}
+    for name, share in _shares(found).items():
+        if share > 0 and share >= layer.options["min_share"] and (name in tested or layer.options["force"]):
+            graph = _graph(found, name, "answer", tuple(layer.group.names), stands_out=name in tested)
+            title = layer.title(f"Cayley graph {name} over the answer")
+            neurons = layer.members.get(name, graph.neurons)
+            graphs[name] = replace(graph, title=title, notes=layer.notes, layer=layer.index, neurons=neurons)
+    return LabelGraphs(
+        title=layer.title("Cayley graphs over the answer"),
+        notes=(layer.census, *_remarks(graphs), *mixing_notes(layer), *layer.notes),
+        by_name=graphs,
+        over="answer",
+        explained=found.explained,
+    )

@@ -104,8 +104,9 @@ class Attached(HookedTaskModel):
             )
 
     def _show(self, name: str, tokens: Tensor, values: Tensor) -> Tensor:
+        """Pass values through their hook point. A module that takes long words in chunks shows too few positions."""
         is_own = isinstance(self.wiring.sites[name].layout, int)
-        if isinstance(self.task, Running) and not is_own and values.shape[:2] != tokens.shape:  # as in chunks
+        if isinstance(self.task, Running) and not is_own and values.shape[:2] != tokens.shape:
             raise InputError(
                 f"The module computes {name} in another way on words of {tokens.shape[1]}; use shorter ones."
             )

@@ -80,7 +80,8 @@ def attach(
         prepare(module)
     options = CallOptions(equals_token=equals_token, encode=encode, classes=classes, progress=progress)
     expected = None if task is None else tasks.resolve(task)
-    wanted = None if layers is None else [layers] if isinstance(layers, str | nn.Module) else list(layers)
+    if layers is not None:
+        layers = [layers] if isinstance(layers, str | nn.Module) else list(layers)
     device = next(module.parameters()).device
     with torch.inference_mode(False), torch.no_grad(), torch.autocast(device.type, enabled=False), evaluating(module):
         fit = best_fit(module, expected, options)
@@ -96,7 +97,7 @@ def attach(
         about_positions = [] if on_words else require_one_model(interface, graph, tokens)
         if readout is not None:
             require_head(readout, module, graph)
-        wiring = wire(interface, graph, tokens, wanted)
+        wiring = wire(interface, graph, tokens, layers)
     own_numbering = fit.found.relabelled or encode is not None or classes is not None
     model = Attached(interface, wiring, own_numbering=own_numbering)
     model.notes = (*about_positions, *describe(interface, fit.found, options, wiring))

@@ -1,6 +1,6 @@
 """The names of a module's layers, and what the user means by `layers=` and `readout=`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 
@@ -40,7 +40,7 @@ def by_name(found: Sequence[Neurons], parts: dict[str, nn.Module], trace: Trace)
 
 
 def choose(
-    wanted: Sequence[Named], candidates: dict[str, Neurons], parts: dict[str, nn.Module], trace: Trace
+    wanted: Iterable[Named], candidates: dict[str, Neurons], parts: dict[str, nn.Module], trace: Trace
 ) -> dict[str, Neurons]:
     """The layers that the user has named.
 

@@ -73,7 +73,7 @@ class Wiring:
 
 
 def wire(
-    interface: Interface, trace: Trace, tokens: Int[Tensor, "row factor"], wanted: Sequence[naming.Named] | None
+    interface: Interface, trace: Trace, tokens: Int[Tensor, "row factor"], wanted: Iterable[naming.Named] | None
 ) -> Wiring:
     """Find a module's neurons and its state.
 

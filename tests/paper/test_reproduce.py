@@ -11,7 +11,7 @@ import mechdihedral as md
 from mechdihedral import InputError
 from mechdihedral.paper import experiments
 from mechdihedral.paper.experiment import Scope
-from mechdihedral.paper.experiments import scaling
+from mechdihedral.paper.experiments import hyperparameters, scaling
 from mechdihedral.paper.names import NAMES
 from mechdihedral.paper.reproduction import analyse
 from mechdihedral.sweeps import worker
@@ -122,6 +122,8 @@ def test_too_many_runs_are_refused(tmp_path):
 @pytest.mark.parametrize("status", ["ok", "failed"])
 def test_every_experiment_accounts_for_its_runs_even_if_all_fail(name, status, outcomes, tmp_path, monkeypatch):
     monkeypatch.setattr(scaling, "RESAMPLES", 20)
+    monkeypatch.setattr(hyperparameters, "RATES", (1, 3))
+    monkeypatch.setattr(hyperparameters, "PENALTIES", (1, 10))
     experiment = getattr(experiments, name)
     scope = Scope(seeds=1)
     assert len(experiment.needs(replace(scope, recipe="paper"))) == len(experiment.needs(scope))

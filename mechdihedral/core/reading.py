@@ -87,6 +87,10 @@ class Reader:
             own_notes = model.notes_at(self.state.fingerprint)
             self.notes = (*self.task.notes, *own_notes, *warnings, *self._hook_notes())
 
+    def __getstate__(self) -> dict[str, object]:
+        """A copy finds its own shortcut, whose functions cannot be pickled."""
+        return {name: value for name, value in vars(self).items() if name != "_shortcut"}
+
     def of_product(self) -> "Reader":
         """A reader of the same values in the group's own labels; see `TaskModel.product`."""
         product = self.model.product()

@@ -1,5 +1,7 @@
 """A model's shortcut gives the hooked model's numbers, and stands aside where it might not."""
 
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -118,6 +120,12 @@ def test_constant_neurons_are_removed_as_the_hooks_remove_them(mode, layers):
     for row, edit, neurons in zip(table.rows[1:], (hooks.ablate, hooks.keep_only), ([1, 2, 3], [2, 4]), strict=True):
         with edit(model, neurons, mode=mode):
             assert row.scores == pytest.approx(probes.performance(model).scores, abs=1e-5)
+
+
+def test_an_analysis_that_has_used_it_can_be_pickled(mlp):
+    analysis = probes.Analysis(mlp)
+    clusters = list(probes.clusters(analysis))
+    assert list(probes.cayley(pickle.loads(pickle.dumps(analysis)))) == clusters
 
 
 def test_it_stands_aside_for_any_hook():

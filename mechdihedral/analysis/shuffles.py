@@ -33,8 +33,8 @@ def by_irrep(
     group: Group, squares: Float[np.ndarray, "*batch function feature"]
 ) -> Float[np.ndarray, "*batch irrep feature"]:
     """Sum a value for each of those functions over each non-trivial irrep."""
-    sizes = spans(group)
-    return np.add.reduceat(squares, np.cumsum(sizes) - sizes, axis=-2)
+    owns = np.arange(1, len(group.irreps))[:, None] == group.owner[1:]
+    return owns.astype(squares.dtype) @ squares
 
 
 @lru_cache(maxsize=8)
@@ -62,7 +62,7 @@ def shuffled(
     costs the same however many features there are.
     """
     functions = irreps[group.owner[1:] - 1]
-    values = group.basis[:, 1:][:, functions] @ coefficients[functions]
+    values = group.basis[:, 1:][:, functions] @ coefficients[functions][:, coefficients.any(axis=0)]
     products = (values @ values.T).ravel()
     steps = np.flatnonzero(np.arange(group.order) <= group.inverse)  # a step and its inverse give the same sum
     repeats = np.where(group.inverse[steps] == steps, 1, 2)

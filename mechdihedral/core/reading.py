@@ -125,15 +125,16 @@ class Reader:
         """Have the model to oneself, in the state that this describes, and compute at full precision.
 
         Args:
-            is_own: Whether the reader was made for this block. The model cannot have changed then, and what is kept is
-                freed at the end, since a result may hold on to the reader.
+            is_own: Whether the reader was made for this block. What is kept is then freed at the end, since a result
+                may hold on to the reader.
 
         Raises:
             Stale: If the model has changed or, where the model itself is read, its hooks.
         """
         with exclusive(self.model), torch.autocast("cpu", enabled=False), self._full_precision():
             was_measuring = self._is_measuring  # as when one probe calls another
-            if not (is_own or was_measuring):
+            is_settled = was_measuring or (is_own and self._shortcut is not None)  # else it may be random
+            if not is_settled:
                 self._require_unchanged()
             self._is_measuring = True
             try:
@@ -316,7 +317,7 @@ class Reader:
         rule = self.rule(hook)
         return rule if isinstance(rule, Tensor) else None
 
-    def varying(self, hook: str, position: int = -1) -> Features:
+    def varying(self, hook: str, position: int | None = -1) -> Features:
         """A hook's features, less any that are known to be the same on every input."""
         shortcut = self._shortcut_for([hook], position)
         return EVERY if shortcut is None else shortcut.varying(hook)

@@ -64,6 +64,7 @@ class BlockSums:
         irreps = list(task.group.irreps.values())[1:]
         for place, irrep in enumerate(irreps):
             self._places[irrep.basis.shape[1]].append(place)
+        self._features = torch.arange(0)
         self._bases = {}
         self._sums = {}
         for span, places in self._places.items():
@@ -73,7 +74,9 @@ class BlockSums:
 
     def add(self, rows: slice, values: Float[Tensor, "row feature"]) -> None:
         """Take in one chunk of the table. Centre it first, or float32 loses the blocks beside a large mean."""
-        features = varying(values)
+        if len(self._features) < values.shape[1]:  # once they have all varied, there is nothing to leave out
+            self._features = varying(values)
+        features = self._features
         if len(features) == 0:
             return
         is_all = len(features) == values.shape[1]

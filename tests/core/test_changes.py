@@ -198,6 +198,13 @@ def test_a_setting_of_an_attached_module_counts():
         probes.performance(analysis)
 
 
+def test_a_random_model_is_refused(mlp):
+    model = copy.deepcopy(mlp)
+    model.hook_embed = nn.Sequential(model.hook_embed, nn.Dropout())
+    with pytest.raises(Stale, match="the model is random"):
+        probes.performance(model)
+
+
 def test_a_hook_that_changes_what_it_does_counts(mlp):
     strength = [1.0]
     with mlp.hooks([(hooks.names.post(0), lambda post, hook: strength[0] * post)]):

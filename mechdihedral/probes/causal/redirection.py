@@ -35,6 +35,10 @@ MEANINGS = {
 TRIVIAL = Note("Editing every cluster amounts to running the other input, so a memoriser follows that edit too.")
 
 
+def _squares(values: Logits) -> Tensor:
+    return torch.linalg.vector_norm(values, dim=1).square().sum()
+
+
 def right(logits: Logits, answers: Int[Tensor, " row"]) -> Bool[Tensor, " row"]:
     """The rows on which the logits give these answers. A tie does not count."""
     return margins(logits, answers) > 0
@@ -67,7 +71,7 @@ class Change:
 
     def missed_by(self, prediction: Logits) -> Tensor:
         """The sum of the squares of what a prediction leaves of the real change."""
-        return torch.nn.functional.mse_loss(prediction, self.real, reduction="sum")
+        return _squares(self.real - prediction)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,7 +171,7 @@ class Trial:
                     predicted=predicted,
                     control=control,
                 )
-                squares = [real.square().sum(), change.missed_by(predicted), change.missed_by(control)]
+                squares = [_squares(real), change.missed_by(predicted), change.missed_by(control)]
                 sums[choice].append([float(each.sum()) for each in (*squares, *count(change))])
         fits = {}
         for choice, by_piece in sums.items():

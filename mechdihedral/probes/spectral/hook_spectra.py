@@ -1,4 +1,4 @@
-"""The spectra of some hooks, by position and by head, from at most one pass over the table."""
+"""The spectra of some hooks, by position and by head, from one whole pass over the table at most."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -15,6 +15,8 @@ from mechdihedral.analysis.moments import summed
 from mechdihedral.analysis.signal import Signal
 from mechdihedral.core import names
 from mechdihedral.core.matmul import linear
+from mechdihedral.core.reading import Reader
+from mechdihedral.core.shortcut import EVERY
 from mechdihedral.core.targets import HookTarget, find_target
 from mechdihedral.errors import InputError
 from mechdihedral.notes import Note
@@ -113,11 +115,24 @@ def _streamed(analysis: Analysis, plans: Sequence[HookPlan]) -> list[Signal]:
     signals: dict[HookPlan, Signal] = {}
     for last in set(is_last):  # the others come early in the model, so that their pass is short
         alike = [plan for plan, each in zip(plans, is_last, strict=True) if each == last]
-        chunks = analysis.reader.chunks([plan.target.name for plan in alike], -1 if last else None)
-        arranged = ((rows, [each[:, None] if last else each for each in chunk]) for rows, chunk in chunks)
-        features = ((rows, list(map(_features, alike, chunk))) for rows, chunk in arranged)
-        signals |= dict(zip(alike, map(Signal.of_sums, summed(analysis.task, features, "blocks")), strict=True))
+        signals |= dict(zip(alike, _in_one_pass(analysis.reader, alike, -1 if last else None), strict=True))
     return [signals[plan] for plan in plans]
+
+
+def _in_one_pass(reader: Reader, plans: Sequence[HookPlan], position: int | None) -> list[Signal]:
+    """Constant features add nothing to a spectrum, so those that are known are not read."""
+    wanted = {plan.target.name: reader.varying(plan.target.name, position) for plan in plans}
+    for plan in plans:
+        if plan.weights is not None or not np.size(wanted[plan.target.name]):  # type: ignore[arg-type]
+            wanted[plan.target.name] = EVERY
+    read = reader.of_features(wanted, position)
+
+    def features(rows: slice) -> list[Tensor]:
+        by_position = [values if position is None else values[:, None] for values in read(rows)]
+        return list(map(_features, plans, by_position))
+
+    chunks = ((rows, features(rows)) for rows in reader.pieces())
+    return [Signal.of_sums(sums) for sums in summed(reader.task, chunks, "blocks")]
 
 
 def _features(plan: HookPlan, values: Float[Tensor, "row ..."]) -> Float[Tensor, "row _"]:

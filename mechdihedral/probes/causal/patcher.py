@@ -13,7 +13,7 @@ from mechdihedral.analysis.analysis import Layer
 from mechdihedral.core import names
 from mechdihedral.core.keeping import Rows
 from mechdihedral.core.matmul import laid_out, linear
-from mechdihedral.core.shortcut import EVERY, Edit, Forward, shared
+from mechdihedral.core.shortcut import EVERY, Affine, Edit, Forward, shared
 from mechdihedral.hooks.donors import on_behalf_of
 
 Logits = Float[Tensor, "row answer"]
@@ -36,10 +36,14 @@ def patcher(layer: Layer, filling: Filling, edited: Sequence[Indices], kept: Seq
     """
     neurons = np.arange(len(layer.live))
     masks = [np.isin(neurons, each) for each in edited] + [~np.isin(neurons, each) for each in kept]
-    can_change = (layer.post.mean != 0) | (layer.post.variance > 0) | bool(layer.state.hooks)
-    overwritten = np.array(masks, dtype=bool).reshape(len(masks), len(neurons)) & can_change
+    overwritten = np.array(masks, dtype=bool).reshape(len(masks), len(neurons)) & _can_change(layer)
     route = _by_linearity if layer.is_linear and overwritten.any() else _by_running
     return route(layer, filling, overwritten)
+
+
+def _can_change(layer: Layer) -> Bool[np.ndarray, " neuron"]:
+    """All but the neurons that the bare model leaves at zero."""
+    return (layer.post.mean != 0) | (layer.post.variance > 0) | bool(layer.state.hooks)
 
 
 def _filled(layer: Layer, filling: Filling, neurons: Indices) -> Forward:
@@ -83,32 +87,39 @@ def _by_linearity(layer: Layer, filling: Filling, overwritten: Bool[np.ndarray, 
     neurons = touched[np.argsort(set_of.ravel(), kind="stable")]
     sizes = np.bincount(set_of.ravel()).tolist()
     weights = [laid_out(each) for each in layer.require_logits("patching").weights[neurons].float().split(sizes)]
-    read = layer.reader.of_features({names.post(layer.index): neurons, names.LOGITS: EVERY})
     filled = None if isinstance(filling, str) and filling == "zero" else _filled(layer, filling, neurons)
+    hook = names.post(layer.index)
+    rule = layer.reader.rule(names.LOGITS)
+    # With every neuron at zero an MLP gives its bias, so its logits are the sum of that and the parts.
+    is_silenced = filled is None and len(touched) == _can_change(layer).sum()
+    bias = rule.bias if is_silenced and isinstance(rule, Affine) and rule.of == hook else None
+    read = layer.reader.of_features({hook: neurons} if bias is not None else {hook: neurons, names.LOGITS: EVERY})
     parts: dict[int, Logits] = {}  # replaced one at a time: freeing them together would hand the memory back each time
+    every_set = np.ones(len(sizes), dtype=bool)
 
     def logits(rows: Rows) -> Iterator[Logits]:
-        lost, unedited = read(rows)
-        yield unedited
+        lost, *given = read(rows)
         if filled is not None:
             lost = lost - filled(layer.task.tokens[rows]).to(lost)
         for place, own in enumerate(lost.split(sizes, dim=1)):
             parts[place] = linear(own, weights[place].to(own))
-        all_lost = None
+        unedited = given[0] if bias is None else _plus(bias, parts, every_set, 1)
+        yield unedited
+        all_lost = bias
         for is_lost in edits_of_set:
             if is_lost.mean() <= 0.5:
                 yield _plus(unedited, parts, is_lost, -1)
                 continue
             if all_lost is None:  # from here, it takes fewer sums to put the others back
-                all_lost = _plus(unedited, parts, np.ones_like(is_lost), -1)
+                all_lost = _plus(unedited, parts, every_set, -1)
             yield _plus(all_lost, parts, ~is_lost, 1)
 
     return logits
 
 
-def _plus(start: Logits, parts: dict[int, Logits], is_chosen: Bool[np.ndarray, " part"], sign: int) -> Logits:
+def _plus(start: Tensor, parts: dict[int, Logits], is_chosen: Bool[np.ndarray, " part"], sign: int) -> Logits:
     """A new tensor, with some parts added or taken away."""
-    first, *others = [parts[place] for place in np.flatnonzero(is_chosen).tolist()] or [torch.zeros_like(start)]
+    first, *others = [parts[place] for place in np.flatnonzero(is_chosen).tolist()] or [torch.zeros_like(parts[0])]
     total = start.add(first, alpha=sign)
     for part in others:
         total.add_(part, alpha=sign)

@@ -80,20 +80,18 @@ class Passes:
 
     def __init__(self, model: TaskModel, *, narrow: bool) -> None:
         self._model = model
-        self._is_bare = not model.active_hooks()  # a user's hook may do anything, and must see a whole pass
+        self._is_bare = not model.active_hooks()  # a user's hook may do anything, and must see every position
         self._may_narrow = narrow and self._is_bare and model.hooks_run_once
         self._narrowed: dict[tuple[str, ...], list[nn.Module]] = {}
 
     def values(self, hooks: Sequence[str], tokens: Tokens, position: int | None) -> list[Tensor]:
         """What `run` gives."""
-        with exclusive(self._model), self._narrowing(hooks, position), _Calls() as calls:
-            calls.is_recording = False
+        with exclusive(self._model), self._narrowing(hooks, position), _Calls(recording=False).making():
             return run(self._model, hooks, tokens, position)
 
     def edited(self, variants: Sequence[Sequence[Edit]], tokens: Tokens, position: int) -> Iterator[Tensor]:
         """The logits at the last position, under each set of edits in turn. The edits are made at `position`."""
-        calls = _Calls()
-        calls.is_recording = self._is_bare and len(variants) > 1
+        calls = _Calls(recording=self._is_bare and len(variants) > 1)
 
         def overwrite(features: Tensor, new: Tensor, values: Tensor, hook: nn.Module) -> Tensor:
             calls.is_recording = False
@@ -106,9 +104,8 @@ class Passes:
                 (each.hook, partial(overwrite, torch.tensor(each.features), each.values(tokens))) for each in edits
             ]
             narrowing = self._narrowing([*(each.hook for each in edits), names.LOGITS], position)
-            with exclusive(self._model), narrowing, self._model.hooks([*hooks]), torch.inference_mode(False), calls:
+            with exclusive(self._model), narrowing, self._model.hooks([*hooks]), calls.making():
                 (logits,) = run(self._model, [names.LOGITS], tokens)
-            calls.rewind()
             yield logits
 
     @contextmanager
@@ -198,9 +195,9 @@ class _Call(NamedTuple):
 class _Calls(TorchFunctionMode):
     """Makes a pass's torch calls. Those that it has recorded, it answers in later passes from the record."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, recording: bool) -> None:
         super().__init__()
-        self.is_recording = True
+        self.is_recording = recording
         self._record: list[_Call] = []
         self._held: dict[int, int] = {}  # the bytes at each address
         self._made = 0
@@ -224,8 +221,12 @@ class _Calls(TorchFunctionMode):
             self.is_recording = sum(self._held.values()) < RECORDED_BYTES
         return result
 
-    def rewind(self) -> None:
-        """Get ready for another pass. A model that changes its values in place has spoilt the record."""
+    @contextmanager
+    def making(self) -> Iterator[None]:
+        """Make the calls of one pass. A model that changes its values in place spoils the record."""
+        # torch.compile cannot trace through this, and inference mode does not count changes in place.
+        with torch.compiler.set_stance("force_eager"), torch.inference_mode(False), self:
+            yield
         self._made = 0
         self.is_recording = False
         if any(_versions(call.result) != call.versions for call in self._record):

@@ -95,6 +95,14 @@ def test_the_table_goes_through_attention_once_and_through_the_last_neurons_at_o
     assert (vectors[block.attn.qkv.weight], vectors[block.mlp.down.weight]) == (3 * 36, 2 * 36)
 
 
+def test_a_compiled_model_is_read_and_edited():
+    model = two_blocks()
+    expected = probes.ablation(model, remove=[1], keep=[2]).scores
+    model.unembed.compile(backend="eager")
+    found = probes.ablation(model, remove=[1], keep=[2]).scores
+    assert all(found[name] == pytest.approx(scores, abs=1e-5) for name, scores in expected.items())
+
+
 def test_what_does_not_fit_in_memory_is_read_again(monkeypatch):
     model = two_blocks()
     expected = probes.summary(model, force=True).to_frame()

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from mechdihedral import checkpoints
 from mechdihedral.analysis.analysis import Analysis, Layer, Options, Source
+from mechdihedral.core import names
 from mechdihedral.core.reading import Cache, Reader
 from mechdihedral.core.transforms import basis_of, part_in
 from mechdihedral.errors import InputError
@@ -248,6 +249,7 @@ def _answer_terms(
 
 def _losses(reader: Reader, learned: tuple[str, ...], train_mask: Bool[np.ndarray, " row"] | None) -> Scores:
     task = reader.task
+    reader.keep(names.LOGITS)  # which are read twice
     constant, terms = _answer_terms(reader, learned)
     whole = Tally(task, train_mask)
     restricted = Tally(task)

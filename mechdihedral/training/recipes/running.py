@@ -24,8 +24,8 @@ class WordTuning:
             entries alike, so a step's effect on the state grows with the width.
     """
 
-    width: Law = Law(256, 0.8, small_power=0.35, least=64, most=1024)
-    steps: Law = Law(3000, 0.8, small_power=1, least=1500, most=10_000)
+    width: Law = Law(306, 1, least=64, most=1024)
+    steps: Law = Law(4000, 0.45, small_power=0.55, least=1500, most=10_000)
     step_tokens: Law = Law(512, 1.35, least=512, most=2048)
     d_model: int = 64
     blocks: int = 4
@@ -36,8 +36,9 @@ class WordTuning:
     beta2: float = 0.99
     clip: float = 1.0
     curriculum: float = 0.35
-    smoothing: float = 0.3
-    noise: float = 0.3
+    smoothing: float = 0.6
+    noise: float = 0.1
+    embedding_scale: float = 0.5
 
 
 TUNING = WordTuning()
@@ -74,5 +75,6 @@ def running(task: Running, architecture: Architecture) -> Recipe:
         curriculum=TUNING.curriculum,
         smoothing=TUNING.smoothing,
         noise=TUNING.noise if is_dense else 0.0,
+        embedding_scale=TUNING.embedding_scale if architecture.recurrent else 1.0,
         train_fraction=1.0,
     )

@@ -113,7 +113,7 @@ def test_the_shell_chooses_the_split(cli, checkpoint, tmp_path):
     assert (tmp_path / "a.html").read_text() == (tmp_path / "b.html").read_text()
     assert "cluster, irrep" in cli("explain", checkpoint, 0, 1, "--by", "x", "-o", tmp_path / "c.html")[2]
     assert "Give the factors" in cli("plot", checkpoint, "decompose", "-o", tmp_path / "c.png")[2]
-    assert "takes no --by" in cli("plot", checkpoint, "algorithm", "--by", "irrep", "-o", tmp_path / "c.png")[2]
+    assert "leave out --by" in cli("plot", checkpoint, "algorithm", "--by", "irrep", "-o", tmp_path / "c.png")[2]
 
 
 @pytest.mark.parametrize("name", ["D18_mlp", "D15_mlp", "D18_transformer"])

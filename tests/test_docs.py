@@ -91,3 +91,16 @@ def test_notebooks_are_saved_with_small_static_outputs(path):
     words = re.sub(r'"image/png": "[^"]*"', "", path.read_text(encoding="utf-8"))
     assert re.findall(r"<script|<iframe|site-packages|/(?:home|tmp|Users|work)/", words) == []
     assert path.stat().st_size < 300_000
+
+
+def test_a_language_models_bar_stays_off_a_notebooks_standard_error(kernel, gpt2):
+    code = f"""
+from mechdihedral import hooks
+import transformers
+transformers.logging.enable_progress_bar()
+words = hooks.prompts({GPT2!r}, ["It is {{}}"], ["one", "two", "three"])
+"""
+    kernel.nb = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code)])
+    cell = kernel.execute_cell(kernel.nb.cells[0], 0)
+    assert not any(output.get("name") == "stderr" and "Loading" in output.text for output in cell.outputs)
+    assert "Loading" in str(cell.outputs)

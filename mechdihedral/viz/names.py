@@ -32,7 +32,7 @@ def raised(text: str) -> str:
 
 def first_few(names: Sequence[str], most: int) -> str:
     """The first few names with commas between them, and dots for any more."""
-    shown = [raised(name) for name in names[:most]]
+    shown = [unbroken(raised(name)) for name in names[:most]]
     return ", ".join(shown if len(names) <= most else [*shown, "…"])
 
 

@@ -25,7 +25,7 @@ class WordTuning:
     """
 
     width: Law = Law(306, 1, least=64, most=1024)
-    steps: Law = Law(4000, 0.45, small_power=0.55, least=1500, most=10_000)
+    steps: Law = Law(4000, 1.2, small_power=-0.2, least=1500, most=10_000)
     step_tokens: Law = Law(512, 1.35, least=512, most=2048)
     d_model: int = 64
     blocks: int = 4
@@ -37,7 +37,7 @@ class WordTuning:
     clip: float = 1.0
     curriculum: float = 0.35
     smoothing: float = 0.6
-    noise: float = 0.1
+    noise: Law = Law(0.1, 1.35, least=0.1, most=0.2)
     embedding_scale: float = 0.5
 
 
@@ -74,7 +74,7 @@ def running(task: Running, architecture: Architecture) -> Recipe:
         steps=round(TUNING.steps(task.order)),
         curriculum=TUNING.curriculum,
         smoothing=TUNING.smoothing,
-        noise=TUNING.noise if is_dense else 0.0,
+        noise=TUNING.noise(task.order) if is_dense else 0.0,
         embedding_scale=TUNING.embedding_scale if architecture.recurrent else 1.0,
         train_fraction=1.0,
     )

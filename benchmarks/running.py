@@ -2,7 +2,7 @@
 
 Usage: python benchmarks/running.py ARCH SEEDS GROUP... [--save FOLDER]
 
-SEEDS is such as 100-109; the recipe was tuned on seeds below 10. A run passes if it is right at position 512 of 99%
+SEEDS is such as 200-209; the recipe was tuned on seeds below 200. A run passes if it is right at position 512 of 99%
 of 500 fresh words. A transformer is scored at its last position. Set OMP_NUM_THREADS=1 to time one core.
 """
 

@@ -33,7 +33,7 @@ MEMORY_INTERVAL = 0.01  # seconds between readings
 REPEAT_FOR = 0.2  # seconds; a quicker probe is run again, and its least time counts
 
 PROBES = (
-    *("cayley", "performance", "gft", "clusters", "sinusoids", "phases", "logit_pca", "generators", "active_sets"),
+    *("performance", "gft", "clusters", "sinusoids", "phases", "cayley", "logit_pca", "generators", "active_sets"),
     *("subgroups", "depth", "algorithm", "ablation", "decompose", "hinges", "interchange", "steering", "patching"),
     *("spectrum", "heads", "compare", "columns", "survey"),
 )

@@ -34,7 +34,7 @@ class Claim(str):
 
     Attributes:
         holds: True if the sentence is support for the account, and False if it says that the test failed, or that it
-            shows nothing. It is False for a model that is untrained, or has memorised its table.
+            shows nothing.
     """
 
     holds: bool

@@ -7,7 +7,7 @@ from typing import Unpack
 from mechdihedral.analysis.class_means import ClassMeans
 from mechdihedral.analysis.labelled import Answers
 from mechdihedral.analysis.layer import Layer
-from mechdihedral.analysis.options import DEAD_BELOW, MIN_SHARE, Options
+from mechdihedral.analysis.options import DEFAULTS, MIN_SHARE, Options
 from mechdihedral.core.memo import Memo
 from mechdihedral.core.reading import Cache, Reader
 from mechdihedral.core.task_model import TaskModel
@@ -25,11 +25,7 @@ class Analysis:
 
     Args:
         source: A model, or a cache of its whole table.
-        position: The token position that is read.
-        force: Find clusters even in a layer that is at chance.
-        dead_below: A neuron whose effect is under this fraction of the largest is dead.
-        min_share: The least share of the output variance that counts as a cluster.
-        order: The highest order of the fits; by default as needed.
+        **options: See `Options`.
 
     Raises:
         InputError: If the source cannot be read, or an option is out of range.
@@ -41,25 +37,19 @@ class Analysis:
         True
     """
 
-    def __init__(
-        self,
-        source: Cache | TaskModel | Reader,
-        *,
-        position: int = -1,
-        force: bool = False,
-        dead_below: float = DEAD_BELOW,
-        min_share: float = MIN_SHARE,
-        order: int | None = None,
-    ) -> None:
+    def __init__(self, source: Cache | TaskModel | Reader, **options: Unpack[Options]) -> None:
+        for name in options:
+            require_choice("option", name, DEFAULTS)
+        self.options = DEFAULTS | options
         given = source if isinstance(source, Reader) else Reader(source)
         self.reader = given.of_product()  # so that no probe need know about other operations
         self.model = self.reader.model
         self.task = self.reader.task
+        order = self.options["order"]
         if order is not None and not 1 <= order <= self.task.length:
             raise InputError(f"A fit's order is from 1 to {self.task.length} on {self.task}, not {order}.")
-        if not (0 <= dead_below < 1 and 0 <= min_share < 1):
+        if not (0 <= self.options["dead_below"] < 1 and 0 <= self.options["min_share"] < 1):
             raise InputError("dead_below and min_share are fractions: give values from 0 to below 1.")
-        self.options = Options(position=position, force=force, dead_below=dead_below, min_share=min_share, order=order)
         self.shared = Memo()
 
     @property
@@ -86,8 +76,6 @@ class Analysis:
     @staticmethod
     def of(source: "Source", **options: Unpack[Options]) -> "Analysis":
         """The source itself, if it is an analysis with these options, and otherwise a new one."""
-        for name in options:
-            require_choice("option", name, Options.__annotations__)
         if not isinstance(source, Analysis):
             return Analysis(source, **options)
         merged = source.options | options

@@ -12,8 +12,8 @@ class Options(TypedDict, total=False):
     Attributes:
         position: The token position that is read. The default is the last.
         force: Find clusters even in a layer that is at chance.
-        dead_below: A neuron whose effect is under this fraction of the largest is dead.
-        min_share: The least share of the output variance that counts as a cluster.
+        dead_below: A neuron whose effect is under this fraction of the largest is dead. The default is 0.01.
+        min_share: The least share of the output variance that counts as a cluster. The default is 0.005.
         order: The highest order of the fits. By default 1 in a first layer that is close to additive, and otherwise
             the number of factors.
     """
@@ -23,3 +23,6 @@ class Options(TypedDict, total=False):
     dead_below: float
     min_share: float
     order: int | None
+
+
+DEFAULTS = Options(position=-1, force=False, dead_below=DEAD_BELOW, min_share=MIN_SHARE, order=None)

@@ -48,6 +48,21 @@ class _Seen(NamedTuple):
     sums: Float[Tensor, " row"]
 
 
+def model_of(source: Cache | TaskModel) -> TaskModel:
+    """The source itself, or the model that made it.
+
+    Raises:
+        InputError: If that is no model with a task.
+    """
+    model = source.model if not isinstance(source, nn.Module) and isinstance(source, Cache) else source
+    if not isinstance(model, TaskModel):
+        raise InputError(
+            f"Expected a cache or a model that carries its task, not {type(model).__name__}. Pass the "
+            "second value of run_with_cache; for a model of your own, call hooks.attach(module, task) first."
+        )
+    return model
+
+
 class Reader:
     """Gives hooks' values in the row order of `task.tokens`, as float32, for one state of one model.
 
@@ -64,13 +79,8 @@ class Reader:
     """
 
     def __init__(self, source: Cache | TaskModel) -> None:
-        self._cache = source if not isinstance(source, nn.Module) and isinstance(source, Cache) else None
-        model = source if self._cache is None else self._cache.model
-        if not isinstance(model, TaskModel):
-            raise InputError(
-                f"Expected a cache or a model that carries its task, not {type(model).__name__}. Pass the "
-                "second value of run_with_cache; for a model of your own, call hooks.attach(module, task) first."
-            )
+        model = model_of(source)
+        self._cache = None if isinstance(source, nn.Module) else source
         self.model = model
         self.task = model.task
         is_sampled = isinstance(self.task, Running)  # its probes draw words of their own, and run the model

@@ -48,8 +48,14 @@ def basis_of(group: Group, irreps: Collection[str]) -> Float[Tensor, "element fu
 def part_in(basis: Float[Tensor, "element function"], values: Float[Tensor, "*shape"], axis: int) -> Tensor:
     """The orthogonal projection of values onto some basis functions, along their element axis."""
     basis = basis.to(values)
-    coefficients = values.movedim(axis, -1) @ basis / len(basis)
-    return (coefficients @ basis.T).movedim(-1, axis)
+    return _along(basis, _along(basis.T / len(basis), values, axis), axis)
+
+
+def _along(matrix: Float[Tensor, "new old"], values: Float[Tensor, "..."], axis: int) -> Float[Tensor, "..."]:
+    """Apply a matrix along one axis, which stays in its place, since moving it would copy the values."""
+    before, after = values.shape[:axis], values.shape[axis + 1 :]
+    stacked = values.reshape(before.numel(), values.shape[axis], after.numel())
+    return (matrix @ stacked).view(*before, len(matrix), *after)
 
 
 class BlockSums:
@@ -138,7 +144,7 @@ class FactorPart:
         if self.factor == 0:
             self._coefficients.flatten(1).addmm_(analysis[firsts].T, grid.flatten(1))
         else:
-            self._coefficients[firsts] = (grid.movedim(self.factor, -1) @ analysis).movedim(-1, self.factor)
+            self._coefficients[firsts] = _along(analysis.T, grid, self.factor)
 
     def keep_in(self, factor: int) -> None:
         """Keep only what lies in the same irreps as a function of another factor too."""

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from mechdihedral.analysis.labelled import Labelled
 from mechdihedral.core import names
 from mechdihedral.core.passes import run
-from mechdihedral.core.reading import Reader
+from mechdihedral.core.reading import model_of
 from mechdihedral.core.state import exclusive
 from mechdihedral.core.task_model import TaskModel
 from mechdihedral.errors import InputError
@@ -56,18 +56,12 @@ def editing(model: AnyModel, edits: Sequence[tuple[str, HookFunction]]) -> Itera
                 installed.close()
 
 
-def reader_of(model: TaskModel) -> Reader:
-    """A reader of the model that is to be edited.
-
-    Raises:
-        InputError: If it is a cache or anything else that cannot take hooks.
-    """
+def require_editable(model: TaskModel) -> None:
+    """Refuse a cache, or anything else that cannot take hooks."""
     if isinstance(model, Labelled):
         raise InputError("Prompts have no clusters or table to edit by; hooks.project is the intervention for them.")
-    reader = Reader(model)
-    if reader.model is not model:
+    if model_of(model) is not model:
         raise InputError("An intervention edits the model, and not its cache; pass the model.")
-    return reader
 
 
 def require_table(model: TaskModel, what: str) -> None:
@@ -121,7 +115,7 @@ def locate(model: TaskModel, neurons: Neurons, layer: int | None, position: int)
         Stale: If a cluster is of other weights.
         InputError: If the model cannot be edited there, or `neurons` does not fit the layer.
     """
-    reader_of(model)
+    require_editable(model)
     index = model.resolve_layer(layer_of(neurons) if layer is None else layer)
     width = width_of(model, names.post(index), index, position)
     mask = select(model, neurons, layer=index, width=width, position=position)
@@ -134,7 +128,7 @@ def locate_head(model: TaskModel, head: int, block: int, position: int) -> Site:
     Raises:
         InputError: If the model shows no such head.
     """
-    reader_of(model)
+    require_editable(model)
     shown = [index for index in range(len(model.hook_dict)) if names.heads(index) in model.hook_dict]
     if not shown:
         raise InputError("This model shows no attention heads; name neurons or clusters, and leave out head=.")

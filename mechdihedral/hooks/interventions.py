@@ -27,7 +27,7 @@ from mechdihedral.hooks.editing import (
     locate,
     locate_head,
     overwrite,
-    reader_of,
+    require_editable,
     require_table,
     width_of,
 )
@@ -87,7 +87,8 @@ def substitute(model: AnyModel, fits: Fits | Iterable[Fits], neurons: Neurons | 
         1.0
     """
     require_table(model, "substitute")
-    reader = reader_of(model).of_product()
+    require_editable(model)
+    reader = Reader(model).of_product()
     seen: dict[str, Tensor] = {}
 
     def remember_tokens(tokens: Tensor, hook: nn.Module) -> None:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from mechdihedral.core import names
 from mechdihedral.core.fingerprint import HALF_ROUNDING
+from mechdihedral.core.passes import at
 from mechdihedral.core.reading import Reader
 from mechdihedral.core.state import exclusive
 from mechdihedral.core.targets import HookTarget, WeightTarget, find_target
@@ -18,7 +19,7 @@ from mechdihedral.core.task_model import TaskModel
 from mechdihedral.core.transforms import FactorPart, basis_of, part_in
 from mechdihedral.errors import InputError, Stale, require_choice
 from mechdihedral.groups import Group
-from mechdihedral.hooks.editing import HookFunction, editing, reader_of, require_table
+from mechdihedral.hooks.editing import HookFunction, editing, require_editable, require_table
 from mechdihedral.hooks.prompting import Prompts
 from mechdihedral.hooks.word_projection import projected_words
 from mechdihedral.notes import listed
@@ -84,7 +85,8 @@ def project(
         with projected_words(model, name, choice.removed, without_mean=choice.without_mean, what=choice.description):
             yield model
         return
-    reader = reader_of(model).of_product()
+    require_editable(model)
+    reader = Reader(model).of_product()
     choice = _choose(reader.task.group, remove, keep)
     target = find_target(reader, name, axis)
     if isinstance(target, WeightTarget):
@@ -217,19 +219,18 @@ class _HookProjection:
         self._tokens = tokens
 
     def apply(self, value: Tensor, hook: nn.Module) -> Tensor:
-        edited = value.clone()
-        chosen = self._chosen(edited.movedim(names.position_axis(self._target.name), 1))
-        is_masked = chosen.isneginf()  # attention scores, which were measured as 0 there
-        present = chosen.masked_fill(is_masked, 0).flatten(1).to(self._direction)
+        name = self._target.name
+        present = self._chosen(at(name, value, None)).flatten(1).to(self._direction)
         with torch.autocast(present.device.type, enabled=False):
-            parts = sum(part.evaluate(self._tokens) for part in self._parts)
-            projected = parts if self._replaces else present - parts
-            fingerprints = present.detach() @ self._direction
-        if not self._is_recurrent:
-            self._require_unchanged(fingerprints, value)
-        projected = (projected - self._mean_to_remove).view(chosen.shape)
-        chosen.copy_(projected.to(chosen).masked_fill(is_masked, -torch.inf))
-        return edited
+            if not self._is_recurrent:
+                self._require_unchanged(present.detach() @ self._direction, value)
+            projected = -self._mean_to_remove.expand_as(present) if self._replaces else present - self._mean_to_remove
+            for part in self._parts:
+                projected.add_(part.evaluate(self._tokens), alpha=1 if self._replaces else -1)
+        edited = value.clone()
+        chosen = self._chosen(edited.movedim(names.position_axis(name), 1))
+        chosen.copy_(projected.view(chosen.shape))
+        return edited.masked_fill_(value.isneginf(), -torch.inf)  # a masked attention score, which was measured as 0
 
     def _require_unchanged(self, fingerprints: Float[Tensor, " row"], value: Tensor) -> None:
         """Check that the hook still gives the function that was measured, whose irreps are the ones being edited."""

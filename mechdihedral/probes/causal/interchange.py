@@ -5,7 +5,7 @@ from typing import Unpack
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Int
+from jaxtyping import Bool
 from torch import Tensor
 
 from mechdihedral.analysis.analysis import Analysis, Options, Source
@@ -13,11 +13,10 @@ from mechdihedral.hooks.interventions import resampled_rows
 from mechdihedral.probes import needs
 from mechdihedral.probes.causal.choice import each_cluster, editable, layer_to_edit
 from mechdihedral.probes.causal.patcher import Logits
-from mechdihedral.probes.causal.redirection import Change, Trial, right, verdict
+from mechdihedral.probes.causal.redirection import NO_ANSWER, Change, Trial, answers_of, verdict
 from mechdihedral.probes.logits.terms import cluster_terms
 from mechdihedral.probes.registry import Columns, Plot, Section, register
 from mechdihedral.results.result import ByCluster, Row, plain
-from mechdihedral.tasks.scoring import margins
 
 CLEAR_LEAD = 1.0  # in logits: the predicted answer is then e times as likely as any other
 
@@ -82,16 +81,11 @@ class Interchange(ByCluster[ClusterInterchange]):
         return {"pairs": self.pairs}
 
 
-def _answers(logits: Logits) -> Int[Tensor, " row"]:
-    return torch.from_numpy(logits.numpy().argmax(axis=1))  # several times quicker than torch's
-
-
 def _hits(change: Change, predicted_change: Logits) -> list[Bool[Tensor, " row"]]:
     """The inputs whose predicted answer clearly changes, and those of them on which the model gives that answer."""
-    predicted = change.before + predicted_change
-    answers = _answers(predicted)
-    moved = (answers != _answers(change.before)) & (margins(predicted, answers) >= CLEAR_LEAD)
-    return [moved, right(change.after[moved], answers[moved])]
+    answers = answers_of(change.before + predicted_change, CLEAR_LEAD)
+    moved = (answers != NO_ANSWER) & (answers != change.said_before)
+    return [moved, moved & (change.said == answers)]
 
 
 def _columns(analysis: Analysis, layer: int) -> Columns:

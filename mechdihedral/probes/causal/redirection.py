@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 from torch import Tensor
 
 from mechdihedral.analysis.analysis import Analysis, Layer
@@ -17,13 +17,14 @@ from mechdihedral.notes import Claim, Note, percent, spread
 from mechdihedral.probes.causal.choice import Choice, choose, each_cluster, position_notes
 from mechdihedral.probes.causal.patcher import Logits, Sources, patcher
 from mechdihedral.probes.claims import passed
-from mechdihedral.probes.logits.terms import cluster_terms, gaps
+from mechdihedral.probes.logits.terms import IrrepTerms, cluster_terms
 from mechdihedral.results.result import ByCluster, Row, plain
 from mechdihedral.tasks.scoring import margins
 
 MOST_INPUTS = 4096  # the whole table up to 64 elements; beyond, a share's standard error stays under 0.01
 MOSTLY = 0.5  # the share of the logits' change that must be predicted
 EVERY_CLUSTER = "every cluster"
+NO_ANSWER = -1
 MEANINGS = {
     "edited": "the neurons that are shown another input",
     "r2": "the part of the logits' change that Algorithm 1 predicts",
@@ -34,14 +35,17 @@ MEANINGS = {
 }
 TRIVIAL = Note("Editing every cluster amounts to running the other input, so a memoriser follows that edit too.")
 
+Inputs = Int[Tensor, "row factor"]
+
 
 def _squares(values: Logits) -> Tensor:
     return torch.linalg.vector_norm(values, dim=1).square().sum()
 
 
-def right(logits: Logits, answers: Int[Tensor, " row"]) -> Bool[Tensor, " row"]:
-    """The rows on which the logits give these answers. A tie does not count."""
-    return margins(logits, answers) > 0
+def answers_of(logits: Logits, lead: float = 0) -> Int[Tensor, " row"]:
+    """The class whose logit exceeds every other by more than `lead`. Where none does, as in a tie, `NO_ANSWER`."""
+    best = torch.from_numpy(logits.numpy().argmax(axis=1))  # several times quicker than torch's
+    return best.where(margins(logits, best) > lead, NO_ANSWER)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -53,8 +57,9 @@ class Change:
         answers: Each input's product.
         source_answers: That of the input that it borrows from.
         before: The logits as the model was analysed.
-        after: Those under the edit.
-        real: Their difference, centred over the classes.
+        real: What the edit adds to them, centred over the classes.
+        said_before: The model's `answers_of` as it was analysed.
+        said: Those under the edit.
         predicted: The clusters' terms move from the input to its source, and nothing else changes. It is zero where
             Algorithm 1 predicts nothing.
         control: The same for an unrelated source.
@@ -64,8 +69,9 @@ class Change:
     answers: Int[Tensor, " row"]
     source_answers: Int[Tensor, " row"]
     before: Logits
-    after: Logits
     real: Logits
+    said_before: Int[Tensor, " row"]
+    said: Int[Tensor, " row"]
     predicted: Logits
     control: Logits
 
@@ -83,12 +89,14 @@ class Fit:
         missed: That of what the prediction leaves of it.
         missed_by_control: The same when the prediction is made for an unrelated source.
         counts: The sums of what else the probe counted.
+        is_predicted: Whether it predicts any change: for whole clusters, in a product of two, that see a difference.
     """
 
     size: float
     missed: float
     missed_by_control: float
     counts: list[float]
+    is_predicted: bool
 
     def share(self, missed: float) -> float:
         """The part of the change that a prediction explains. Where nothing changes, nothing is explained."""
@@ -132,56 +140,71 @@ class Trial:
         tried = f"all {size}" if len(self.rows) == size else f"a fixed sample of {len(self.rows)} of the {size}"
         return Note(f"Measured on {tried} inputs."), *position_notes(self._layer)
 
-    def can_predict(self, choice: Choice) -> bool:
-        """Whether Algorithm 1 predicts a change: for whole clusters, in a product of two, that see a difference."""
-        task = self._layer.task
-        if task.length != 2:
-            return False
-        inputs = task.tokens[self.rows].numpy()
-        sources = task.tokens[self._sources[self.rows]].numpy()
-        cosets = (task.group.classes(name) for name in choice.clusters)
-        return any((coset[inputs] != coset[sources]).any() for coset in cosets)
-
     def run(self, choices: Sequence[Choice], count: Callable[[Change], Sequence[Tensor]]) -> dict[Choice, Fit]:
         """Edit each set of neurons by itself. What `count` gives for a few inputs at a time is added up."""
         task = self._layer.task
         logits = patcher(self._layer, self._sources, [choice.neurons for choice in choices])
-        kernels = {choice: self._kernel(choice) for choice in choices if self.can_predict(choice)}
+        terms = {choice: self._terms(choice) for choice in choices}
         unrelated = resampled_rows(task, self._seed)[self._sources]
         sums = defaultdict(list)
         for rows in self.rows.split(reading.CHUNK_ROWS):
-            inputs = (task.tokens[each].numpy() for each in (rows, self._sources[rows], unrelated[rows]))
-            of_classes = [gaps(task.group, pairs).astype(np.intp) for pairs in inputs] if kernels else []
+            own, borrowed, other = (task.tokens[each] for each in (rows, self._sources[rows], unrelated[rows]))
             found = (each.cpu() for each in logits(rows))
             before = next(found)
+            said_before = answers_of(before)
             for choice, after in zip(choices, found, strict=True):
-                real = after - before
+                said = answers_of(after)
+                real = after.sub_(before)
                 real -= real.mean(dim=1, keepdim=True)
-                predicted = control = torch.zeros(()).expand_as(real)
-                if choice in kernels:
-                    own, borrowed, other = (torch.from_numpy(kernels[choice].take(each)) for each in of_classes)
-                    predicted, control = borrowed.sub_(own), other.sub_(own)
                 change = Change(
                     choice=choice,
                     answers=task.labels[rows],
                     source_answers=task.labels[self._sources[rows]],
                     before=before,
-                    after=after,
                     real=real,
-                    predicted=predicted,
-                    control=control,
+                    said_before=said_before,
+                    said=said,
+                    predicted=_moved(terms[choice], own, borrowed).expand_as(real),
+                    control=_moved(terms[choice], own, other).expand_as(real),
                 )
-                squares = [_squares(real), change.missed_by(predicted), change.missed_by(control)]
+                squares = [_squares(real), change.missed_by(change.predicted), change.missed_by(change.control)]
                 sums[choice].append([float(each.sum()) for each in (*squares, *count(change))])
         fits = {}
         for choice, by_piece in sums.items():
             size, missed, by_control, *counts = np.sum(by_piece, axis=0).tolist()
-            fits[choice] = Fit(size=size, missed=missed, missed_by_control=by_control, counts=counts)
+            fits[choice] = Fit(
+                size=size, missed=missed, missed_by_control=by_control, counts=counts, is_predicted=bool(terms[choice])
+            )
         return fits
 
-    def _kernel(self, choice: Choice) -> Float[np.ndarray, " element"]:
-        terms = cluster_terms(self._analysis, self._layer)
-        return np.stack([terms[name].kernel for name in choice.clusters]).sum(axis=0, dtype=np.float32)
+    def _terms(self, choice: Choice) -> list[IrrepTerms]:
+        """Those of its clusters, or none where Algorithm 1 predicts no change."""
+        task = self._layer.task
+        inputs = task.tokens[self.rows].numpy()
+        sources = task.tokens[self._sources[self.rows]].numpy()
+        cosets = (task.group.classes(name) for name in choice.clusters)
+        if task.length != 2 or not any((coset[inputs] != coset[sources]).any() for coset in cosets):
+            return []
+        return [cluster_terms(self._analysis, self._layer)[name] for name in choice.clusters]
+
+
+def _moved(terms: list[IrrepTerms], inputs: Inputs, sources: Inputs) -> Float[Tensor, "..."]:
+    """The change in the logits when some terms move from each input to its source.
+
+    A term is tr(K·ρ(a⁻¹·c·b⁻¹)), which is the inner product of ρ(a)·Kᵀ·ρ(b) with ρ(c).
+    """
+    if not terms:
+        return torch.zeros(())
+    changes = []
+    of_classes = []
+    for term in terms:
+        matrices = torch.tensor(term.irrep.matrices, dtype=torch.float32)
+        weights = torch.tensor(term.kernel * term.irrep.weight / len(matrices), dtype=torch.float32)
+        with_kernel = matrices @ torch.tensordot(weights, matrices, dims=1)
+        old, new = (with_kernel[pairs[:, 0]] @ matrices[pairs[:, 1]] for pairs in (inputs, sources))
+        changes.append((new - old).flatten(1))
+        of_classes.append(matrices.flatten(1))
+    return torch.cat(changes, dim=1) @ torch.cat(of_classes, dim=1).T
 
 
 def verdict(analysis: Analysis, edit: str, fits: Collection[Fit]) -> Claim:
@@ -265,7 +288,7 @@ def _choices(layer: Layer, neurons: Neurons | None) -> list[Choice]:
 def _answers_given(change: Change) -> list[Tensor]:
     """For `follows`, `null` and `stays`."""
     wanted = change.source_answers
-    return [right(change.after, wanted), right(change.before, wanted), right(change.after, change.answers)]
+    return [change.said == wanted, change.said_before == wanted, change.said == change.answers]
 
 
 def _lead(analysis: Analysis, verb: str, outcomes: dict[str, Outcome], fits: dict[str, Fit]) -> str:
@@ -316,13 +339,12 @@ def redirect(
     outcomes = {}
     for choice, fit in trial.run(choices, _answers_given).items():
         follows, null, stays = (count / len(trial.rows) for count in fit.counts)
-        is_predicted = trial.can_predict(choice)
-        if is_predicted:
+        if fit.is_predicted:
             fits[choice.label] = fit
         outcomes[choice.label] = Outcome(
             neurons=len(choice.neurons),
-            r2=fit.r2 if is_predicted else None,
-            r2_null=fit.null if is_predicted else None,
+            r2=fit.r2 if fit.is_predicted else None,
+            r2_null=fit.null if fit.is_predicted else None,
             follows=follows,
             null=null,
             stays=stays,

@@ -1,5 +1,6 @@
 """The spectra of some hooks, by position and by head, from one whole pass over the table at most."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -102,21 +103,18 @@ def hook_parts(analysis: Analysis, plans: Sequence[HookPlan]) -> list[Parts]:
     classes = torch.tensor(analysis.group.basis[:, 1:] / np.sqrt(analysis.group.order), dtype=torch.float32)
     # In the classes' Fourier basis, the logits' features split by irrep. The common shift is left out.
     plans = [replace(plan, weights=classes[None]) if _is_logits(analysis, plan.target.name) else plan for plan in plans]
-    tables = [analysis.reader.table(plan.target.name) for plan in plans]
-    streamed = iter(_streamed(analysis, [each for each, rows in zip(plans, tables, strict=True) if rows is None]))
-    signals = [
-        next(streamed) if rows is None else Signal(analysis.group, rows.cpu().double().numpy()) for rows in tables
-    ]
-    return [_parts(analysis, plan, signal) for plan, signal in zip(plans, signals, strict=True)]
-
-
-def _streamed(analysis: Analysis, plans: Sequence[HookPlan]) -> list[Signal]:
-    is_last = [plan.measured == [plan.target.positions - 1] for plan in plans]
     signals: dict[HookPlan, Signal] = {}
-    for last in set(is_last):  # the others come early in the model, so that their pass is short
-        alike = [plan for plan, each in zip(plans, is_last, strict=True) if each == last]
-        signals |= dict(zip(alike, _in_one_pass(analysis.reader, alike, -1 if last else None), strict=True))
-    return [signals[plan] for plan in plans]
+    streamed = defaultdict(list)  # hooks read at every position come early in the model, so their pass is short
+    for plan in plans:
+        table = analysis.reader.table(plan.target.name)
+        if table is not None:
+            signals[plan] = Signal(analysis.group, table.cpu().double().numpy())
+        else:
+            is_last = plan.measured == [plan.target.positions - 1]
+            streamed[-1 if is_last else None].append(plan)
+    for position, alike in streamed.items():
+        signals |= dict(zip(alike, _in_one_pass(analysis.reader, alike, position), strict=True))
+    return [_parts(analysis, plan, signals[plan]) for plan in plans]
 
 
 def _in_one_pass(reader: Reader, plans: Sequence[HookPlan], position: int | None) -> list[Signal]:

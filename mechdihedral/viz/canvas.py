@@ -14,9 +14,11 @@ from jaxtyping import Float
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
-from matplotlib.colorbar import Colorbar
+from matplotlib.font_manager import FontProperties
 from matplotlib.image import AxesImage
 from matplotlib.rcsetup import cycler
+from matplotlib.textpath import text_to_path
+from matplotlib.transforms import ScaledTranslation
 
 from mechdihedral._util import files
 from mechdihedral.errors import InputError
@@ -51,6 +53,8 @@ SAVING: dict[Any, object] = {"pdf.fonttype": 42, "svg.hashsalt": "mechdihedral"}
 
 PRINT_FORMATS = ("png", "svg", "pdf")
 TITLE_LINE = 0.19  # inches
+TITLE_GAP = 0.06  # above the title
+TICK_ROOM = 0.17  # for a tick, and the space on each side of its label
 TITLE_CHARACTERS_PER_INCH = 11  # at the title's size
 DARK = 0.6  # of a scale of shades, above which text is white
 LEAST_LOSS = 1e-8  # float32 rounds smaller losses to zero, which a log axis cannot show
@@ -105,10 +109,46 @@ class Figure:
         return self.render("png", dpi=100)
 
 
-def heading(title: str, notes: Iterable[str], width: float) -> list[str]:
-    """The lines above a figure that is `width` inches wide: its title, and the cautions among its notes."""
+@dataclass(frozen=True, kw_only=True)
+class Margins:
+    """The inches round a figure's panels, below its title. The defaults suit numbers and a label on each axis.
+
+    Attributes:
+        across: Between two columns of panels.
+        down: Between two rows.
+    """
+
+    left: float = 0.65
+    right: float = 0.15
+    top: float = 0.1
+    bottom: float = 0.5
+    across: float = 0.7
+    down: float = 0.6
+
+
+def room_for(texts: Iterable[str]) -> float:
+    """The inches that some ticks' labels take beside a panel."""
+    font = FontProperties(size=SMALL_SIZE)
+    lines = [line for text in texts for line in text.splitlines()]
+    points = max((text_to_path.get_text_width_height_descent(line, font, False)[0] for line in lines), default=0)
+    return points / 72 + TICK_ROOM
+
+
+def _titled(title: str, notes: Iterable[str], width: float, height: float) -> matplotlib.figure.Figure:
+    """An empty figure with `height` inches left under its title and the cautions among its notes."""
     line_length = int(width * TITLE_CHARACTERS_PER_INCH)
-    return [line for text in (title, *cautions(notes)) for line in textwrap.wrap(text, line_length)]
+    lines = [line for text in (title, *cautions(notes)) for line in textwrap.wrap(text, line_length)]
+    figure = matplotlib.figure.Figure(figsize=(width, height + TITLE_LINE * len(lines) + TITLE_GAP))
+    figure.suptitle(literal("\n".join(lines)), fontsize=TITLE_SIZE)
+    return figure
+
+
+def _add_panels(figure: matplotlib.figure.Figure, *grid: int, **options: Any) -> Any:  # noqa: ANN401
+    with matplotlib.rc_context(PANELS):
+        axes = figure.subplots(*grid, **options)
+    for panel in np.ravel(axes):
+        panel.tick_params(labelsize=SMALL_SIZE)
+    return axes
 
 
 def canvas(
@@ -131,14 +171,38 @@ def canvas(
         The figure, and its axes as `subplots` gives them: one, or an array.
     """
     width, height = size
-    lines = heading(title, notes, width)
-    figure = matplotlib.figure.Figure(figsize=(width, height + TITLE_LINE * len(lines[1:])), layout="constrained")
-    figure.suptitle(literal("\n".join(lines)), fontsize=TITLE_SIZE)
-    with matplotlib.rc_context(PANELS):
-        axes = figure.subplots(*grid, **options)
-    for panel in np.ravel(axes):
-        panel.tick_params(labelsize=SMALL_SIZE)
-    return Figure(figure), axes
+    figure = _titled(title, notes, width, height - TITLE_LINE - TITLE_GAP)
+    figure.set_layout_engine("constrained")
+    return Figure(figure), _add_panels(figure, *grid, **options)
+
+
+def framed(
+    title: str,
+    notes: Iterable[str],
+    panel: tuple[float, float],
+    margins: Margins,
+    rows: int = 1,
+    columns: int = 1,
+    **options: Any,  # noqa: ANN401
+) -> tuple[Figure, Any]:
+    """A `canvas` that is as large as its panels and margins make it. `panel` is their mean size, in inches.
+
+    It is drawn in half the time, since nothing is measured to lay it out. So the report's usual figures use it.
+    """
+    width = margins.left + columns * panel[0] + (columns - 1) * margins.across + margins.right
+    top = margins.bottom + rows * panel[1] + (rows - 1) * margins.down
+    figure = _titled(title, notes, width, top + margins.top)
+    height = figure.get_figheight()
+    figure.texts[0].set_y(1 - TITLE_GAP / height)
+    figure.subplots_adjust(
+        left=margins.left / width,
+        right=1 - margins.right / width,
+        bottom=margins.bottom / height,
+        top=top / height,
+        wspace=margins.across / panel[0],
+        hspace=margins.down / panel[1],
+    )
+    return Figure(figure), _add_panels(figure, rows, columns, **options)
 
 
 def add_legend(drawn: Figure, handles: Sequence[Artist] | None = None, *, columns: int) -> None:
@@ -156,15 +220,14 @@ def draw_cells(panel: Axes, shades: Float[np.ndarray, "row column"], text: Calla
     return image
 
 
-def add_colour_bar(image: AxesImage, panels: Axes | np.ndarray, label: str = "") -> None:
-    """Put an image's colour scale beside some panels."""
-    label_colour_bar(image.axes.figure.colorbar(image, ax=panels, shrink=0.85), label)
-
-
-def label_colour_bar(bar: Colorbar, label: str) -> None:
-    """Give a colour scale its label, and the figures' sizes of text."""
-    bar.set_label(label, fontsize=LABEL_SIZE)
-    bar.ax.tick_params(labelsize=SMALL_SIZE)
+def add_colour_bar(image: AxesImage, panel: Axes, label: str = "", **options: Any) -> None:  # noqa: ANN401
+    """Put an image's colour scale on the right of a panel. `options` are those of matplotlib's `colorbar`."""
+    beside = panel.transAxes + ScaledTranslation(0.1, 0, panel.figure.dpi_scale_trans)
+    scale = panel.inset_axes((1, 0, 0.04, 1), transform=beside)
+    scale.set_box_aspect(20)
+    scale.set_anchor("W")
+    panel.figure.colorbar(image, cax=scale, **options).set_label(label, fontsize=LABEL_SIZE)
+    scale.tick_params(labelsize=SMALL_SIZE)
 
 
 def series_style(index: int) -> dict[str, Any]:

@@ -74,6 +74,18 @@ def test_long_cautions_leave_the_panels_their_room(mlp):
     assert cautioned == pytest.approx(plain, rel=0.2)
 
 
+def test_fixed_margins_crop_nothing(transformer):
+    analysis = probes.Analysis(transformer)
+    table = probes.ablation(analysis)
+    long_names = replace(table, rows=tuple(replace(row, name="W" * 60) for row in table.rows))
+    figures = [viz.ablation(table), viz.ablation(long_names), viz.training(transformer.run)]
+    for name in ("algorithm", "attention", "heads", "interchange", "spectrum"):
+        figures.append(getattr(viz, name)(getattr(probes, name)(analysis)))
+    for drawn in figures:
+        inked = drawn.figure.get_tightbbox()
+        assert (inked.min >= 0).all() and (inked.max <= drawn.figure.get_size_inches()).all(), drawn.figure.texts
+
+
 def test_the_abstract_graph_joins_each_coset_to_its_products(graph):
     lines = viz.abstract_cayley(graph).figure.axes[0].collections[:3]
     lengths = [np.linalg.norm(np.diff(each.get_segments(), axis=1), axis=2) for each in lines]

@@ -20,8 +20,8 @@ from mechdihedral.viz.canvas import (
     SMALL_SIZE,
     VERMILLION,
     Figure,
+    add_colour_bar,
     canvas,
-    label_colour_bar,
     series_style,
 )
 from mechdihedral.viz.labels import in_words, number_label
@@ -154,8 +154,7 @@ def heatmaps(title: str, data: pd.DataFrame, measures: Mapping[str, str]) -> Fig
         for panel, (model, cells) in zip(row, models, strict=True):
             image = _draw_heatmap(panel, cells, measure)
             panel.set_title(in_words(model), fontsize=LABEL_SIZE)
-        scale = drawn.figure.colorbar(image, ax=row, extend="min")
-        label_colour_bar(scale, f"{in_words(label)}, layer 0")
+        add_colour_bar(image, row[-1], f"{in_words(label)}, layer 0", extend="min")
     drawn.figure.supxlabel(HEATMAP_KEY, fontsize=SMALL_SIZE)
     return drawn
 

@@ -15,15 +15,17 @@ from mechdihedral.viz.canvas import (
     SMALL_SIZE,
     VERMILLION,
     Figure,
+    Margins,
     add_legend,
-    canvas,
+    framed,
     literal,
+    room_for,
 )
 
 COLOURS = {"baseline": GREY, "fits": GREEN, "control": VERMILLION, "without": BLUE, "only": ORANGE}
 LABELS = {"accuracy": "accuracy", "loss": "mean loss", "margin": "mean margin"}
-HEADING_INCHES = 1.3
-BAR_INCHES = 0.22
+PANEL_INCHES = 2.0
+BAR_INCHES = 0.24
 
 
 def _number(measure: str, value: float) -> str:
@@ -45,7 +47,9 @@ def ablation(table: AblationTable) -> Figure:
     colours = [COLOURS[row.kind] for row in table.rows]
     places = np.arange(len(frame))
     title = table.title if by_side else f"{table.title}, over the whole table"
-    drawn, axes = canvas(title, table.notes, (9, HEADING_INCHES + BAR_INCHES * len(frame)), 1, 3)
+    names = [literal(row.name) for row in table.rows]
+    margins = Margins(left=room_for(names), right=0.65, bottom=0.8 if by_side else 0.5)
+    drawn, axes = framed(title, table.notes, (PANEL_INCHES, BAR_INCHES * len(names)), margins, columns=3)
     for panel, (measure, label) in zip(axes, LABELS.items(), strict=True):
         values = frame[f"test_{measure}" if by_side else measure]
         panel.barh(places, values, color=colours)
@@ -57,7 +61,7 @@ def ablation(table: AblationTable) -> Figure:
         panel.set(xlabel=label, ylim=(len(frame) - 0.4, -0.6), yticks=[])
         panel.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5]))
     accuracy_panel, _, margin_panel = axes
-    accuracy_panel.set_yticks(places, [literal(row.name) for row in table.rows])
+    accuracy_panel.set_yticks(places, names)
     accuracy_panel.set_xlim(0, 1.02)
     accuracy_panel.xaxis.set_major_formatter(PercentFormatter(1))
     margin_panel.axvline(0, color=GREY, linewidth=0.6)

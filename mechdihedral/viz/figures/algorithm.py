@@ -1,15 +1,37 @@
 """The inputs that Algorithm 1 certifies, what each of its terms explains, and where the rest lies."""
 
+from typing import NamedTuple
+
 import numpy as np
 from matplotlib.axes import Axes
 
 from mechdihedral.notes import counted, percent
 from mechdihedral.probes import Algorithm
 from mechdihedral.probes.logits.algorithm import PLACES, shown_terms
-from mechdihedral.viz.canvas import BLUE, GREY, LABEL_SIZE, ORANGE, SMALL_SIZE, VERMILLION, Figure, canvas
+from mechdihedral.viz.canvas import (
+    BLUE,
+    GREY,
+    LABEL_SIZE,
+    ORANGE,
+    SMALL_SIZE,
+    VERMILLION,
+    Figure,
+    Margins,
+    framed,
+    room_for,
+)
 
 TERM_COLOURS = {"hinge": BLUE, "character": BLUE, "answer": ORANGE}
 BINS = 60
+
+
+class Bar(NamedTuple):
+    """One part of the logits' variance, with the words on its left and on its right."""
+
+    label: str
+    share: float
+    text: str
+    colour: str
 
 
 def _draw_certificate(panel: Axes, result: Algorithm) -> None:
@@ -26,19 +48,21 @@ def _draw_certificate(panel: Axes, result: Algorithm) -> None:
     panel.set_title(f"The certificate: {percent(result.certified)} of the inputs", fontsize=LABEL_SIZE)
 
 
-def _draw_shares(panel: Axes, result: Algorithm) -> None:
-    """The parts of the logits' variance end to end, so that together they reach 100%."""
+def _bars(result: Algorithm) -> list[Bar]:
     terms = shown_terms(result.group, result.terms) | {"answer": result.terms["answer"]}
     bars = [
-        (f"{name} term, {counted(term.numbers, 'number')}", term.share, str(term), TERM_COLOURS[name])
+        Bar(f"{name} term, {counted(term.numbers, 'number')}", term.share, str(term), TERM_COLOURS[name])
         for name, term in terms.items()
     ]
-    bars += [(PLACES[place], share, f"{share:.1%}", GREY) for place, share in result.remainder.items()]
-    start = 0.0
-    for label, share, text, colour in bars:
-        bar = panel.barh(label, share, left=start, color=colour)
-        panel.text(1.02, bar[0].get_center()[1], text, va="center", size=SMALL_SIZE)
-        start += share
+    return bars + [Bar(PLACES[place], share, f"{share:.1%}", GREY) for place, share in result.remainder.items()]
+
+
+def _draw_shares(panel: Axes, result: Algorithm, bars: list[Bar]) -> None:
+    """The parts of the logits' variance end to end, so that together they reach 100%."""
+    labels, shares, texts, colours = zip(*bars, strict=True)
+    panel.barh(range(len(bars)), shares, left=np.cumsum(shares) - shares, color=colours, tick_label=labels)
+    for place, text in enumerate(texts):
+        panel.text(1.02, place, text, va="center", size=SMALL_SIZE)
     ceiling = f"the most that a function of g = a⁻¹·c·b⁻¹ could explain: {result.terms['ceiling']}"
     line = panel.axvline(result.ceiling, color="black", linestyle=":", linewidth=1, label=ceiling)
     panel.figure.legend(handles=[line], frameon=False, fontsize=SMALL_SIZE, loc="outside lower right")
@@ -57,7 +81,9 @@ def algorithm(result: Algorithm) -> Figure:
         A histogram of the inputs, in which those right of zero are certified. Below it is a bar for each term, with
         its null, and for each part of the remainder. A line marks the ceiling.
     """
-    drawn, (upper, lower) = canvas(result.title, result.notes, (9, 5), 2, 1, height_ratios=(1, 2.2))
+    bars = _bars(result)
+    margins = Margins(left=room_for(bar.label for bar in bars), right=1.75, top=0.3, bottom=0.75)
+    drawn, (upper, lower) = framed(result.title, result.notes, (4.8, 1.6), margins, rows=2, height_ratios=(1, 2.2))
     _draw_certificate(upper, result)
-    _draw_shares(lower, result)
+    _draw_shares(lower, result, bars)
     return drawn

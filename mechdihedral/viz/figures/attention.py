@@ -6,10 +6,12 @@ from einops import rearrange
 
 from mechdihedral.errors import InputError
 from mechdihedral.probes import Attention
-from mechdihedral.viz.canvas import LABEL_SIZE, Figure, add_colour_bar, canvas
+from mechdihedral.viz.canvas import LABEL_SIZE, Figure, Margins, add_colour_bar, framed
 from mechdihedral.viz.figures.grids import draw_grid
 
 HEADS_IN_A_ROW = 4
+PANEL_INCHES = (1.85, 1.85)
+MARGINS = Margins(right=0.9, top=0.3, across=0.1, down=0.75)
 
 
 def attention(result: Attention) -> Figure:
@@ -30,8 +32,7 @@ def attention(result: Attention) -> Figure:
     to_a = rearrange(result.pattern[:, :, 0], "(a b) head -> head a b", a=group.order)
     rows = ceil(len(to_a) / HEADS_IN_A_ROW)
     columns = min(len(to_a), HEADS_IN_A_ROW)
-    size = (1.8 + 1.9 * columns, 0.8 + 2.1 * rows)
-    drawn, axes = canvas(result.title, result.notes, size, rows, columns, squeeze=False)
+    drawn, axes = framed(result.title, result.notes, PANEL_INCHES, MARGINS, rows, columns, squeeze=False)
     for head, grid in enumerate(to_a):
         image = draw_grid(axes.flat[head], grid, group, colours="viridis", limits=(0, 1))
         axes.flat[head].set_title(f"head {head}", fontsize=LABEL_SIZE)
@@ -39,5 +40,5 @@ def attention(result: Attention) -> Figure:
             axes.flat[head].set_axis_off()
     for unused in axes.flat[len(to_a) :]:
         unused.set_axis_off()
-    add_colour_bar(image, axes, "attention to a")
+    add_colour_bar(image, axes[0, -1], "attention to a")
     return drawn

@@ -3,15 +3,14 @@
 import numpy as np
 
 from mechdihedral.probes import Interchange
-from mechdihedral.viz.canvas import BLUE, GREY, ORANGE, Figure, add_legend, canvas, literal
+from mechdihedral.viz.canvas import BLUE, GREY, ORANGE, Figure, Margins, add_legend, framed, literal, room_for
 
 MARKS = {
     "r2_with_answer": {"label": "with the answer term", "color": ORANGE, "marker": "D", "markerfacecolor": "none"},
     "r2": {"label": "by Algorithm 1", "color": BLUE, "marker": "o"},
     "null": {"label": "by chance (from the wrong input)", "color": GREY, "marker": "x"},
 }
-HEADING_INCHES = 1.5
-ROW_INCHES = 0.24
+ROW_INCHES = 0.28
 
 
 def interchange(result: Interchange) -> Figure:
@@ -23,13 +22,15 @@ def interchange(result: Interchange) -> Figure:
     Returns:
         A row of marks for each cluster.
     """
-    drawn, panel = canvas(result.title, result.notes, (6.5, HEADING_INCHES + ROW_INCHES * len(result)))
+    names = [literal(name) for name in result]
+    margins = Margins(left=room_for(names), bottom=0.8)
+    drawn, panel = framed(result.title, result.notes, (6, ROW_INCHES * (len(names) + 1)), margins)
     rows = np.arange(len(result))
     for score, style in MARKS.items():
         panel.plot([getattr(cluster, score) for cluster in result.values()], rows, linestyle="none", **style)
     for bound in (0, 1):
         panel.axvline(bound, color="black", linewidth=0.6, zorder=0)
-    panel.set_yticks(rows, [literal(name) for name in result])
+    panel.set_yticks(rows, names)
     panel.set(ylim=(len(result) - 0.4, -0.6), xlabel="share of the change in the logits that is predicted (R²)")
     add_legend(drawn, columns=len(MARKS))
     return drawn

@@ -41,5 +41,5 @@ def intervals(result: Intervals) -> Figure:
         panel.xaxis.set_major_locator(MaxNLocator(4, integer=True))
         panel.yaxis.set_major_locator(MaxNLocator(4, integer=True))
         panel.label_outer()
-    add_colour_bar(image, panels, "held-out R²")
+    add_colour_bar(image, panels[0, -1], "held-out R²")
     return drawn

@@ -19,9 +19,11 @@ from mechdihedral.viz.canvas import (
     SMALL_SIZE,
     VERMILLION,
     Figure,
+    Margins,
     add_legend,
-    canvas,
+    framed,
     literal,
+    room_for,
 )
 from mechdihedral.viz.names import in_words
 
@@ -31,7 +33,6 @@ HALF_BAR = 0.4
 TALLEST = 0.72  # of a row, which leaves room for a number above it
 NUMBERED = 0.1  # the least share that is written above its bar
 ROW_INCHES = 0.62
-FRAME_INCHES = 1.4
 TERMS = {
     "element": (PURPLE, "the element"),
     "a": (BLUE, "a alone"),
@@ -113,11 +114,14 @@ def draw_spectra(result: Result, spectra: Mapping[str, Spectrum]) -> Figure:
     rows = list(shown.values())
     irreps = strongest_irreps(rows)
     title = result.title if len(rows) == len(spectra) else f"{result.title} (the first {len(rows)} rows)"
-    drawn, panel = canvas(title, result.notes, (9, FRAME_INCHES + ROW_INCHES * len(rows)))
+    down = [_row_label(*each) for each in shown.items()]
+    across = [*map(literal, irreps), "mixed"]
+    margins = Margins(left=room_for(down), bottom=room_for(across) + 0.5)  # for the axis's label and the legend
+    drawn, panel = framed(title, result.notes, (7.4, ROW_INCHES * len(rows)), margins)
     _draw(panel, rows, irreps)
     panel.set(xlim=(-0.5, len(irreps) + 0.5), ylim=(0.95 - len(rows), 1))
-    panel.set_xticks(range(len(irreps) + 1), [*map(literal, irreps), "mixed"], rotation=90)
-    panel.set_yticks(TALLEST / 2 - np.arange(len(rows)), [_row_label(*each) for each in shown.items()])
+    panel.set_xticks(range(len(across)), across, rotation=90)
+    panel.set_yticks(TALLEST / 2 - np.arange(len(rows)), down)
     panel.tick_params(length=0)
     panel.spines[:].set_visible(False)
     some = f"the {len(irreps)} strongest of {len(rows[0])} irreps" if len(irreps) < len(rows[0]) else "each irrep"

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 
 from mechdihedral.core.runs import Run
 from mechdihedral.errors import InputError
-from mechdihedral.viz.canvas import LEAST_LOSS, SMALL_SIZE, Figure, canvas
+from mechdihedral.viz.canvas import LEAST_LOSS, SMALL_SIZE, Figure, Margins, framed
 from mechdihedral.viz.labels import number_label
 
 SIDES = {"train": "-", "test": "--"}
@@ -37,7 +37,7 @@ def training(run: Run | None) -> Figure:
     """
     if run is None:
         raise InputError("This model has no training history: only models from train have one.")
-    drawn, (loss, accuracy) = canvas(run.title, run.warnings, (8.4, 3.3), 1, 2)
+    drawn, (loss, accuracy) = framed(run.title, run.warnings, (3.4, 2.5), Margins(left=0.75), columns=2)
     history = run.records()
     steps = [point["step"] for point in history]
     for side, style in SIDES.items():

@@ -1,5 +1,8 @@
 """The report: one page with everything known about a model."""
 
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Unpack
 
@@ -69,6 +72,32 @@ def _chapter(survey: Survey, name: str = "", prefix: str = "") -> Chapter:
     )
 
 
+def _page(survey: Survey) -> Page:
+    views = [_chapter(view, name, f"g{number}-") for number, (name, view) in enumerate(survey.views.items(), start=1)]
+    return render(
+        "report.html",
+        height=FRAME_PIXELS,
+        title=survey.summary.title,
+        cautions=[],
+        chapters=[_chapter(survey), *views],
+        provenance=[note for note in survey.summary.notes if not cautions([note])],
+        terms=TERMS,
+        max_clusters=MAX_CLUSTERS,
+    )
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Figures are many small objects. Met alive, they make the collector walk all of PyTorch's too, for 0.3 s."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def report(source: Source | Survey | Prompts, **options: Unpack[Options]) -> Page:
     """Gather every probe that applies, with its figures and an explorer for Figure 7, in one page.
 
@@ -91,14 +120,5 @@ def report(source: Source | Survey | Prompts, **options: Unpack[Options]) -> Pag
             raise InputError(f"The report on prompts has no options; leave {next(iter(options))}= out.")
         return prompts_report(source)
     survey = source if isinstance(source, Survey) else probes.survey(source, **options)
-    views = [_chapter(view, name, f"g{number}-") for number, (name, view) in enumerate(survey.views.items(), start=1)]
-    return render(
-        "report.html",
-        height=FRAME_PIXELS,
-        title=survey.summary.title,
-        cautions=[],
-        chapters=[_chapter(survey), *views],
-        provenance=[note for note in survey.summary.notes if not cautions([note])],
-        terms=TERMS,
-        max_clusters=MAX_CLUSTERS,
-    )
+    with _without_collections():
+        return _page(survey)

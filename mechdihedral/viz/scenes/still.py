@@ -4,7 +4,6 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from math import ceil
 
-import matplotlib.figure
 import numpy as np
 from jaxtyping import Float
 from matplotlib.axes import Axes
@@ -13,14 +12,14 @@ from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 from matplotlib.typing import LineStyleType
 
-from mechdihedral.viz.canvas import LABEL_SIZE, SMALL_SIZE, TITLE_LINE, TITLE_SIZE, Figure, heading, literal
+from mechdihedral.viz.canvas import LABEL_SIZE, SMALL_SIZE, Figure, Margins, framed, literal
 from mechdihedral.viz.scenes.scene import Lines, Scene
 
 COLUMNS = 3
 FAR_OPACITY = 0.25  # of the far side of a solid scene; scene.js has the same
 DASHES = (0, (2.5, 2))
 CAPTION_INK = "#555555"
-# The layout is fixed, since every scene is a square. Lengths are in inches.
+# In inches.
 MARGIN = 0.12
 PANEL_TITLE = 0.3
 SMALL_LINE = 0.145
@@ -115,20 +114,16 @@ def _draw_footer(panel: Axes, scene: Scene) -> None:
 def draw_scenes(title: str, notes: Iterable[str], scenes: Sequence[Scene]) -> Figure:
     """Draw scenes of one size side by side, each above its legend and its caption."""
     side = scenes[0].inches
-    columns = ceil(len(scenes) / ceil(len(scenes) / COLUMNS))
-    rows = [scenes[first : first + columns] for first in range(0, len(scenes), columns)]
-    width = max(columns * (side + 2 * MARGIN), LEAST_WIDTH)
-    lines = heading(title, notes, width)
-    heights = [PANEL_TITLE + side + max(map(_footer_height, row)) for row in rows]
-    height = MARGIN + TITLE_LINE * len(lines) + sum(heights)
-
-    figure = matplotlib.figure.Figure(figsize=(width, height))
-    figure.suptitle(literal("\n".join(lines)), y=1 - MARGIN / height, fontsize=TITLE_SIZE)
-    for number, row in enumerate(rows):
-        bottom = sum(heights[number:]) - PANEL_TITLE - side
-        for column, scene in enumerate(row):
-            left = (column + 0.5) * width / columns - side / 2
-            panel = figure.add_axes((left / width, bottom / height, side / width, side / height))
-            _draw(panel, scene)
-            _draw_footer(panel, scene)
-    return Figure(figure)
+    rows = ceil(len(scenes) / COLUMNS)
+    columns = ceil(len(scenes) / rows)
+    edge = max(MARGIN, (LEAST_WIDTH - columns * side) / 2)
+    footer = max(map(_footer_height, scenes))
+    between = footer + PANEL_TITLE
+    margins = Margins(left=edge, right=edge, top=PANEL_TITLE, bottom=footer, across=2 * MARGIN, down=between)
+    drawn, panels = framed(title, notes, (side, side), margins, rows, columns, squeeze=False)
+    for panel, scene in zip(panels.flat, scenes, strict=False):
+        _draw(panel, scene)
+        _draw_footer(panel, scene)
+    for unused in panels.flat[len(scenes) :]:
+        unused.remove()
+    return drawn

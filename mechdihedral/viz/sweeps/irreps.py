@@ -10,7 +10,7 @@ from matplotlib.ticker import PercentFormatter
 from mechdihedral import tasks
 from mechdihedral.errors import InputError
 from mechdihedral.notes import counted
-from mechdihedral.viz.canvas import LABEL_SIZE, PALETTE, SMALL_SIZE, draw_cells, label_colour_bar, literal
+from mechdihedral.viz.canvas import LABEL_SIZE, PALETTE, SMALL_SIZE, add_colour_bar, draw_cells, literal
 from mechdihedral.viz.labels import setting_label
 from mechdihedral.viz.sweeps.runs import Runs
 
@@ -83,8 +83,7 @@ def _map(panel: Axes, settings: Sequence[Runs], axes: Sequence[str], names: Sequ
     has_room = len(names) <= MOST_WRITTEN
     image = draw_cells(panel, counts / totals[:, None], lambda *cell: str(counts[cell] or "") if has_room else "")
     panel.set_yticks(range(len(settings)), [_label(runs, axes) for runs in settings])
-    scale = panel.figure.colorbar(image, cax=panel.inset_axes((1.015, 0, 0.015, 1)), format=PercentFormatter(1))
-    label_colour_bar(scale, "runs that learn it")
+    add_colour_bar(image, panel, "runs that learn it", format=PercentFormatter(1))
 
 
 def draw(panel: Axes, settings: Sequence[Runs], axes: Sequence[str]) -> None:

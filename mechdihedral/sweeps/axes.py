@@ -11,11 +11,16 @@ from mechdihedral.errors import InputError
 from mechdihedral.models import Architecture
 from mechdihedral.options import OPTIONS
 from mechdihedral.options.keywords import Keywords
+from mechdihedral.options.kinds import Count, Option
 from mechdihedral.tasks.relabelling import Operation
 from mechdihedral.training import Recipe
 from mechdihedral.training.recipes import RecipeName
 
-AXES = ("length", "operation", "arch", "recipe", *OPTIONS)
+AXES: dict[str, Option] = {
+    "length": Count("The task's number of factors.", 2),
+    **dict.fromkeys(("operation", "arch", "recipe"), Option("A name.")),
+    **OPTIONS,
+}
 
 Several: TypeAlias = list[Any] | tuple[Any, ...] | range | np.ndarray  # the values to try
 
@@ -36,7 +41,7 @@ def listed(value: object) -> Sequence[object]:
 
 def values_of(name: str, given: object) -> Sequence[object]:
     """The values that a sweep tries for one keyword. Some options' single values are lists or arrays themselves."""
-    if name in OPTIONS and not OPTIONS[name].is_axis:
+    if not AXES[name].is_axis:
         return [given]
     if name == "train_mask":
         # Booleans, rows or tokens spell out one mask; files or arrays are a mask each.
@@ -54,13 +59,9 @@ def read_value(name: str, text: str) -> object:
         InputError: The text is not of the option's kind.
     """
     try:
-        if name in OPTIONS:
-            return OPTIONS[name].read(text)
-        return int(text) if name == "length" else text.strip()
+        return AXES[name].read(text)
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
-    except ValueError:
-        raise InputError(f"{name}: Cannot read {text!r}; expected INTEGER.") from None
 
 
 def _is_whole_mask(value: object) -> bool:

@@ -7,6 +7,7 @@ from contextlib import closing
 from dask.system import CPU_COUNT
 from distributed import Client, KilledWorker
 
+from mechdihedral._util.checks import whole_number
 from mechdihedral._util.progress import bar, say
 from mechdihedral.errors import InputError
 from mechdihedral.models import find_device
@@ -47,7 +48,10 @@ def complete(
     Raises:
         InputError: An option is not valid, the folder holds the user's tables, or the cluster was lost.
     """
-    _check_options(workers, patience)
+    if workers is not None:
+        workers = whole_number("On this machine, workers", workers, 1, WORKERS_PER_CORE * CPU_COUNT)
+    if patience is not None and not (isinstance(patience, int | float) and patience > 0):
+        raise InputError(f"patience must be a number of seconds above 0, not {patience!r}.")
     wanted = {setting.run_key(seed): (setting, seed) for setting, seed in runs}
     check_size(len(wanted))
     new = [run for key, run in wanted.items() if not store.is_finished(key)]
@@ -60,7 +64,8 @@ def complete(
 
     for note in earlier_default_notes(store.records.values(), seeds_by_setting(new)):
         say(note)  # even without a progress bar, since the user may want to stop the sweep
-    local_workers = _count_local_workers(workers, jobs)
+    on_cpu = all(job.setting.device == "cpu" for job in jobs)
+    local_workers = min(workers or (CPU_COUNT if on_cpu else 1), len(jobs))
     if progress:
         plan = f"{len(wanted) - len(new)} runs stored, {len(new)} to do"
         if for_weights:
@@ -79,23 +84,9 @@ def complete(
     finally:
         store.write_tables()
 
-    if not keep_weights:
-        return []
-    return _missing_weights_notes([key for key in wanted if store.lacks_weights(key)])
-
-
-def _check_options(workers: int | None, patience: float | None) -> None:
-    most = WORKERS_PER_CORE * CPU_COUNT
-    if workers is not None and not (isinstance(workers, int) and 1 <= workers <= most):
-        raise InputError(f"workers must be from 1 to {most} on this machine, not {workers!r}.")
-    if patience is not None and not (isinstance(patience, int | float) and patience > 0):
-        raise InputError(f"patience must be a number of seconds above 0, not {patience!r}.")
-
-
-def _count_local_workers(asked: int | None, jobs: Sequence[Job]) -> int:
-    on_cpu = all(job.setting.device == "cpu" for job in jobs)
-    default = CPU_COUNT if on_cpu else 1
-    return min(asked or default, len(jobs))
+    reason = "training it again did not give the stored run, which stays as it is"
+    unkept = [key for key in wanted if keep_weights and store.lacks_weights(key)]
+    return at_most([Note(f"No weights were kept for {key}: {reason}.", "caution") for key in unkept])
 
 
 def _collect(
@@ -136,8 +127,3 @@ def _try_tables(store: Store) -> None:
         store.write_tables()
     except (InputError, OSError) as error:
         say(f"The runs are being stored, but the tables are not up to date: {error}")
-
-
-def _missing_weights_notes(keys: Iterable[str]) -> list[Note]:
-    reason = "training it again did not give the stored run, which stays as it is"
-    return at_most([Note(f"No weights were kept for {key}: {reason}.", "caution") for key in keys])

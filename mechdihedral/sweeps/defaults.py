@@ -5,17 +5,17 @@ trained again beside the stored ones. That must never pass in silence, and the t
 """
 
 import json
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import fields
 from itertools import chain
 
+from toolz import groupby
+
 from mechdihedral.errors import InputError
 from mechdihedral.notes import Note
 from mechdihedral.results.result import Row
-from mechdihedral.sweeps.config import differences
 from mechdihedral.sweeps.record import Record
-from mechdihedral.sweeps.setting import Setting, setting
+from mechdihedral.sweeps.setting import Setting, differences, setting
 from mechdihedral.training import Recipe
 
 RECIPE_OPTIONS = frozenset(each.name for each in fields(Recipe))
@@ -25,14 +25,9 @@ Commands = dict[str, list[Runs]]  # by `_command`
 
 
 def _by_command(records: Iterable[Record]) -> Commands:
-    by_setting = defaultdict(list)
-    for record in records:
-        if record.is_finished:
-            by_setting[record.setting, _text(record.asked)].append(record)
-    commands = defaultdict(list)
-    for runs in by_setting.values():
-        commands[_command(runs[0].settings, runs[0].asked)].append(runs)
-    return commands
+    finished = [record for record in records if record.is_finished]
+    alike = groupby(lambda record: (record.setting, _text(record.asked)), finished)
+    return groupby(lambda runs: _command(runs[0].settings, runs[0].asked), alike.values())
 
 
 def _nearest(commands: Commands, table: str, settings: Row, asked: Row) -> Runs:
@@ -55,7 +50,7 @@ def earlier_default_notes(records: Iterable[Record], to_do: dict[Setting, list[i
     commands = _by_command(records)
     notes = []
     for wanted, seeds in to_do.items():
-        runs = _nearest(commands, wanted.table, wanted.columns, wanted.asked)
+        runs = _nearest(commands, wanted.task.digest, wanted.columns, wanted.asked)
         if runs:
             repeated = {record.config["seed"] for record in runs}.intersection(seeds)
             notes.append(_earlier_default_note(runs[0], wanted, len(repeated)))

@@ -11,7 +11,6 @@ from mechdihedral import tasks
 from mechdihedral._util.files import PathLike
 from mechdihedral.errors import InputError, require_choice
 from mechdihedral.groups.parsing import is_path
-from mechdihedral.options import OPTIONS
 from mechdihedral.results.result import Row
 from mechdihedral.sweeps.axes import AXES, listed, read_value, values_of
 from mechdihedral.sweeps.seeds import MAX_RUNS, Seeds, check_size, parse_seeds
@@ -89,5 +88,4 @@ def _from_file(name: str, value: object, folder: Path) -> object:
         return [_from_file(name, each, folder) for each in value]
     if not isinstance(value, str):
         return value
-    read = read_value(name, value)
-    return OPTIONS[name].relative_to(read, folder) if name in OPTIONS else read
+    return AXES[name].relative_to(read_value(name, value), folder)

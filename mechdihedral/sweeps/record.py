@@ -1,16 +1,15 @@
 """One run as a sweep folder stores it: a JSON file, which never changes once the run has finished."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Literal, get_args
 
 from mechdihedral.errors import InputError
 from mechdihedral.results.result import Row
-from mechdihedral.sweeps.config import RUN_NAMES, key_of, neutral_values
-from mechdihedral.sweeps.provenance import provenance
-from mechdihedral.sweeps.setting import Setting
+from mechdihedral.sweeps.provenance import CODE_COLUMNS, provenance
+from mechdihedral.sweeps.setting import NEUTRAL, RUN_NAMES, Setting, key_of
 
 FORMAT = 2
 
@@ -85,7 +84,7 @@ class Record:
             config={"key": setting.run_key(seed), "setting": setting.key, "seed": seed, **setting.columns},
             run=outcome.run,
             clusters=outcome.clusters,
-            table=setting.table,
+            table=setting.task.digest,
             asked=setting.asked,
             fingerprint=outcome.fingerprint,
         )
@@ -118,8 +117,18 @@ class Record:
     @cached_property
     def settings(self) -> Row:
         """The same, with the options that did not yet exist at their defaults."""
-        missing = {name: value for name, value in neutral_values().items() if name not in self.config}
+        missing = {name: value for name, value in NEUTRAL.items() if name not in self.config}
         return self.stored_settings | missing
+
+    @property
+    def row(self) -> Row:
+        """Its row in runs.csv."""
+        return self.config | self.settings | self.run
+
+    @property
+    def origin(self) -> Row:
+        """The columns that its clusters may repeat: its configuration, and the code that made it."""
+        return self.config | self.settings | {name: self.run.get(name) for name in CODE_COLUMNS}
 
     def has_table(self, table: str) -> bool:
         """Whether the run learned the table with this digest."""
@@ -130,16 +139,7 @@ class Record:
 
     def to_json(self) -> str:
         """The file's text."""
-        content = {
-            "format": FORMAT,
-            "config": self.config,
-            "table": self.table,
-            "asked": self.asked,
-            "fingerprint": self.fingerprint,
-            "run": self.run,
-            "clusters": self.clusters,
-        }
-        return json.dumps(content, allow_nan=False)
+        return json.dumps({"format": FORMAT} | asdict(self), allow_nan=False)
 
 
 def read_record(path: Path) -> Record:
@@ -158,14 +158,7 @@ def read_record(path: Path) -> Record:
         raise NotARun(f"{path} is damaged ({flaw}); delete it, and the sweep will redo the run.")
     if content["format"] > FORMAT:
         raise InputError(f"{path} has format {content['format']}, newer than this release's {FORMAT}; upgrade.")
-    return Record(
-        config=content["config"],
-        run=content["run"],
-        clusters=content["clusters"],
-        table=content.get("table"),
-        asked=content.get("asked"),
-        fingerprint=content.get("fingerprint"),
-    )
+    return Record(**{part.name: content.get(part.name) for part in fields(Record)})
 
 
 def _flaw(content: object) -> str | None:

@@ -1,20 +1,20 @@
 """The runs of a sweep, as tables."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import pandas as pd
+from toolz import groupby
 
 from mechdihedral.core.runs import SELECTING_GOALS, TINY_TABLE, WHOLE_TABLE
 from mechdihedral.notes import Note, listed
 from mechdihedral.results.result import Result, Row
-from mechdihedral.sweeps.config import RUN_NAMES, differences
 from mechdihedral.sweeps.defaults import mixed_default_notes
 from mechdihedral.sweeps.provenance import CODE_COLUMNS
 from mechdihedral.sweeps.record import STATUSES, Record, Status
+from mechdihedral.sweeps.setting import RUN_NAMES, differences
 
 # The columns of a run that each of its clusters repeats, beside any others in which the runs differ.
 IDENTITY = (*RUN_NAMES, "group", "length", "arch", "layers", "mlp_layers", "recipe", "goal")
@@ -64,7 +64,7 @@ class Sweep(Result):
         repeated = list(dict.fromkeys([*IDENTITY, *self._varying, *CODE_COLUMNS]))
         rows = []
         for record in self.stored:
-            origin = origin_row(record)
+            origin = record.origin
             identity = {name: origin.get(name) for name in repeated}
             rows += [identity | cluster for cluster in record.clusters]
         return pd.DataFrame(rows, columns=None if rows else [*repeated, "irrep", "layer"])
@@ -93,7 +93,7 @@ class Sweep(Result):
 
     def records(self) -> list[Row]:
         """The rows of `runs`."""
-        return [run_row(record) for record in self.stored]
+        return [record.row for record in self.stored]
 
     def shown(self) -> list[Row]:
         """A row for each setting, with what sets it apart and how its runs ended."""
@@ -103,7 +103,7 @@ class Sweep(Result):
         endings = [status for status, count in self.counts.items() if count or status == "ok"]
         rows = []
         for records in _by_setting(self.stored).values():
-            first = run_row(records[0])
+            first = records[0].row
             row = {name: first.get(name) for name in names}
             counts = _counts(records)
             rows.append(row | {"runs": len(records)} | {status: counts[status] for status in endings})
@@ -131,16 +131,6 @@ class Sweep(Result):
         return list(dict.fromkeys(names))
 
 
-def run_row(record: Record) -> Row:
-    """A run's row in runs.csv."""
-    return record.config | record.settings | record.run
-
-
-def origin_row(record: Record) -> Row:
-    """The columns of a run that its clusters may repeat: its configuration, and the code that made it."""
-    return record.config | record.settings | {name: record.run.get(name) for name in CODE_COLUMNS}
-
-
 def at_most(notes: Sequence[Note]) -> list[Note]:
     """The first few of some notes of one kind, and a count of the rest."""
     hidden = len(notes) - MOST_NOTES
@@ -165,10 +155,7 @@ def _counts(records: Sequence[Record]) -> dict[Status, int]:
 
 
 def _by_setting(records: Iterable[Record]) -> dict[str, list[Record]]:
-    grouped = defaultdict(list)
-    for record in records:
-        grouped[record.setting].append(record)
-    return grouped
+    return groupby(lambda record: record.setting, records)
 
 
 def _selection_notes(records: Iterable[Record]) -> list[Note]:

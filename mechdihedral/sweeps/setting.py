@@ -1,6 +1,8 @@
-"""One point of a sweep's grid."""
+"""One point of a sweep's grid: its columns, and the key that follows from them."""
 
-from dataclasses import asdict, dataclass
+import hashlib
+import json
+from dataclasses import MISSING, asdict, dataclass, fields
 from functools import cached_property
 from pathlib import Path, PurePath
 
@@ -10,12 +12,30 @@ from mechdihedral import tasks, training
 from mechdihedral.models import Architecture
 from mechdihedral.options import OPTIONS
 from mechdihedral.results.result import Row, plain
-from mechdihedral.sweeps.config import key_of
 from mechdihedral.tasks import Mixture, Running, Task, TaskLike
 from mechdihedral.tasks.operations import with_operation
+from mechdihedral.tasks.relabelling import PRODUCT
 from mechdihedral.training import Recipe
 from mechdihedral.training.blueprint import Blueprint
 from mechdihedral.training.callbacks import require_own_name
+
+RUN_NAMES: tuple[str, ...] = ("key", "setting", "seed")  # the columns that name a stored run, and set nothing
+KEY_LENGTH = 16
+
+# These always enter a key, so that the keys of format 1 stay what they were.
+FORMAT_1_SETTINGS = frozenset(
+    {"group", "order", "length", "device"}
+    | {"arch", "layers", "width", "d_model", "activation", "heads", "mlp_layers"}
+    | {"recipe", "learning_rate", "penalty", "batch_size", "steps", "rounds", "goal", "schedule", "beta2"}
+    | {"penalty_ramp", "curriculum", "inner_rate", "retire_below", "matmul_precision", "train_fraction"}
+)
+# Each option's dataclass default: the value that does what was done before the option existed.
+NEUTRAL = {
+    field.name: field.default
+    for field in (*fields(Architecture), *fields(Recipe))
+    if field.default is not MISSING and field.name != "kind"  # whose column is called arch
+} | {"operation": PRODUCT}
+LATER_DEFAULTS = {name: value for name, value in NEUTRAL.items() if name not in FORMAT_1_SETTINGS}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -56,14 +76,9 @@ class Setting:
         return plain(columns | {"device": self.device})
 
     @cached_property
-    def table(self) -> str:
-        """The digest of the task's table, which tells apart two tables of one name."""
-        return self.task.digest
-
-    @cached_property
     def key(self) -> str:
         """The name of this setting in a folder."""
-        return self.stored_as or key_of(self.table, self.columns)
+        return self.stored_as or key_of(self.task.digest, self.columns)
 
     @cached_property
     def asked(self) -> Row:
@@ -107,3 +122,22 @@ def setting(group: TaskLike, options: Row | None = None, device: str = "cpu") ->
     if isinstance(recipe, Recipe):  # a whole recipe leaves nothing to a default
         given = {name: value for name, value in vars(planned).items() if name != "name"}
     return Setting(task=task, architecture=architecture, recipe=planned, device=device, given=given)
+
+
+def key_of(table: str, settings: Row) -> str:
+    """The name of a setting in a folder. An option newer than format 1 counts only when it is not at its default.
+
+    Args:
+        table: The digest of the task's table.
+        settings: The columns that decide a run, without its seed.
+    """
+    counted = {name: value for name, value in settings.items() if value != LATER_DEFAULTS.get(name, MISSING)}
+    # A penalty of 0 and one of 0.0 are the same setting.
+    numbers = {name: float(value) for name, value in counted.items() if isinstance(value, int | float)}
+    text = json.dumps([table, counted | numbers], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:KEY_LENGTH]
+
+
+def differences(first: Row, second: Row) -> list[str]:
+    """The columns in which two settings differ."""
+    return [name for name in first | second if first.get(name) != second.get(name)]

@@ -2,19 +2,19 @@
 
 import math
 import re
-from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
+from toolz import groupby
+
 from mechdihedral._util import files
-from mechdihedral._util.outputs import Origin, Outputs
+from mechdihedral._util.outputs import Outputs
 from mechdihedral.errors import InputError
 from mechdihedral.notes import Note
-from mechdihedral.sweeps.config import KEY_LENGTH, key_of
 from mechdihedral.sweeps.record import NotARun, Outcome, Record, read_record
 from mechdihedral.sweeps.result import Sweep, at_most
-from mechdihedral.sweeps.setting import Setting
+from mechdihedral.sweeps.setting import KEY_LENGTH, Setting, key_of
 from mechdihedral.sweeps.tables import CLUSTERS_TABLE, RUNS_TABLE, recognise_table, to_csv
 
 TABLES = (RUNS_TABLE, CLUSTERS_TABLE)
@@ -36,7 +36,7 @@ class Store:
         self.folder = Path(folder).expanduser()
         self.records: dict[str, Record] = {}
         self._files: dict[Path, Record] = {}
-        self._outputs = Outputs(self.folder, self._recognise)
+        self._outputs = Outputs(self.folder, lambda path: recognise_table(path, self._files.values()))
         self.refresh()
 
     def refresh(self) -> None:
@@ -63,15 +63,13 @@ class Store:
         A stored setting is known by its config, since its key may predate an option that today's key counts.
         """
         examples = {record.setting: record for record in self.records.values()}
-        by_config = defaultdict(list)
-        for key, record in sorted(examples.items()):
-            by_config[key_of("", record.settings)].append(key)
+        by_config = groupby(lambda record: key_of("", record.settings), examples.values())
         adopted = {}
         for setting in settings:
-            alike = by_config[key_of("", setting.columns)]
-            names = [key for key in alike if examples[key].has_table(setting.table)]
+            alike = by_config.get(key_of("", setting.columns), [])
+            names = [record.setting for record in alike if record.has_table(setting.task.digest)]
             is_renamed = names and setting.key not in names
-            adopted[setting] = replace(setting, stored_as=names[0]) if is_renamed else setting
+            adopted[setting] = replace(setting, stored_as=min(names)) if is_renamed else setting
         return adopted
 
     def prepare(self) -> None:
@@ -135,9 +133,6 @@ class Store:
             if self.records:
                 everything = self.select()
                 self._outputs.write({RUNS_TABLE: to_csv(everything.runs), CLUSTERS_TABLE: to_csv(everything.clusters)})
-
-    def _recognise(self, path: Path) -> Origin:
-        return recognise_table(path, self._files.values())
 
     def _record_path(self, key: str) -> Path:
         return self.folder / "runs" / f"{key}.json"

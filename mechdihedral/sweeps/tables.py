@@ -9,9 +9,8 @@ from pathlib import Path
 import pandas as pd
 
 from mechdihedral._util.outputs import Origin
-from mechdihedral.sweeps.config import RUN_NAMES
 from mechdihedral.sweeps.record import Record
-from mechdihedral.sweeps.result import origin_row, run_row
+from mechdihedral.sweeps.setting import RUN_NAMES
 
 RUNS_TABLE = "runs.csv"
 CLUSTERS_TABLE = "clusters.csv"
@@ -28,9 +27,9 @@ def to_csv(frame: pd.DataFrame) -> str:
 def recognise_table(path: Path, records: Iterable[Record]) -> Origin:
     """A table is ours if it holds nothing but what the runs give. Format 1 kept no other sign of that."""
     if path.name == RUNS_TABLE:
-        rows = [run_row(record) for record in records]
+        rows = [record.row for record in records]
     else:
-        rows = [origin_row(record) | cluster for record in records for cluster in record.clusters]
+        rows = [record.origin | cluster for record in records for cluster in record.clusters]
     try:
         header, *found = csv.reader(io.StringIO(path.read_text(encoding="utf-8")))
     except (ValueError, csv.Error):  # empty, or not text

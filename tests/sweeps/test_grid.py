@@ -2,7 +2,7 @@
 
 import itertools
 import tracemalloc
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 import mechdihedral as md
 from mechdihedral import InputError, groups
-from mechdihedral.sweeps import config
 from mechdihedral.sweeps.grid import expand, read_grid
 from mechdihedral.sweeps.seeds import parse_seeds
 from mechdihedral.sweeps.setting import setting
@@ -60,26 +59,13 @@ def test_the_key_follows_the_whole_configuration_and_not_its_spelling():
     base = setting("D18")
     assert setting("d_18", {"layers": 1, "width": 512}).key == base.key
     assert setting("D18", {"penalty": 0}).key == setting("D18", {"penalty": 0.0}).key
-    changed = [setting("D18", {name: 2}) for name in ("layers", "width", "d_model", "batch_size", "rounds")]
+    changed = [setting("D18", {name: 2}) for name in ("layers", "width", "d_model", "batch_size", "rounds", "clip")]
     tables = [setting(groups.by_name(name).table) for name in ("C4", "C2xC2")]
-    assert len({each.key for each in (base, *changed, *tables, replace(base, device="cuda"))}) == 9
-
-
-def test_a_new_option_changes_a_key_only_when_it_is_used(monkeypatch):
-    @dataclass(frozen=True)
-    class Later(Recipe):
-        dropout: float = 0.0
-
-    base = setting("D18")
-    before = base.key
-    monkeypatch.setattr(config, "Recipe", Later)
-    later = Later(**vars(base.recipe))
-    assert replace(base, recipe=later).key == before
-    assert replace(base, recipe=replace(later, dropout=0.1)).key != before
+    assert len({each.key for each in (base, *changed, *tables, replace(base, device="cuda"))}) == 10
 
 
 def test_the_keys_of_release_0_1_are_unchanged():
-    """This fails if a later option's dataclass default changes, or if the hash does."""
+    """This fails if a later option counts though it is unused, if its default changes, or if the hash does."""
     fast = Recipe("fast", 2.9 / 36, 3e-4, batch_size=288, steps=600, rounds=6, goal="fits", schedule="trapezoid")
     fast = replace(fast, learning_rate=0.03, beta2=0.95, penalty_ramp=0.3, retire_below=1e-3)
     assert setting("D18", {"recipe": fast}).key == "220358762f24c344"

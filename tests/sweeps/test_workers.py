@@ -6,7 +6,7 @@ import subprocess
 import sys
 import threading
 import time
-from types import SimpleNamespace
+from unittest.mock import Mock
 
 import dask
 import pandas as pd
@@ -17,7 +17,7 @@ from distributed import Client, KilledWorker, LocalCluster
 import mechdihedral as md
 from mechdihedral import InputError
 from mechdihedral._util import files
-from mechdihedral.sweeps import open_sweep, watch
+from mechdihedral.sweeps import open_sweep, scheduling
 from mechdihedral.sweeps.cluster import connect
 from mechdihedral.sweeps.scheduling import run_jobs
 
@@ -43,8 +43,8 @@ if __name__ == "__main__":
 
 @pytest.fixture(autouse=True)
 def quick_watch(monkeypatch):
-    monkeypatch.setattr(watch, "CHECK_SECONDS", 0.05)
-    monkeypatch.setattr(watch, "GRACE_SECONDS", 0.1)
+    monkeypatch.setattr(scheduling, "CHECK_SECONDS", 0.05)
+    monkeypatch.setattr(scheduling, "GRACE_SECONDS", 0.1)
 
 
 def wait_for(condition):
@@ -100,42 +100,45 @@ def test_a_sweep_goes_on_when_a_worker_comes(trained, tmp_path, monkeypatch):
             said.append(message)
             cluster.scale(1)
 
-        monkeypatch.setattr(watch, "say", start_a_worker)
+        monkeypatch.setattr(scheduling, "say", start_a_worker)
         result = md.sweep("D4", tmp_path, scheduler=cluster.scheduler_address, patience=PATIENCE)
     assert "no workers" in said[0]
     assert result.counts["ok"] == 1
 
 
-def client_with_a_queued_job():
-    return SimpleNamespace(cluster=SimpleNamespace(requested={"job 1"}), status="running", nthreads=dict)
+def wait_on_a_queue(requested, patience):
+    """Runs a job on a stand-in for a cluster whose workers never come."""
+    future = Mock(done=lambda: False)
+    client = Mock(cluster=Mock(requested=requested), status="running", nthreads=dict, submit=Mock(return_value=future))
+    return list(run_jobs(client, print, ["job"], patience))
 
 
-def test_a_queued_job_is_awaited_longer_by_default(capsys, monkeypatch):
-    monkeypatch.setattr(watch, "PATIENCE_SECONDS", 0.01)
-    client = client_with_a_queued_job()
-    watcher = watch.WorkerWatch(client, patience=None)
-    time.sleep(0.15)
-    watcher.check()
-    assert "job queue" in capsys.readouterr().err
-    client.cluster.requested = set()
-    time.sleep(0.1)
-    with pytest.raises(InputError, match="no workers"):
-        watcher.check()
+def test_a_queued_job_is_awaited_longer_by_default(monkeypatch):
+    queue = {"job 1"}
+    said = []
+
+    def empty_the_queue(message):
+        said.append(message)
+        queue.clear()
+
+    monkeypatch.setattr(scheduling, "PATIENCE_SECONDS", 0.01)
+    monkeypatch.setattr(scheduling, "say", empty_the_queue)
+    with pytest.raises(InputError, match=r"no workers for \d+ s. Finished"):
+        wait_on_a_queue(queue, patience=None)
+    assert "job queue" in said[0]
 
 
 @pytest.mark.parametrize(("patience", "default"), [(0.01, 3600), (None, 0.01)])
 def test_a_queued_job_that_never_connects_is_not_awaited_for_ever(patience, default, monkeypatch):
-    monkeypatch.setattr(watch, "QUEUE_PATIENCE_SECONDS", default)
-    watcher = watch.WorkerWatch(client_with_a_queued_job(), patience)
-    time.sleep(0.05)
+    monkeypatch.setattr(scheduling, "QUEUE_PATIENCE_SECONDS", default)
     with pytest.raises(InputError, match="died before they connected"):
-        watcher.check()
+        wait_on_a_queue({"job 1"}, patience)
 
 
 def test_a_sweep_ends_when_its_scheduler_goes_away(tmp_path, monkeypatch):
     with LocalCluster(n_workers=0, **THREADS) as cluster:
         closing = threading.Thread(target=cluster.close)
-        monkeypatch.setattr(watch, "say", lambda message: closing.start())
+        monkeypatch.setattr(scheduling, "say", lambda message: closing.start())
         with pytest.raises(InputError, match="scheduler went away"):
             md.sweep("D4", tmp_path, scheduler=cluster.scheduler_address, patience=PATIENCE)
         closing.join()

@@ -6,8 +6,8 @@ the last, and passes that differ only by an edit share all that comes before it.
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from functools import cached_property, partial
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -18,12 +18,15 @@ from torch.overrides import TorchFunctionMode
 from mechdihedral.core import names
 from mechdihedral.core.fingerprint import agree, rounding_of
 from mechdihedral.core.matmul import call_quickly
+from mechdihedral.core.memo import Memo
+from mechdihedral.core.short_attention import QUICKER
 from mechdihedral.core.shortcut import Edit
 from mechdihedral.core.state import exclusive
 from mechdihedral.core.task_model import TaskModel
 from mechdihedral.errors import InputError
 
 RECORDED_BYTES = 96 * 2**20  # of one pass. In a deeper model the later layers are run again
+NARROWED_FROM = 1000  # rows of a table; a pass over fewer takes less time than the trials
 
 Tokens = Int[Tensor, "row factor"]
 
@@ -75,14 +78,15 @@ class Passes:
 
     Args:
         model: Of a table.
-        narrow: Whether to look for the modules that need only the last position, which takes a few small passes.
+        findings: The model's. With them, the modules that need only the last position are looked for.
     """
 
-    def __init__(self, model: TaskModel, *, narrow: bool) -> None:
+    def __init__(self, model: TaskModel, findings: Memo | None = None) -> None:
         self._model = model
         self._is_bare = not model.active_hooks()  # a user's hook may do anything, and must see every position
-        self._may_narrow = narrow and self._is_bare and model.hooks_run_once
-        self._narrowed: dict[tuple[str, ...], list[nn.Module]] = {}
+        may_narrow = self._is_bare and model.hooks_run_once and model.task.size >= NARROWED_FROM
+        self._findings = findings if may_narrow else None
+        self._modules = dict(model.named_modules())  # findings go by name, since a module may be replaced by its like
 
     def values(self, hooks: Sequence[str], tokens: Tokens, position: int | None) -> list[Tensor]:
         """What `run` gives."""
@@ -108,29 +112,28 @@ class Passes:
                 (logits,) = run(self._model, [names.LOGITS], tokens)
             yield logits
 
-    @contextmanager
-    def _narrowing(self, hooks: Sequence[str], position: int | None) -> Iterator[None]:
+    def _narrowing(self, hooks: Sequence[str], position: int | None) -> AbstractContextManager[None]:
         """Give the modules after the last that mixes positions the last position alone. Sums broadcast it."""
-        key = tuple(hooks)
-        is_wanted = self._may_narrow and position == -1 and self._narrowable
-        if is_wanted and key not in self._narrowed:
-            is_tried = key == (names.LOGITS,)
-            is_right = is_tried or self._gives(self._on_trial(hooks), hooks, self._narrowable, _last)
-            self._narrowed[key] = self._narrowable if is_right else []
-        with _changing_inputs(self._narrowed[key] if is_wanted else [], _last):
-            yield
+        if self._findings is None or position != -1:
+            return nullcontext()
+        later = self._findings("narrowable", self._narrowable)
 
-    @cached_property
-    def _narrowable(self) -> list[nn.Module]:
+        def keeps_the_values() -> bool:
+            return self._gives(self._on_trial(hooks), hooks, later, _last)
+
+        is_right = later and self._findings(("narrowing", *hooks), keeps_the_values)
+        return _changing_inputs([self._modules[name] for name in later], _last) if is_right else nullcontext()
+
+    def _narrowable(self) -> list[str]:
         """The last modules with weights, as far back as NaN at their earlier positions leaves the answer alone."""
-        started: dict[nn.Module, None] = {}
+        name_of = {module: name for name, module in self._modules.items() if any(True for _ in module.parameters())}
+        started: dict[str, None] = {}
 
         def note(module: nn.Module, inputs: Tensor) -> Tensor:
-            started[module] = None
+            started[name_of[module]] = None
             return inputs
 
-        weighted = [module for module in self._model.modules() if next(module.parameters(), None) is not None]
-        with _changing_inputs(weighted, note):
+        with _changing_inputs(list(name_of), note):
             logits = self._on_trial([names.LOGITS])
         modules = list(started)
 
@@ -140,7 +143,7 @@ class Passes:
         later = modules[bisect_left(range(len(modules)), True, key=is_after) :]
         if not later or self._gives(logits, [names.LOGITS], later, _last):
             return later
-        narrowable: list[nn.Module] = []  # without those whose output is reshaped by sizes that were taken earlier
+        narrowable: list[str] = []  # without those whose output is reshaped by sizes that were taken earlier
         for module in later:
             if self._gives(logits, [names.LOGITS], [*narrowable, module], _last):
                 narrowable.append(module)
@@ -149,9 +152,10 @@ class Passes:
     def _on_trial(self, hooks: Sequence[str]) -> list[Tensor]:
         return run(self._model, hooks, self._model.trial_tokens())
 
-    def _gives(self, expected: list[Tensor], hooks: Sequence[str], modules: list[nn.Module], change: "_Change") -> bool:
+    def _gives(self, expected: list[Tensor], hooks: Sequence[str], modules: list[str], change: "_Change") -> bool:
         """Whether some hooks keep their values on the trial inputs, when some modules' inputs are changed."""
-        with suppress(Exception), _changing_inputs(modules, change):  # a module may refuse them in any way
+        changing = _changing_inputs([self._modules[name] for name in modules], change)
+        with suppress(Exception), changing:  # a module may refuse them in any way
             found = self._on_trial(hooks)
             rounding = rounding_of(self._model.parameters())
             return all(agree(old, new, rounding) for old, new in zip(expected, found, strict=True))
@@ -214,7 +218,13 @@ class _Calls(TorchFunctionMode):
         self._made += 1
         if earlier is not None and earlier.versions and _same(earlier.signature, signature):
             return earlier.result
-        result = call_quickly(function, args, kwargs or {})
+        kwargs = kwargs or {}
+        result = None
+        if function in QUICKER and not torch.is_grad_enabled():
+            with suppress(TypeError):  # arguments that only torch's own function takes
+                result = QUICKER[function](*args, **kwargs)
+        if result is None:
+            result = call_quickly(function, args, kwargs)
         if self.is_recording:
             self._record.append(_Call(signature, result, _versions(result)))
             self._held |= {each.data_ptr(): each.nbytes for each in _tensors(result)}

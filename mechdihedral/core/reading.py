@@ -12,7 +12,6 @@ from torch import Tensor, nn
 from mechdihedral.core import names
 from mechdihedral.core.fingerprint import FLOAT32_ROUNDING, HALF_ROUNDING, agree
 from mechdihedral.core.keeping import Keeper, Read, Rows, columns
-from mechdihedral.core.memo import Memo
 from mechdihedral.core.passes import Passes, at, run
 from mechdihedral.core.readout import Readout
 from mechdihedral.core.shortcut import EVERY, Edit, Features, Rule, Shortcut, Table
@@ -88,7 +87,6 @@ class Reader:
         self._seen_under_hooks: dict[str, _Seen] = {}  # by the hook that was read
         self._keeper = Keeper(0 if is_sampled else self.task.size)
         self._device_type = next(model.parameters()).device.type
-        self._readouts = Memo()
         self._is_measuring = False
         with exclusive(model):
             self.state = self._find_state()
@@ -313,7 +311,7 @@ class Reader:
                 return (forward(tokens) for forward in forwards)
 
         else:
-            passes = self._passes if is_bare else Passes(self.model, narrow=False)
+            passes = self._passes if is_bare else Passes(self.model)
             logits = partial(passes.edited, variants, position=position)
         return lambda rows: (_finite(names.LOGITS, each.float()) for each in logits(self.task.tokens[rows]))
 
@@ -336,7 +334,7 @@ class Reader:
         """The model's. A shortcut has confirmed it already."""
         if self._shortcut is not None:
             return self._shortcut.readouts[layer]
-        return self._readouts(layer, lambda: self.model.readout(layer))
+        return self.model.readout_at(self.state.fingerprint, layer)
 
     def _shortcut_for(self, hooks: list[str], position: int | None) -> Shortcut | None:
         shortcut = self._shortcut if self._cache is None else None
@@ -348,7 +346,7 @@ class Reader:
 
     @cached_property
     def _passes(self) -> Passes:
-        return Passes(self.model, narrow=self.task.size > CHUNK_ROWS)
+        return Passes(self.model, self.model.findings(self.state.fingerprint))
 
     def _full_precision(self) -> torch.autocast:
         return torch.autocast(self._device_type, enabled=False)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from copy import deepcopy
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -13,6 +14,7 @@ from torch import Tensor, nn
 from mechdihedral.core import names
 from mechdihedral.core.display import describe
 from mechdihedral.core.fingerprint import TRIAL_ROWS, Fingerprint, parts_digest, rounding_of, weights_digest
+from mechdihedral.core.memo import Memo
 from mechdihedral.core.readout import Readout
 from mechdihedral.core.runs import Run
 from mechdihedral.core.shortcut import Shortcut
@@ -58,6 +60,7 @@ class TaskModel(Hooked):
     _run: tuple[Run, Fingerprint] | None = None
     _notes: tuple[tuple[Note, ...], Fingerprint] | None = None
     _rescored: tuple[Scores, Fingerprint] | None = None
+    _findings: tuple[Memo, tuple[object, ...]] | None = None
     _train_mask: Bool[np.ndarray, " row"] | None = None
 
     def __repr__(self) -> str:
@@ -69,6 +72,10 @@ class TaskModel(Hooked):
     def readout(self, layer: int) -> Readout | None:
         """A layer's outgoing weights, or None where they are unknown."""
         raise NotImplementedError
+
+    def readout_at(self, present: Fingerprint, layer: int) -> Readout | None:
+        """`readout`, for a caller who has just taken the fingerprint. It is found once, and holds no live weights."""
+        return self.findings(present)(("readout", layer), lambda: deepcopy(self.readout(layer)))
 
     def shortcut(self, present: Fingerprint) -> Shortcut | None:
         """A quicker way to the values of the bare model, whose fingerprint has just been taken, where there is one."""
@@ -233,6 +240,14 @@ class TaskModel(Hooked):
                 logits=logits.cpu().float().clone(),
                 rounding=rounding_of(self.parameters()),
             )
+
+    def findings(self, present: Fingerprint) -> Memo:
+        """Keeps the small things that trial passes show of the bare model, for as long as it stays as it is."""
+        weight = next(self.parameters())
+        now = (present, present.rounding, weight.device, weight.dtype)
+        if self._findings is None or self._findings[1] != now:
+            self._findings = (Memo(), now)
+        return self._findings[0]
 
     def trial_tokens(self) -> Int[Tensor, "row factor"]:
         """The few inputs on which what is believed of the model is tried."""

@@ -11,12 +11,15 @@ from torch import Tensor, nn
 from transformer_lens.hook_points import HookPoint
 
 from mechdihedral.core import names
+from mechdihedral.core.fingerprint import Fingerprint, parts_digest
 from mechdihedral.core.hooked_model import HookedTaskModel, rename_hook
 from mechdihedral.core.readout import Readout
+from mechdihedral.core.shortcut import Rules, Shortcut
 from mechdihedral.core.state import exclusive, hooks_on, lifted
 from mechdihedral.errors import InputError
 from mechdihedral.importing.attaching.interface import Interface
 from mechdihedral.importing.attaching.kernels import POST
+from mechdihedral.importing.attaching.plain_mlps import measure_rules
 from mechdihedral.importing.attaching.readouts import measure_readout, scale_of
 from mechdihedral.importing.attaching.wiring import Wiring
 from mechdihedral.importing.modes import evaluating
@@ -63,6 +66,7 @@ class Attached(HookedTaskModel):
             point = HookPoint()
             self.points.append(point)
             rename_hook(self, point, name)
+        self._traced_parts = parts_digest(self)
 
     @property
     def longest_input(self) -> int:
@@ -129,6 +133,23 @@ class Attached(HookedTaskModel):
         device = self.interface.weight.device
         with self.without_hooks(), evaluating(self.module), torch.autocast(device.type, enabled=False):
             return measure_readout(self.interface, wired, scale(layer) if scale(layer) in self._scaled else None)
+
+    def shortcut(self, present: Fingerprint) -> Shortcut | None:
+        """The paper's MLP's, where the module is one."""
+        if not self.wiring.is_plain_mlp or present.parts != self._traced_parts:
+            return None
+        readouts = tuple(filter(None, (self.readout_at(present, layer) for layer in range(self.n_layers))))
+        if len(readouts) < self.n_layers:
+            return None
+
+        def measure() -> Rules | None:
+            with self.without_hooks(), torch.autocast(self.interface.weight.device.type, enabled=False):
+                return measure_rules(self.interface, self.wiring.layers, readouts, present.rounding)
+
+        rules = self.findings(present)("rules", measure)
+        if rules is None:
+            return None
+        return Shortcut(rules=rules, readouts=readouts, any_input=self.task.tokens[:1], one_position=True)
 
     @contextmanager
     def without_hooks(self) -> Iterator[None]:

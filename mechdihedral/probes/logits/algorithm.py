@@ -13,8 +13,8 @@ from mechdihedral.notes import Claim, Note, counted, percent
 from mechdihedral.probes import needs
 from mechdihedral.probes.logits.certificate import TIED, Cases, Certificate, certify
 from mechdihedral.probes.logits.logit_means import LogitMeans, logit_means
-from mechdihedral.probes.logits.terms import IrrepTerms, Kernel, cluster_terms, gaps, terms_without_cluster
-from mechdihedral.probes.logits.usage import EVEN_SPREAD, coarsest_first, is_structured, usage
+from mechdihedral.probes.logits.terms import IrrepTerms, Kernel, cluster_terms, fit_terms
+from mechdihedral.probes.logits.usage import EVEN_SPREAD, coarsest_first, is_structured, logit_shares, used_irreps
 from mechdihedral.probes.registry import Columns, Plot, Section, register
 from mechdihedral.results.printing import Block
 from mechdihedral.results.result import Row, Table
@@ -148,8 +148,8 @@ class Algorithm(Table[Stage]):
 
     def logits(self, a: Element, b: Element) -> Kernel:
         """The logits that the hinge and character terms predict for one input, given by indices or names."""
-        pair = np.array([[self.group.element(a), self.group.element(b)]])
-        return self.kernel[gaps(self.group, pair)[0]]
+        inverse_a, inverse_b = (self.group.inverse[self.group.element(factor)] for factor in (a, b))
+        return self.kernel[self.group.table[self.group.table[inverse_a], inverse_b]]
 
     def headline(self) -> str:
         """The inputs that the account certifies, and how much of the logits it explains."""
@@ -159,26 +159,15 @@ class Algorithm(Table[Stage]):
         fit = f"With {numbers}, it explains {self.explained:.1%} of the logits."
         if not self.structured:
             return Claim("Algorithm 1 shows nothing here: it was given every irrep, and so fits any lookup table.")
-        if min(self.certified, self._certified_held_out) > MOST:
-            return Claim(f"Algorithm 1 certifies {self._certified_inputs()}. {fit}", holds=True)
-        return Claim(f"Algorithm 1 certifies {self._certified_inputs()}, so it is not confirmed. {fit}")
-
-    @property
-    def _certified_held_out(self) -> float:
-        """`certified` among the inputs that training left out, or among all if none is known to be."""
-        held_out = self.certificate.held_out
-        if held_out is None:
-            return self.certified
-        return float(self.certificate.holds[held_out].mean())
-
-    def _certified_inputs(self) -> str:
-        inputs = f"{len(self.certificate.holds):,} inputs"
-        if self.certified == 0:
-            return f"none of the {inputs}"
-        share = f"{percent(self.certified)} of the {inputs}"
-        if self._certified_held_out == self.certified:
-            return share
-        return f"{share} ({percent(self._certified_held_out)} of those held out)"
+        holds, held_out = self.certificate.holds, self.certificate.held_out
+        of_held_out = self.certified if held_out is None else float(holds[held_out].mean())
+        share = percent(self.certified) if holds.any() else "none"
+        found = f"Algorithm 1 certifies {share} of the {len(holds):,} inputs"
+        if of_held_out != self.certified:
+            found += f" ({percent(of_held_out)} of those held out)"
+        if min(self.certified, of_held_out) > MOST:
+            return Claim(f"{found}. {fit}", holds=True)
+        return Claim(f"{found}, so it is not confirmed. {fit}")
 
     def shown(self) -> list[Row]:
         """Without the predicted logits' accuracy, which would be taken for the model's."""
@@ -227,11 +216,6 @@ def _stage(fit: IrrepTerms, kernel: Kernel, means: LogitMeans) -> Stage:
     )
 
 
-def _map_share(fit: IrrepTerms, means: LogitMeans) -> float:
-    """The basis is orthonormal, so the answer term's mean square is the sum of the map's squares."""
-    return means.share(fit.answer_map) * fit.answer_map.size
-
-
 def _terms(fits: list[IrrepTerms], means: LogitMeans) -> dict[TermName, Term]:
     """On shuffled elements, each fitted number explains on average one dimension's worth of what is left to fit."""
     order = means.group.order
@@ -239,7 +223,7 @@ def _terms(fits: list[IrrepTerms], means: LogitMeans) -> dict[TermName, Term]:
     ceiling = means.share(means.by_gap)
     hinge = sum(means.share(fit.hinge_alone) for fit in fits)
     character = sum(means.share(fit.kernel - fit.hinge_alone) for fit in fits)
-    answer = sum(_map_share(fit, means) for fit in fits)
+    answer = sum(means.share(fit.answer_map) * fit.answer_map.size for fit in fits)  # the basis is orthonormal
     hinge_numbers = sum(fit.hinge_numbers for fit in fits)
     betas = sum(fit.beta is not None for fit in fits)
     answer_numbers = sum(fit.answer_numbers for fit in fits)
@@ -314,12 +298,11 @@ def _fits(analysis: Analysis, layer: Layer | None) -> list[IrrepTerms]:
     """
     if not (analysis.options["force"] or is_structured(analysis)):
         return []
-    found = usage(analysis)
     fits = {} if layer is None else dict(cluster_terms(analysis, layer))
-    for name in found.used:
+    for name in used_irreps(analysis):
         if name not in fits:
-            fits[name] = terms_without_cluster(analysis.group.irreps[name], logit_means(analysis))
-    shares = {name: found.shares[name] for name in fits}
+            fits[name] = fit_terms(analysis.group.irreps[name], logit_means(analysis))
+    shares = {name: logit_shares(analysis)[name] for name in fits}
     return [fits[name] for name in coarsest_first(analysis.group, shares)]
 
 

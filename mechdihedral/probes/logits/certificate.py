@@ -151,8 +151,9 @@ def _compare(reader: Reader, kernel: Kernel) -> tuple[Float[np.ndarray, " row"],
     for rows, given in logit_pieces(reader):
         logits = given.cpu()
         gaps = logits - logits.mean(dim=1, keepdim=True)
-        for a, block in enumerate(gaps.split(order), start=rows.start // order):
-            block -= when_a_is_identity.gather(1, divided_by[a].expand(order, -1))
+        grid = gaps.view(-1, order, order)  # [a, b, c], for a few values of a
+        quotients = divided_by[rows.start // order : rows.stop // order, None]
+        grid -= when_a_is_identity.expand_as(grid).gather(2, quotients.expand_as(grid))
         residuals[rows] = gaps.abs_().amax(dim=1).numpy()
         predictions[rows] = logits.numpy().argmax(axis=1)
     return residuals, predictions

@@ -12,7 +12,7 @@ from mechdihedral.groups import Group
 from mechdihedral.notes import Claim, Note, counted, listed, percent
 from mechdihedral.probes.logits.splits import By, Logits, Split, by_cluster, by_irrep, choose, faint_irreps
 from mechdihedral.probes.logits.usage import EVEN_SPREAD, is_structured
-from mechdihedral.probes.logits.votes import Rings, favoured, rings, troughs
+from mechdihedral.probes.logits.votes import Rings, favoured, rings
 from mechdihedral.tasks import Task
 
 REST = "rest"
@@ -27,7 +27,7 @@ class Vote:
     Attributes:
         marks: The classes that it votes for.
         rings: The classes in its own order of steps.
-        starts: For each ring, the coset at which it is cut open to be drawn.
+        starts: For each ring, its lowest coset. A ring that is cut open there keeps its peak in one piece.
     """
 
     marks: Bool[np.ndarray, "input answer"]
@@ -104,7 +104,8 @@ def _vote(group: Group, split: Split, name: str, elements: Int[np.ndarray, " ans
     usual = split.usual[name]
     steps = rings(group, name)
     marks = favoured(row, usual, group.classes(name))
-    return Vote(marks=marks[:, elements], rings=np.argsort(elements)[steps], starts=troughs(row, usual, steps))
+    troughs = (row - usual)[:, steps].mean(axis=3).argmin(axis=2)
+    return Vote(marks=marks[:, elements], rings=np.argsort(elements)[steps], starts=troughs)
 
 
 def contributions(

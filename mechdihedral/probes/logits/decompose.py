@@ -1,6 +1,7 @@
 """One input's logits, split by cluster or by irrep (Figure 7)."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Unpack
 
 import numpy as np
@@ -33,10 +34,12 @@ class Decomposition(Result):
 
     Attributes:
         model: The model's name.
+        misses: The rows whose vote leaves out the right answer.
         parts: The same numbers as a batch of one input, which is the form that the pages take.
     """
 
     model: str
+    misses: tuple[str, ...]
     parts: Contributions
 
     @property
@@ -79,25 +82,16 @@ class Decomposition(Result):
         """The parts of `rows["rest"]`."""
         return {name: values[0] for name, values in self.parts.rest.items()}
 
-    @property
+    @cached_property
     def votes(self) -> dict[str, Elements]:
         """For each row that votes, the elements that it favours: a coset, or an approximate coset."""
         return {name: np.flatnonzero(vote.marks[0]) for name, vote in self.parts.votes.items()}
 
-    @property
+    @cached_property
     def candidates(self) -> dict[str, Elements]:
         """For each row that votes, the elements that lie in its vote and in those of all the rows before it."""
-        left = np.arange(len(self.elements))
-        candidates = {}
-        for name, members in self.votes.items():
-            left = np.intersect1d(left, members)
-            candidates[name] = left
-        return candidates
-
-    @property
-    def misses(self) -> tuple[str, ...]:
-        """The rows whose vote leaves out the right answer."""
-        return _misses(self.parts)
+        so_far = np.logical_and.accumulate([vote.marks[0] for vote in self.parts.votes.values()])
+        return {name: np.flatnonzero(left) for name, left in zip(self.votes, so_far, strict=True)}
 
     def records(self) -> list[Row]:
         """A row for each class, with each part of its logit."""
@@ -110,7 +104,6 @@ class Decomposition(Result):
     def shown(self) -> list[Row]:
         """Each row, with its vote, and then the total."""
         votes = self.votes | {"total": np.array([self.prediction])}
-        candidates = self.candidates
         return [
             {
                 "row": name,
@@ -118,7 +111,7 @@ class Decomposition(Result):
                 "highest": row.max(),
                 "votes for": self._listed(votes[name]) if name in votes else None,
                 "holds answer": self.answer in votes[name] if name in votes else None,
-                "left": len(candidates[name]) if name in candidates else None,
+                "left": len(self.candidates[name]) if name in self.candidates else None,
             }
             for name, row in (self.rows | {"total": self.logits}).items()
         ]
@@ -160,19 +153,6 @@ class Decomposition(Result):
             "candidates": self.candidates,
             "misses": self.misses,
         }
-
-
-def _misses(parts: Contributions) -> tuple[str, ...]:
-    return tuple(name for name, vote in parts.votes.items() if not vote.marks[0, parts.answers[0]])
-
-
-def _title(task: str, parts: Contributions) -> str:
-    elements = parts.task.names
-    product = parts.task.spell(parts.inputs[0])
-    answer = parts.answers[0]
-    prediction = parts.logits[0].argmax()
-    verdict = "" if prediction == answer else f", but the model answers {elements[prediction]}"
-    return f"{task}: {product} = {elements[answer]}{verdict}"
 
 
 @register(
@@ -227,10 +207,14 @@ def decompose(
     task = analysis.task.as_given
     rows = task.rows(task.encode(a, b, *more))
     parts = contributions(analysis, rows, by=by, layer=layer)
-    misses = [Note(f"The vote of {name} leaves out the right answer.") for name in _misses(parts)]
+    answer = parts.answers[0]
+    prediction = parts.logits[0].argmax()
+    verdict = "" if prediction == answer else f", but the model answers {task.names[prediction]}"
+    misses = tuple(name for name, vote in parts.votes.items() if not vote.marks[0, answer])
     return Decomposition(
-        title=_title(task.name, parts),
-        notes=(*parts.notes, *misses),
+        title=f"{task.name}: {task.spell(parts.inputs[0])} = {task.names[answer]}{verdict}",
+        notes=(*parts.notes, *(Note(f"The vote of {name} leaves out the right answer.") for name in misses)),
         model=analysis.reader.title,
+        misses=misses,
         parts=parts,
     )

@@ -67,11 +67,12 @@ def _measure(reader: Reader) -> LogitMeans:
     for rows, logits in logit_pieces(reader):
         centred = (logits - logits.mean(dim=1, keepdim=True)).to(device)
         square += float(torch.linalg.vector_norm(centred, dim=1).square().sum())
-        for a, block in enumerate(centred.split(order), start=rows.start // order):
-            of_a[a] = block.sum(dim=0)
-            of_b += block
-            of_answer.index_add_(0, table[a], block)
-            of_b_and_quotient += block.gather(1, table[a].expand(order, -1))
+        grid = centred.view(-1, order, order)  # [a, b, c], for a few values of a
+        firsts = slice(rows.start // order, rows.stop // order)
+        of_a[firsts] = grid.sum(dim=1)
+        of_b += grid.sum(dim=0)
+        of_answer.index_add_(0, table[firsts].flatten(), centred)
+        of_b_and_quotient += grid.gather(2, table[firsts, None].expand_as(grid)).sum(dim=0)
 
     by_a, by_b, by_answer, by_b_and_quotient = sums.cpu().double().numpy()
     inputs = order**2

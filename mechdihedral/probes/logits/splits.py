@@ -14,7 +14,7 @@ from mechdihedral.core.shortcut import EVERY, Features
 from mechdihedral.errors import InputError, require_choice
 from mechdihedral.notes import Note, listed
 from mechdihedral.probes.logits.performance import logit_pieces
-from mechdihedral.probes.logits.usage import coarsest_first, usage, varying
+from mechdihedral.probes.logits.usage import coarsest_first, sampled_rows, used_irreps, varying
 
 By = Literal["cluster", "irrep"]
 Logits = Float[np.ndarray, "input answer"]
@@ -57,19 +57,16 @@ def _mean_activation(layer: Layer, readout: Readout) -> Float[np.ndarray, " neur
     return np.sum(sums, axis=0) / layer.task.size
 
 
-def _written(
-    layer: Layer, sets: dict[str, Int[np.ndarray, " _"]], rows: Int[Tensor, " input"]
-) -> tuple[Logits, dict[str, Logits]]:
-    """The logits on some rows of the table, and the part of them that each set of neurons writes."""
+def _read(
+    layer: Layer, neurons: Features, rows: Int[Tensor, " input"]
+) -> tuple[Logits, Float[np.ndarray, "input neuron"]]:
+    """The logits on some rows of the table, and some neurons' activations as the readout sees them."""
     readout = layer.require_logits("The split by cluster")
-    neurons = np.concatenate(list(sets.values()))
-    sizes = [len(each) for each in sets.values()]
-    wanted: dict[str, Features] = {names.post(layer.index): neurons, names.LOGITS: EVERY}
+    wanted = {names.post(layer.index): neurons, names.LOGITS: EVERY}
     post, logits, *scale = layer.reader.of_features(wanted | ({readout.scale: EVERY} if readout.scale else {}))(rows)
     # The scale is one number a row or, where several positions are shown side by side, one for each neuron.
     seen = post / scale[0].expand(-1, len(readout.weights))[:, neurons] if scale else post
-    by_set = zip(sets, seen.split(sizes, dim=1), readout.weights[neurons].to(seen).split(sizes), strict=True)
-    return logits.cpu().numpy(), {name: (own @ weights).cpu().numpy() for name, own, weights in by_set}
+    return logits.cpu().numpy(), seen.cpu().numpy()
 
 
 def by_cluster(layer: Layer, rows: Int[Tensor, " input"]) -> Split:
@@ -78,13 +75,14 @@ def by_cluster(layer: Layer, rows: Int[Tensor, " input"]) -> Split:
     Raises:
         InputError: If the layer's part of the logits is not known.
     """
-    order = coarsest_first(layer.group, {name: layer.shares[name] for name in layer.members})
-    members = {name: layer.members[name] for name in order}
-    others = {"dead neurons": np.flatnonzero(~layer.live), "unassigned neurons": layer.unassigned}
-    logits, parts = _written(layer, members | others, rows)
     readout = layer.require_logits("The split by cluster")
     weights = readout.weights.float().cpu().numpy()
     mean_post = layer.shared("mean activation", lambda: _mean_activation(layer, readout)).astype(np.float32)
+    order = coarsest_first(layer.group, {name: layer.shares[name] for name in layer.members})
+    members = {name: layer.members[name] for name in order}
+    others = {"dead neurons": np.flatnonzero(~layer.live), "unassigned neurons": layer.unassigned}
+    logits, post = _read(layer, EVERY, rows)
+    parts = {name: post.take(neurons, axis=1) @ weights[neurons] for name, neurons in (members | others).items()}
     return Split(
         logits=logits,
         rows={name: parts[name] for name in members},
@@ -101,9 +99,7 @@ def _mean_logits(analysis: Analysis) -> Float[np.ndarray, " answer"]:
 
 def by_irrep(analysis: Analysis, rows: Int[Tensor, " input"]) -> Split:
     """The logits' projection on the functions of the class in each irrep that they use, on some rows of the table."""
-    found = usage(analysis)
-    order = coarsest_first(analysis.group, {name: found.shares[name] for name in found.used})
-    irreps = [analysis.group.irreps[name] for name in order]
+    irreps = [analysis.group.irreps[name] for name in coarsest_first(analysis.group, used_irreps(analysis))]
     logits = analysis.reader.read([names.LOGITS], rows)[0].cpu().numpy()
     mean_logits = analysis.shared("mean logits", lambda: _mean_logits(analysis))
 
@@ -120,25 +116,24 @@ def by_irrep(analysis: Analysis, rows: Int[Tensor, " input"]) -> Split:
 
 def faint_irreps(analysis: Analysis, layer: Layer | None) -> list[str]:
     """The irreps that have a row but no vote: those with no cluster, and far less of the logits than the largest."""
-    found = usage(analysis)
+    shares = used_irreps(analysis)
     clusters = {} if layer is None else layer.members
-    least = FAINT * max(found.shares.values())
-    return [name for name in found.used if name not in clusters and found.shares[name] < least]
+    return [name for name, share in shares.items() if name not in clusters and share < FAINT * max(shares.values())]
 
 
-def _faithfulness(analysis: Analysis, layer: Layer) -> float:
+def _faithfulness(layer: Layer) -> float:
     """The share of the logits' variance that the clusters' rows explain, when each is cut down to its own irrep."""
-    logits, parts = _written(layer, layer.members, usage(analysis).rows)
-    own_parts = [analysis.group.irreps[name].project(part) for name, part in parts.items()]
-    missed = np.square(varying(logits - sum(own_parts))).sum()
+    own_weights = [layer.group.irreps[name].project(layer.outgoing[neurons]) for name, neurons in layer.members.items()]
+    logits, post = _read(layer, np.concatenate(list(layer.members.values())), sampled_rows(layer.task))
+    missed = np.square(varying(logits - post @ np.vstack(own_weights, dtype=np.float32))).sum()
     return float(1 - missed / (np.square(varying(logits)).sum() or 1))
 
 
 def _without_cluster(analysis: Analysis, layer: Layer, least: float = 0) -> str:
     """The irreps that hold over `least` of the logits but have no cluster, as "2D_4 (21.0%)". Empty if none do."""
-    found = usage(analysis)
-    missing = [name for name in found.used if name not in layer.members and found.shares[name] > least]
-    return listed(f"{name} ({found.shares[name]:.1%})" for name in missing) if missing else ""
+    shares = used_irreps(analysis)
+    missing = [name for name in shares if name not in layer.members and shares[name] > least]
+    return listed(f"{name} ({shares[name]:.1%})" for name in missing) if missing else ""
 
 
 def _objection(analysis: Analysis, layer: Layer) -> str | None:
@@ -149,7 +144,7 @@ def _objection(analysis: Analysis, layer: Layer) -> str | None:
         return f"layer {layer.index} has no clusters"
     if missing := _without_cluster(analysis, layer, MAJOR):
         return f"layer {layer.index} has no cluster for {missing}"
-    explained = layer.shared("faithfulness", lambda: _faithfulness(analysis, layer))
+    explained = layer.shared("faithfulness", lambda: _faithfulness(layer))
     if explained < FAITHFUL:
         return f"the clusters, each in its own irrep, explain only {max(explained, 0):.1%} of the logits"
     return None

@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from mechdihedral.analysis.analysis import Analysis, Layer
-from mechdihedral.groups import Group, Irrep
+from mechdihedral.groups import Irrep
 from mechdihedral.probes.graphs.neuron_hinges import neuron_hinges
 from mechdihedral.probes.logits.logit_means import LogitMeans, logit_means
 
@@ -57,60 +57,37 @@ class IrrepTerms:
         return basis[answers] @ self.answer_map @ basis.T
 
 
-def gaps(group: Group, inputs: Int[np.ndarray, "row 2"]) -> Int[np.ndarray, "row element"]:
-    """g = a⁻¹·c·b⁻¹, for each input (a, b) and each class c."""
-    inverse_a, inverse_b = group.inverse[inputs].T
-    times_b = np.ascontiguousarray(group.table.T)  # so that each input reads from one row
-    return times_b.take(inverse_b[:, None] * group.order + group.table[inverse_a])
-
-
 def _coefficient(target: Kernel, shape: Kernel) -> float:
     """The multiple of `shape` that is nearest to `target`."""
     return float(target @ shape / (shape @ shape))
 
 
-def _answer_map(irrep: Irrep, means: LogitMeans) -> Float[np.ndarray, "span span"]:
-    return irrep.basis.T @ means.asymmetry @ irrep.basis / means.asymmetry.size
-
-
-def terms_without_cluster(irrep: Irrep, means: LogitMeans) -> IrrepTerms:
-    """An irrep's terms with the symmetric M that fits the logits best.
-
-    The functions tr(M·ρ(g)) for symmetric M are those of ρ that give g and g⁻¹ the same value.
-    """
-    in_irrep = irrep.project(means.by_gap)
-    kernel = (in_irrep + in_irrep[means.group.inverse]) / 2
-    return IrrepTerms(
-        irrep=irrep,
-        has_cluster=False,
-        alpha=float(kernel[means.group.identity]),  # since M has trace 1
-        beta=None,
-        kernel=kernel,
-        hinge_alone=kernel,
-        answer_map=_answer_map(irrep, means),
-    )
-
-
-def _fit(irrep: Irrep, matrix: Float[np.ndarray, "d d"], means: LogitMeans) -> IrrepTerms:
+def fit_terms(irrep: Irrep, means: LogitMeans, matrix: Float[np.ndarray, "d d"] | None = None) -> IrrepTerms:
+    """An irrep's terms with a cluster's hinge `matrix` or, without one, with the symmetric M that fits best."""
     dimension = irrep.dimension
-    hinge = np.einsum("ij,gji->g", matrix, irrep.matrices)
-    alpha = _coefficient(means.by_gap, hinge)
-    hinge_alone = alpha * hinge
-    kernel = hinge_alone
+    if matrix is None:
+        # The functions tr(M·ρ(g)) for symmetric M are those of ρ that give g and g⁻¹ the same value.
+        in_irrep = irrep.project(means.by_gap)
+        hinge_alone = (in_irrep + in_irrep[means.group.inverse]) / 2
+    else:
+        hinge = np.einsum("ij,gji->g", matrix, irrep.matrices)
+        hinge_alone = _coefficient(means.by_gap, hinge) * hinge
+    alpha = float(hinge_alone[means.group.identity])  # since M has trace 1
     beta = None
-    if np.linalg.norm(matrix - np.eye(dimension) / dimension) > ISOTROPIC:
+    kernel = hinge_alone
+    if matrix is not None and np.linalg.norm(matrix - np.eye(dimension) / dimension) > ISOTROPIC:
         beyond_character = hinge - irrep.character / dimension  # orthogonal to the character
         alpha = _coefficient(means.by_gap, beyond_character)
         beta = _coefficient(means.by_gap, irrep.character) - alpha / dimension
         kernel = alpha * hinge + beta * irrep.character
     return IrrepTerms(
         irrep=irrep,
-        has_cluster=True,
+        has_cluster=matrix is not None,
         alpha=alpha,
         beta=beta,
         kernel=kernel,
         hinge_alone=hinge_alone,
-        answer_map=_answer_map(irrep, means),
+        answer_map=irrep.basis.T @ means.asymmetry @ irrep.basis / means.asymmetry.size,
     )
 
 
@@ -118,6 +95,6 @@ def cluster_terms(analysis: Analysis, layer: Layer) -> dict[str, IrrepTerms]:
     """The terms of each cluster of a layer, in a product of two."""
 
     def fit(name: str) -> IrrepTerms:
-        return _fit(analysis.group.irreps[name], neuron_hinges(layer, name).mean_matrix, logit_means(analysis))
+        return fit_terms(analysis.group.irreps[name], logit_means(analysis), neuron_hinges(layer, name).mean_matrix)
 
     return layer.shared("terms", lambda: {name: fit(name) for name in layer.members})

@@ -1,7 +1,5 @@
 """Which irreps the logits use. It needs no neurons and no readout."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import torch
 from jaxtyping import Float, Int
@@ -12,6 +10,7 @@ from mechdihedral.analysis.analysis import Analysis
 from mechdihedral.core import names
 from mechdihedral.groups import Group
 from mechdihedral.notes import Note
+from mechdihedral.tasks import Task
 
 SAMPLED_LOGITS = 2**17  # inputs times classes: every input, up to 50 elements
 LEAST_SAMPLED_INPUTS = 256
@@ -22,33 +21,10 @@ EVEN_SPREAD = Note(
 )
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
-class Usage:
-    """How the logits, as functions of the class, are spread over the irreps.
-
-    Attributes:
-        group: Whose elements the classes are.
-        rows: The inputs that were read: the whole of a small table, and a fixed sample of a large one.
-        shares: Each non-trivial irrep's part of their variance.
-        least_share: The share from which an irrep counts as used.
-    """
-
-    group: Group
-    rows: Int[Tensor, " input"]
-    shares: dict[str, float]
-    least_share: float
-
-    @property
-    def is_uneven(self) -> bool:
-        """Whether some irreps stand out. A lookup table gives each one a share in proportion to its functions."""
-        functions = shuffles.spans(self.group)
-        excess = np.array(list(self.shares.values())) - functions / functions.sum()
-        return bool(excess[excess > 0].sum() >= UNEVEN)
-
-    @property
-    def used(self) -> list[str]:
-        """The irreps that hold at least `least_share`."""
-        return [name for name, share in self.shares.items() if share >= self.least_share and share > 0]
+def sampled_rows(task: Task) -> Int[Tensor, " input"]:
+    """The inputs on which the logits' variance is taken: the whole of a small table, and a fixed sample of others."""
+    inputs = max(SAMPLED_LOGITS // task.order, LEAST_SAMPLED_INPUTS)
+    return torch.from_numpy(task.some_rows(inputs))
 
 
 def varying(logits: Float[np.ndarray, "input answer"]) -> Float[np.ndarray, "input answer"]:
@@ -57,31 +33,32 @@ def varying(logits: Float[np.ndarray, "input answer"]) -> Float[np.ndarray, "inp
     return centred - centred.mean(axis=0)
 
 
-def usage(analysis: Analysis) -> Usage:
-    """The irreps of a model's logits, measured once."""
+def logit_shares(analysis: Analysis) -> dict[str, float]:
+    """Each non-trivial irrep's part of the variance of the logits, as functions of the class. It is measured once."""
 
-    def measure() -> Usage:
+    def measure() -> dict[str, float]:
         group = analysis.group
-        inputs = max(SAMPLED_LOGITS // group.order, LEAST_SAMPLED_INPUTS)
-        rows = torch.from_numpy(analysis.task.some_rows(inputs))
-        logits = analysis.reader.read([names.LOGITS], rows)[0].cpu().numpy()
-        coefficients = shuffles.transform(group, varying(logits).T)
-        energies = shuffles.by_irrep(group, np.square(coefficients)).sum(axis=1)
+        (logits,) = analysis.reader.read([names.LOGITS], sampled_rows(analysis.task))
+        coefficients = shuffles.transform(group, varying(logits.cpu().numpy()).T)
+        energies = shuffles.by_irrep(group, np.square(coefficients).sum(axis=1, keepdims=True))[:, 0]
         shares = energies / (energies.sum() or 1)
-        return Usage(
-            group=group,
-            rows=rows,
-            shares=dict(zip(list(group.irreps)[1:], shares.tolist(), strict=True)),
-            least_share=analysis.options["min_share"],
-        )
+        return dict(zip(list(group.irreps)[1:], shares.tolist(), strict=True))
 
     return analysis.shared("logits' irreps", measure)
 
 
+def used_irreps(analysis: Analysis) -> dict[str, float]:
+    """The `logit_shares` that reach `min_share`."""
+    least = analysis.options["min_share"]
+    return {name: share for name, share in logit_shares(analysis).items() if share >= least and share > 0}
+
+
 def is_structured(analysis: Analysis) -> bool:
     """Whether there is a sign of anything but a lookup table: irreps that stand out in the logits, or in a layer."""
+    functions = shuffles.spans(analysis.group)  # a lookup table gives each irrep a share in proportion to these
+    excess = np.array(list(logit_shares(analysis).values())) - functions / functions.sum()
     layers = map(analysis.layer, range(analysis.model.n_layers))
-    return usage(analysis).is_uneven or any(layer.structured for layer in layers)
+    return bool(excess[excess > 0].sum() >= UNEVEN) or any(layer.structured for layer in layers)
 
 
 def coarsest_first(group: Group, shares: dict[str, float]) -> list[str]:

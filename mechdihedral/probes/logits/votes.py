@@ -49,10 +49,3 @@ def rings(group: Group, irrep: str) -> Rings:
     modulus = group.modulus(frequency)
     places = group.half * modulus + group.remap(frequency)
     return np.argsort(places, kind="stable").reshape(group.halves, modulus, -1)
-
-
-def troughs(
-    rows: Float[np.ndarray, "row answer"], usual: Float[np.ndarray, " answer"], order: Rings
-) -> Int[np.ndarray, "row ring"]:
-    """The lowest coset of each ring. A ring that is cut open there keeps its peak in one piece."""
-    return (rows - usual)[:, order].mean(axis=3).argmin(axis=2)

@@ -15,7 +15,7 @@ from mechdihedral.probes.graphs.hinge_elements import Hinge, generators_of
 from mechdihedral.probes.graphs.hinges import ClusterHinges, HingePart, cluster_hinges
 from mechdihedral.probes.graphs.layout import FACTORS, Layout, Side, members_of, placed
 from mechdihedral.probes.graphs.pca import COMPONENTS, Embedding, Wanted, embed
-from mechdihedral.probes.graphs.phases import cluster_phases
+from mechdihedral.probes.graphs.phases import phases_of
 from mechdihedral.probes.graphs.voting import reflections
 from mechdihedral.probes.spectral.sinusoids import step_of
 
@@ -81,11 +81,8 @@ def _graph(layer: Layer, embedding: Embedding, parts: tuple[CayleyGraph, ...] = 
     if hinge is not None and not isinstance(group, PolygonGroup):  # D_n keeps the paper's 2g cosets
         embedding = replace(embedding, subgroup=np.array([group.element(each) for each in hinge.fixing]))
 
-    phases = cluster_phases(layer).get(name)
-    if phases is None or not is_pair:
-        found = without_phases(layer, name)
-    else:
-        found = diagnose(phases.of_neurons(neurons), is_part=part is not None, is_split=bool(parts))
+    phases = phases_of(layer, name, neurons) if is_pair else None
+    found = diagnose(phases, is_part=number > 0, is_split=bool(parts)) if phases else without_phases(layer, name)
     generators = _generators(group, irrep, found, vector) if is_pair else ()
     votes = reflections(layer, embedding, found) if part is None and found.status in ("full", "tie") else None
     dispute = [votes.caution(name)] if votes is not None and votes.disputed else []

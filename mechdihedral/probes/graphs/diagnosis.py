@@ -9,7 +9,7 @@ from einops import rearrange
 from mechdihedral.analysis.analysis import Layer
 from mechdihedral.groups import Cyclic
 from mechdihedral.probes.graphs.layout import FAINT
-from mechdihedral.probes.graphs.phases import CONCENTRATED, Axis, ClusterPhases, RelationName
+from mechdihedral.probes.graphs.phases import CONCENTRATED, ClusterPhases
 
 FULL_RANK = 3  # the paper filters out representations of fewer dimensions (Figure 43)
 
@@ -29,8 +29,11 @@ Status = Literal[
     "general",
     "long_product",
 ]
+Candidates = tuple[int, ...]
 
-QUOTIENTS: dict[Status, tuple[RelationName, RelationName]] = {
+# The relations of a and of b that each kind of graph concentrates, and whose means name its reflection.
+NAMING: dict[Status, tuple[str, str]] = {
+    "full": ("A_sum", "B_dif"),
     "right_quotient": ("A_sum", "B_sum"),
     "left_quotient": ("A_dif", "B_dif"),
 }
@@ -57,7 +60,7 @@ class Diagnosis:
     reflection: int | None = None
     reflection_a: int | None = None
     reflection_b: int | None = None
-    candidates: tuple[int, ...] = ()
+    candidates: Candidates = ()
     axis: float | None = None
     offset: float | None = None
     sign_gap: float | None = None
@@ -72,50 +75,38 @@ def _rank(cluster: ClusterPhases) -> int:
     return int(np.sum(variances > FAINT * variances[0]))
 
 
-def _lacks_a_half(cluster: ClusterPhases) -> bool:
-    energies = np.sum(np.abs(cluster.waves) ** 2, axis=0)  # by factor and half
-    return bool(np.any(energies.min(axis=1) < FAINT * energies.max(axis=1)))
-
-
-def _only(candidates: tuple[int, ...]) -> int | None:
+def _only(candidates: Candidates) -> int | None:
     return candidates[0] if len(candidates) == 1 else None
 
 
-def _with_axis(found: Diagnosis, axis: Axis, candidates: tuple[int, ...]) -> Diagnosis:
-    return replace(found, candidates=candidates, axis=axis.position, offset=axis.offset, sign_gap=axis.sign_gap)
-
-
-def _name_reflection(cluster: ClusterPhases, names: tuple[RelationName, RelationName]) -> Diagnosis:
-    """The reflection from a relation of a and one of b. Each has a say only if it is concentrated."""
-    relations = [cluster.relations[name] for name in names]
-    from_a, from_b = (
-        cluster.axis(relation).candidates() if relation.concentration >= CONCENTRATED else () for relation in relations
-    )
-    sides = Diagnosis(status="unconcentrated", reflection_a=_only(from_a), reflection_b=_only(from_b))
-    if not from_a or not from_b:
-        return sides
-    if set(from_a).isdisjoint(from_b):
-        return replace(sides, status="disagree")
-    candidates = tuple(sorted({*from_a, *from_b}))
-    named = replace(sides, status="full" if len(candidates) == 1 else "tie", reflection=_only(candidates))
-    return _with_axis(named, cluster.axis(*relations), candidates)
-
-
-def _read_relations(cluster: ClusterPhases, rank: int) -> Diagnosis:
-    passing = {name for name, value in cluster.concentrations.items() if value >= CONCENTRATED}
+def _kind(cluster: ClusterPhases, rank: int) -> Status:
+    """A poor minimum, or else the kind of graph whose reflection is to be looked for."""
+    energies = np.sum(np.abs(cluster.waves) ** 2, axis=0)  # by factor and half
+    if np.any(energies.min(axis=1) < FAINT * energies.max(axis=1)):
+        return "rotation_only"
+    passing = tuple(name for name, value in cluster.concentrations.items() if value >= CONCENTRATED)
     # A factor's sum and difference are both fixed only if its phases are.
-    has_one_phase = {"A_sum", "A_dif"} <= passing or {"B_sum", "B_dif"} <= passing
-    if _lacks_a_half(cluster):
-        return Diagnosis(status="rotation_only")
+    has_one_phase = {"A_sum", "A_dif"} <= set(passing) or {"B_sum", "B_dif"} <= set(passing)
     if rank < FULL_RANK or has_one_phase:
-        return Diagnosis(status="low_rank")
-    if passing == {"A_dif", "B_sum"}:
-        return Diagnosis(status="variant")
-    for status, names in QUOTIENTS.items():
-        if passing == set(names):
-            named = _name_reflection(cluster, names)
-            return replace(named, status=status) if named.candidates else named
-    return _name_reflection(cluster, ("A_sum", "B_dif"))
+        return "low_rank"
+    if passing == ("A_dif", "B_sum"):
+        return "variant"
+    return next((kind for kind, names in NAMING.items() if names == passing), "full")
+
+
+def _name_reflection(cluster: ClusterPhases, kind: Status, is_split: bool) -> tuple[Status, Candidates, Candidates]:
+    """The status, and the candidates of a and of b. Each has a say only if its relation is concentrated."""
+    if kind not in NAMING:
+        return kind, (), ()
+    from_a, from_b = (
+        cluster.axis(name).candidates() if cluster.concentrations[name] >= CONCENTRATED else () for name in NAMING[kind]
+    )
+    if not from_a or not from_b:
+        return ("mixed", (), ()) if is_split else ("unconcentrated", from_a, from_b)
+    if set(from_a).isdisjoint(from_b):
+        return "disagree", from_a, from_b
+    is_tie = kind == "full" and len({*from_a, *from_b}) > 1
+    return "tie" if is_tie else kind, from_a, from_b
 
 
 def diagnose(cluster: ClusterPhases, *, is_part: bool, is_split: bool) -> Diagnosis:
@@ -128,12 +119,22 @@ def diagnose(cluster: ClusterPhases, *, is_part: bool, is_split: bool) -> Diagno
         is_split: Whether they have several hinges.
     """
     rank = _rank(cluster)
-    found = _read_relations(cluster, rank)
-    if is_split and found.status == "unconcentrated":
-        found = Diagnosis(status="mixed")
-    if is_part and not found.candidates:
-        found = _with_axis(found, cluster.axis(), cluster.axis().candidates())
-    return replace(found, concentration=cluster.concentration, rank=rank)
+    kind = _kind(cluster, rank)
+    status, from_a, from_b = _name_reflection(cluster, kind, is_split)
+    named = () if set(from_a).isdisjoint(from_b) else tuple(sorted({*from_a, *from_b}))
+    found = Diagnosis(
+        status=status,
+        reflection=_only(named),
+        reflection_a=_only(from_a),
+        reflection_b=_only(from_b),
+        concentration=cluster.concentration,
+        rank=rank,
+    )
+    if not named and not is_part:
+        return found
+    axis = cluster.axis(*NAMING[kind if named else "full"])
+    candidates = named or axis.candidates()
+    return replace(found, candidates=candidates, axis=axis.position, offset=axis.offset, sign_gap=axis.sign_gap)
 
 
 def without_phases(layer: Layer, irrep: str) -> Diagnosis:

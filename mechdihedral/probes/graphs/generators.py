@@ -26,7 +26,7 @@ class Generators(OfClusters[Reflections]):
         rows = []
         for name, found in self.items():
             compared = [agree for agree in found.agreement().values() if agree is not None]
-            candidates = {str(method): reflection_names(each) for method, each in found.by_method.items()}
+            candidates = {method: reflection_names(each) for method, each in found.by_method.items()}
             rows.append(
                 {"irrep": name, "status": found.status, **candidates, "agree": all(compared) if compared else None}
             )
@@ -89,12 +89,6 @@ def generators(source: Source, *, layer: int = 0, **options: Unpack[Options]) ->
     planes = [graph for graph in cluster_graphs(measured).values() if graph.step is not None]
     by_name = {graph.irrep: reflections(measured, graph.embedding, graph._diagnosis) for graph in planes}
     notes = [each.caution(name) for name, each in by_name.items() if each.disputed]
-    notes += measured.notes
     if not measured.writes_logits:
         notes.append(Note("This layer writes no logits to match."))
-    return Generators(
-        title=measured.title("Reflection generators"),
-        notes=tuple(notes),
-        by_name=by_name,
-        structured=measured.structured,
-    )
+    return Generators.of(measured, "Reflection generators", by_name, notes)

@@ -107,16 +107,15 @@ def traces(vertices: Vertices, modulus: int, step: int) -> dict[str, float]:
 
 def _off_rigid_motions(modulus: int, layout: Layout, lines: Stripes) -> Misses:
     """In a plane of D_n or C_n, a generator is a rigid motion of each half, of `modulus` cosets. One is fitted."""
-    width = lines.shape[-1]
-    for wire in layout.wires:
-        halves = wire.pairs[:, 0] // modulus
-        for half in np.unique(halves):
-            pairs = wire.pairs[halves == half]
-            points = np.stack([lines.take(cosets, axis=1).reshape(-1, width) for cosets in pairs.T])
-            start, end = points - means(points)[:, None]
-            left, _, right = np.linalg.svd(start.T @ end)
-            motion = left @ right  # the orthogonal map that carries the starts closest to the ends
-            yield pairs, (start @ motion - end).reshape(len(lines), -1, width)
+    pairs = np.vstack([wire.pairs for wire in layout.wires]).reshape(-1, modulus, 2)  # for each generator and half
+    points = rearrange(lines.take(pairs, axis=1), "stripe half edge end component -> end half (stripe edge) component")
+    start, end = points - means(points)[..., None, :]
+    left, _, right = np.linalg.svd(start.mT @ end)
+    motions = left @ right  # the orthogonal maps that carry the starts closest to the ends
+    misses = rearrange(
+        start @ motions - end, "half (stripe edge) component -> half stripe edge component", edge=modulus
+    )
+    return zip(pairs, misses, strict=True)
 
 
 def _off_orbit(hinge: Float[np.ndarray, " d"], layout: Layout, lines: Stripes) -> Misses:

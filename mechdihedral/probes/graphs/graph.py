@@ -16,7 +16,7 @@ from mechdihedral.probes.graphs.geometry import MOSTLY_CLOSED, Geometry, geometr
 from mechdihedral.probes.graphs.hinges import FIRST_ORDER, ClusterHinges, HingePart
 from mechdihedral.probes.graphs.layout import FACTORS, FAINT, Factor, Layout
 from mechdihedral.probes.graphs.pca import Embedding
-from mechdihedral.probes.graphs.shapes import KEY, UNBENT, Shape, Verdict, confirmed
+from mechdihedral.probes.graphs.shapes import UNBENT, Shape, Verdict, confirmed
 from mechdihedral.results.result import Result, Row
 
 # What each row of a graph's table means. A name that ends in "_null" is that score by chance.
@@ -234,7 +234,7 @@ class CayleyGraph(Result):
     def meanings(self) -> dict[str, str]:
         """Each row, and its shape."""
         columns = {"property": "its name in to_dict(), and in a sweep's clusters.csv", "value": "what was measured"}
-        return columns | SCORES | {self.shape: KEY[self.shape]}
+        return columns | SCORES | {self.shape: self.shape.meaning}
 
     def details(self) -> Row:
         """Its scores, its neurons and its edges."""

@@ -18,7 +18,7 @@ from mechdihedral.notes import Claim, Note
 from mechdihedral.probes.graphs import hinge_elements
 from mechdihedral.probes.graphs.display import irrep_meanings, mixing_notes
 from mechdihedral.probes.graphs.layout import Layout, members_of, placed
-from mechdihedral.probes.graphs.shapes import KEY, Shape, Verdict, confirmed, in_a_sentence
+from mechdihedral.probes.graphs.shapes import Shape, Verdict, confirmed, in_a_sentence
 from mechdihedral.results.result import ByCluster, Result, Row
 
 ORBITS = ("row", "column", "orbit")
@@ -187,7 +187,7 @@ class LabelGraphs(ByCluster[LabelGraph]):
         """The scores, the forms, the shapes and the irreps' names."""
         meanings = MEANINGS | {"form": "whether it is the orbit of one vector, and on which side"}
         for graph in self.values():
-            meanings |= {graph.form: FORMS[graph.form], graph.shape: KEY[graph.shape]}
+            meanings |= {graph.form: FORMS[graph.form], graph.shape: graph.shape.meaning}
             meanings |= irrep_meanings(graph.group, graph.irrep)
         return meanings
 

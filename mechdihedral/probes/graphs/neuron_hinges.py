@@ -112,12 +112,12 @@ class NeuronHinges:
         """The mean cosine between each neuron's two matrices. It is 0 where either is zero."""
         return self.average(np.vecdot(_directions(left), _directions(right)).clip(-1, 1))
 
-    @property
+    @cached_property
     def agreement(self) -> float:
         """The mean cosine between `M_a` and `M_b`."""
         return self.cosine(self.M_a, self.M_b)
 
-    @property
+    @cached_property
     def null(self) -> float:
         """The mean agreement of M_a with ρ(g)·M_b·ρ(g)ᵀ. By Schur's lemma the mean of those is exactly I/d."""
         if self.irrep.weight == 1:  # I/d is the only hinge matrix

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import NamedTuple
+from typing import Self
 
 from mechdihedral.glossary import TERMS
 from mechdihedral.notes import Note, listed
@@ -12,80 +12,62 @@ from mechdihedral.probes.graphs.layout import Layout
 UNBENT = 0.9  # the purity below which other irreps visibly bend a graph
 TANGLED = 0.5  # the purity below which they decide where its vertices lie
 
+# What a sentence says of one graph, and of several.
+A_GRAPH = ("forms a Cayley graph", "form Cayley graphs")
+NO_WHOLE_GRAPH = ("forms no whole graph", "form no whole graph")
+
 
 class Shape(StrEnum):
-    """What some neurons or class means make of the group. Each is equal to the word that tables and sweeps give."""
+    """What some neurons or class means make of the group. Each is equal to the word that tables and sweeps give.
 
-    FULL = "full graph"
-    TIE = "graph, tie"
-    GRAPH = "graph"
-    RIGHT_QUOTIENT = "right_quotient"
-    LEFT_QUOTIENT = "left_quotient"
-    TWO_COSETS = "2 cosets"
-    SEVERAL_HINGES = "several hinges"
-    CONTINUUM = "continuum"
-    SEVERAL_ORBITS = "several orbits"
-    LINE = "line"
-    HARMONIC = "harmonic"
-    NO_HINGE = "no hinge"
-    FEW_NEURONS = "few neurons"
-    LOW_RANK = "low_rank"
-    VARIANT = "variant"
-    ROTATION_ONLY = "rotation_only"
-    DISAGREE = "disagree"
-    NO_GRAPH = "no graph"
-    AT_CHANCE = "at chance"
-    UNTESTED = "untested"
+    Attributes:
+        meaning: A phrase for a table's key.
+    """
+
+    FULL = "full graph", TERMS["full graph"], A_GRAPH
+    TIE = "graph, tie", TERMS["tie"], A_GRAPH
+    GRAPH = "graph", TERMS["graph"], A_GRAPH
+    RIGHT_QUOTIENT = "right_quotient", "the graph of a·b^-1, with both factors multiplied on the right", A_GRAPH
+    LEFT_QUOTIENT = "left_quotient", "the graph of a^-1·b, with both factors multiplied on the left", A_GRAPH
+    TWO_COSETS = "2 cosets", "it tells only two sets apart", ("splits the group in two", "split the group in two")
+    SEVERAL_HINGES = "several hinges", TERMS["several hinges"], ("has several hinges", "have several hinges")
+    CONTINUUM = "continuum", TERMS["continuum"], ("has a continuum of hinges", "have a continuum of hinges")
+    SEVERAL_ORBITS = (
+        "several orbits",
+        "it spans more dimensions than one graph takes",
+        ("holds several orbits", "hold several orbits"),
+    )
+    LINE = "line", "the last element is not next to the first, so it is no circle", ("is a line", "are lines")
+    HARMONIC = (
+        "harmonic",
+        "it is no stronger than the frequencies beside it",
+        ("is a harmonic of the line", "are harmonics of the line"),
+    )
+    NO_HINGE = "no hinge", "its neurons' a-sides and b-sides do not meet"
+    FEW_NEURONS = "few neurons", "it has too few neurons to tell a shared hinge from chance"
+    LOW_RANK = "low_rank", "it spans too few dimensions for the graph"
+    VARIANT = "variant", "its reflection multiplies on the outer side of each factor"
+    ROTATION_ONLY = "rotation_only", "its signal is missing on the rotations or on the reflections"
+    DISAGREE = "disagree", "a and b name different reflections"
+    NO_GRAPH = "no graph", "its points do not lie as a Cayley graph's would"
+    AT_CHANCE = "at chance", "it does not stand out from chance", ("shows nothing", "show nothing")
+    UNTESTED = "untested", "graphs are tested only in products of two", ("is not tested", "are not tested")
+
+    meaning: str
+    _verbs: tuple[str, str]
+
+    def __new__(cls, word: str, meaning: str = "", verbs: tuple[str, str] = NO_WHOLE_GRAPH) -> Self:
+        """A member whose value is its word alone."""
+        shape = str.__new__(cls, word)
+        shape._value_ = word
+        shape.meaning = meaning
+        shape._verbs = verbs
+        return shape
 
     @property
     def is_graph(self) -> bool:
         """Whether it is one whole Cayley graph, of an irrep of two dimensions or more."""
-        return WORDS[self].one == FORMS_A_GRAPH[0]
-
-    @property
-    def meaning(self) -> str:
-        """A phrase for a table's key."""
-        return WORDS[self].meaning
-
-
-class Words(NamedTuple):
-    """What a sentence says of one graph of some shape, what it says of several, and what that means."""
-
-    one: str
-    many: str
-    meaning: str
-
-
-FORMS_A_GRAPH = ("forms a Cayley graph", "form Cayley graphs")
-FORMS_NONE = ("forms no whole graph", "form no whole graph")
-
-WORDS = {
-    Shape.FULL: Words(*FORMS_A_GRAPH, TERMS["full graph"]),
-    Shape.TIE: Words(*FORMS_A_GRAPH, TERMS["tie"]),
-    Shape.GRAPH: Words(*FORMS_A_GRAPH, TERMS["graph"]),
-    Shape.RIGHT_QUOTIENT: Words(*FORMS_A_GRAPH, "the graph of a·b^-1, with both factors multiplied on the right"),
-    Shape.LEFT_QUOTIENT: Words(*FORMS_A_GRAPH, "the graph of a^-1·b, with both factors multiplied on the left"),
-    Shape.TWO_COSETS: Words("splits the group in two", "split the group in two", "it tells only two sets apart"),
-    Shape.SEVERAL_HINGES: Words("has several hinges", "have several hinges", TERMS["several hinges"]),
-    Shape.CONTINUUM: Words("has a continuum of hinges", "have a continuum of hinges", TERMS["continuum"]),
-    Shape.SEVERAL_ORBITS: Words(
-        "holds several orbits", "hold several orbits", "it spans more dimensions than one graph takes"
-    ),
-    Shape.LINE: Words("is a line", "are lines", "the last element is not next to the first, so it is no circle"),
-    Shape.HARMONIC: Words(
-        "is a harmonic of the line", "are harmonics of the line", "it is no stronger than the frequencies beside it"
-    ),
-    Shape.NO_HINGE: Words(*FORMS_NONE, "its neurons' a-sides and b-sides do not meet"),
-    Shape.FEW_NEURONS: Words(*FORMS_NONE, "it has too few neurons to tell a shared hinge from chance"),
-    Shape.LOW_RANK: Words(*FORMS_NONE, "it spans too few dimensions for the graph"),
-    Shape.VARIANT: Words(*FORMS_NONE, "its reflection multiplies on the outer side of each factor"),
-    Shape.ROTATION_ONLY: Words(*FORMS_NONE, "its signal is missing on the rotations or on the reflections"),
-    Shape.DISAGREE: Words(*FORMS_NONE, "a and b name different reflections"),
-    Shape.NO_GRAPH: Words(*FORMS_NONE, "its points do not lie as a Cayley graph's would"),
-    Shape.AT_CHANCE: Words("shows nothing", "show nothing", "it does not stand out from chance"),
-    Shape.UNTESTED: Words("is not tested", "are not tested", "graphs are tested only in products of two"),
-}
-KEY = {str(shape): shape.meaning for shape in Shape}
+        return self._verbs == A_GRAPH
 
 
 @dataclass(frozen=True)
@@ -102,13 +84,13 @@ class Verdict:
 
     def sentence(self, layout: Layout | None = None) -> str:
         """Such as "It forms no whole graph: ...". Of a graph, it names the generators that `layout` has."""
-        words = WORDS[self.shape]
+        verb, _ = self.shape._verbs
         if self.shape is Shape.TWO_COSETS:
-            return f"It {words.one}."
+            return f"It {verb}."
         if not self.shape.is_graph or layout is None:
-            return f"It {words.one}: {self.reason or words.meaning}."
-        detail = self.reason or ("" if self.shape is Shape.GRAPH else words.meaning)
-        opening = f"It {words.one}, generated by {listed(layout.generator_names)}"
+            return f"It {verb}: {self.reason or self.shape.meaning}."
+        detail = self.reason or ("" if self.shape is Shape.GRAPH else self.shape.meaning)
+        opening = f"It {verb}, generated by {listed(layout.generator_names)}"
         return f"{opening}: {detail}." if detail else f"{opening}."
 
     def remarks(self, irrep: str, layout: Layout | None = None) -> list[Note]:
@@ -140,6 +122,5 @@ def in_a_sentence(shapes: Mapping[str, Shape]) -> str:
     """Some irreps' shapes as clauses, graphs first: "2D_2 and 2D_6 form Cayley graphs; sign splits..."."""
     by_words: dict[tuple[str, str], list[str]] = {}
     for name in sorted(shapes, key=lambda name: not shapes[name].is_graph):
-        one, many, _ = WORDS[shapes[name]]
-        by_words.setdefault((one, many), []).append(name)
+        by_words.setdefault(shapes[name]._verbs, []).append(name)
     return "; ".join(f"{listed(names)} {many if names[1:] else one}" for (one, many), names in by_words.items())

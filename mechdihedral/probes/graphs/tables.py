@@ -9,7 +9,7 @@ from mechdihedral.probes.graphs.display import BY_CHANCE, OfClusters, beside_nul
 from mechdihedral.probes.graphs.geometry import MOSTLY_CLOSED
 from mechdihedral.probes.graphs.graph import SCORES, CayleyGraph, with_parts
 from mechdihedral.probes.graphs.hinges import MOSTLY
-from mechdihedral.probes.graphs.shapes import KEY, Shape, in_a_sentence
+from mechdihedral.probes.graphs.shapes import Shape, in_a_sentence
 from mechdihedral.results.result import Row
 
 GEOMETRY_HEADINGS = {
@@ -26,15 +26,6 @@ GEOMETRY_CLAIMS = {
     "closure": (MOSTLY_CLOSED, "The edges lie where they should", "In no cluster do the edges lie where they should"),
     "coset_score": (TIGHT, "A coset's inputs lie together", "In no cluster do a coset's inputs lie together"),
 }
-GEOMETRY_KEY = {
-    "s_cluster": f"{TERMS['s_cluster']} {BY_CHANCE}",
-    "disjoint": SCORES["disjointness"],
-    "radius": SCORES["relative_radius"],
-    "trace rho": SCORES["trace_rho"],
-    "crossings": SCORES["crossings"],
-    "closure": TERMS["closure"],
-}
-
 FURTHER_WORDS = {"hinges": Shape.SEVERAL_HINGES.meaning, "?": "the methods of the generators probe disagree"}
 
 
@@ -101,7 +92,7 @@ class CayleyGraphs(OfClusters[CayleyGraph]):
         at_order = "" if self.order == 1 else f", at order {self.order}"
         meanings = {"R²": f"{TERMS['R²']}{at_order} {BY_CHANCE}", "found": "what shape the neurons give to the group"}
         found = {graph.shape for _, graph in _with_parts(self.values())}
-        meanings |= {word: meaning for word, meaning in KEY.items() if word in found} | FURTHER_WORDS
+        meanings |= {str(shape): shape.meaning for shape in Shape if shape in found} | FURTHER_WORDS
         for graph in self.values():
             meanings |= irrep_meanings(graph.group, graph.irrep)
         return meanings
@@ -160,7 +151,8 @@ class GeometryTable(CayleyGraphs):
 
     def meanings(self) -> dict[str, str]:
         """Each test."""
-        return GEOMETRY_KEY
+        meanings = {heading: SCORES[test] for test, heading in GEOMETRY_HEADINGS.items()}
+        return meanings | {"s_cluster": f"{TERMS['s_cluster']} {BY_CHANCE}"}
 
     def shown(self) -> list[Row]:
         """Each test beside its control, for each cluster and each part."""

@@ -8,7 +8,6 @@ votes are averaged round their circle, and not counted.
 from dataclasses import dataclass
 from itertools import combinations
 from math import ceil, floor
-from typing import Literal
 
 import numpy as np
 import torch
@@ -23,7 +22,8 @@ from mechdihedral.probes.graphs.display import reflection_names
 from mechdihedral.probes.graphs.geometry import Vertices, flatten, stripes
 from mechdihedral.probes.graphs.hinges import cluster_hinges
 from mechdihedral.probes.graphs.pca import Embedding, Wanted, embed
-from mechdihedral.probes.graphs.phases import TIE_FROM, cluster_phases
+from mechdihedral.probes.graphs.phases import TIE_FROM
+from mechdihedral.probes.spectral.sinusoids import step_of
 from mechdihedral.tasks.randomness import sample
 
 STRIPES = 8  # of each factor; in a first layer they are nearly copies of each other
@@ -33,7 +33,6 @@ FLAT = 0.9  # of a stripe's variance that its plane must hold; several hinges ha
 ONE_SIDED = 0.1  # the least contrast between the two ends of an axis; a pure graph has 1, and the character 0
 ANSWERS = 8  # rotations, and as many reflections, whose inputs are matched
 
-Method = Literal["phases", "pairing", "matching"]
 Tally = tuple[tuple[int, ...], float]
 """One method's candidates for k, and its support: the mean resultant length of its votes."""
 
@@ -59,7 +58,7 @@ class Reflections:
     matching_support: float | None
 
     @property
-    def by_method(self) -> dict[Method, tuple[int, ...]]:
+    def by_method(self) -> dict[str, tuple[int, ...]]:
         """The three sets of candidates."""
         return {"phases": self.phases, "pairing": self.pairing, "matching": self.matching}
 
@@ -247,30 +246,28 @@ def by_matching(
     return _tally(left_open, modulus, step, float(np.abs(resultant).item()))
 
 
-def _matched(layer: Layer) -> dict[str, Tally]:
-    """`by_matching` for each plane, from one pass over the inputs (a, a⁻¹c) of some answers c."""
+def _matched(layer: Layer, steps: dict[str, int]) -> dict[str, Tally]:
+    """`by_matching` for some planes with their steps, from one pass over the inputs (a, a⁻¹c) of some answers c."""
     group = layer.group
-    planes = cluster_phases(layer)
     powers = sample(group.order // 2, ANSWERS)
     answers = np.concatenate([powers, group.order // 2 + powers])
     second_factors = group.table[group.inverse][:, answers].T
     rows = torch.from_numpy(np.arange(group.order) * group.order + second_factors).flatten()
     tallies = {}
-    for found in embed(layer, [Wanted(name, layer.members[name]) for name in planes], "logit contribution", rows):
-        axis = planes[found.irrep].axis()
+    for found in embed(layer, [Wanted(name, layer.members[name]) for name in steps], "logit contribution", rows):
         pattern = "(answer half repeat turn) component -> answer (half turn) component"
-        sizes = {"answer": len(answers), "half": 2, "turn": axis.modulus}
+        sizes = {"answer": len(answers), "half": 2, "turn": found.cosets // 2}
         by_coset = reduce(found.coordinates.astype(np.float64), pattern, "mean", **sizes)
-        tallies[found.irrep] = by_matching(by_coset, found.classes[answers], axis.step)
+        tallies[found.irrep] = by_matching(by_coset, found.classes[answers], steps[found.irrep])
     return tallies
 
 
 def reflections(layer: Layer, embedding: Embedding, found: Diagnosis) -> Reflections:
     """A whole cluster of a plane of D_n by the two geometric methods, beside what its phases have `found`."""
     irrep = embedding.irrep
-    step = cluster_phases(layer)[irrep].axis().step
-    pairing, pairing_support = layer.shared(("paired", irrep), lambda: by_pairing(embedding.vertices(), step))
-    matched = layer.shared("matched", lambda: _matched(layer)) if layer.writes_logits else {}
+    steps = {name: step for name in layer.members if (step := step_of(layer.group, name))}
+    pairing, pairing_support = layer.shared(("paired", irrep), lambda: by_pairing(embedding.vertices(), steps[irrep]))
+    matched = layer.shared("matched", lambda: _matched(layer, steps)) if layer.writes_logits else {}
     matching, matching_support = matched.get(irrep, ((), None))
     # Over several hinges the votes can settle on a mean axis that is no neuron's.
     has_one_axis = cluster_hinges(layer)[irrep].arrangement not in ("several", "continuum")

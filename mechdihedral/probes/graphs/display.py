@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Self
 
 from mechdihedral import glossary
 from mechdihedral.analysis.analysis import Layer
@@ -59,11 +58,6 @@ class OfClusters(ByCluster[Item]):
     """
 
     structured: bool
-
-    @classmethod
-    def of(cls, layer: Layer, title: str, by_name: dict[str, Item], notes: Iterable[Note] = ()) -> Self:
-        """The result for a layer, whose own notes follow the given ones."""
-        return cls(title=layer.title(title), notes=(*notes, *layer.notes), by_name=by_name, structured=layer.structured)
 
     def finding(self) -> str:
         """The headline of a structured layer that has clusters."""

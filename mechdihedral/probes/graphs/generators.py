@@ -89,6 +89,8 @@ def generators(source: Source, *, layer: int = 0, **options: Unpack[Options]) ->
     planes = [graph for graph in cluster_graphs(measured).values() if graph.step is not None]
     by_name = {graph.irrep: reflections(measured, graph.embedding, graph._diagnosis) for graph in planes}
     notes = [each.caution(name) for name, each in by_name.items() if each.disputed]
+    notes += measured.notes
     if not measured.writes_logits:
         notes.append(Note("This layer writes no logits to match."))
-    return Generators.of(measured, "Reflection generators", by_name, notes)
+    title = measured.title("Reflection generators")
+    return Generators(title=title, notes=tuple(notes), by_name=by_name, structured=measured.structured)

@@ -112,9 +112,7 @@ def _off_rigid_motions(modulus: int, layout: Layout, lines: Stripes) -> Misses:
     start, end = points - means(points)[..., None, :]
     left, _, right = np.linalg.svd(start.mT @ end)
     motions = left @ right  # the orthogonal maps that carry the starts closest to the ends
-    misses = rearrange(
-        start @ motions - end, "half (stripe edge) component -> half stripe edge component", edge=modulus
-    )
+    misses = (start @ motions - end).reshape(len(pairs), len(lines), modulus, -1)
     return zip(pairs, misses, strict=True)
 
 

@@ -301,4 +301,5 @@ def hinges(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> Hin
     """
     measured = Analysis.of(source, **options).layer(layer)
     by_name = cluster_hinges(measured)
-    return Hinges.of(measured, "Hinges", by_name, [note for each in by_name.values() for note in _remarks(each)])
+    notes = (*(note for cluster in by_name.values() for note in _remarks(cluster)), *measured.notes)
+    return Hinges(title=measured.title("Hinges"), notes=notes, by_name=by_name, structured=measured.structured)

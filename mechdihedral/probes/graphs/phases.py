@@ -250,4 +250,5 @@ def phases(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> Pha
         InputError: If the group is not dihedral.
     """
     measured = Analysis.of(source, **options).layer(layer)
-    return Phases.of(measured, "Phase relations", cluster_phases(measured))
+    title = measured.title("Phase relations")
+    return Phases(title=title, notes=measured.notes, by_name=cluster_phases(measured), structured=measured.structured)

@@ -121,7 +121,7 @@ class Passes:
         def keeps_the_values() -> bool:
             return self._gives(self._on_trial(hooks), hooks, later, _last)
 
-        is_right = later and self._findings(("narrowing", *hooks), keeps_the_values)
+        is_right = bool(later) and self._findings(("narrowing", *hooks), keeps_the_values)
         return _changing_inputs([self._modules[name] for name in later], _last) if is_right else nullcontext()
 
     def _narrowable(self) -> list[str]:

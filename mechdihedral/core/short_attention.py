@@ -4,7 +4,7 @@ On a CPU, torch goes through such small matrices one number at a time. Here each
 batch at once, which is several times quicker.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from jaxtyping import Float
@@ -79,4 +79,8 @@ def multiply(left: Tensor, right: Tensor) -> Tensor | None:
     return _scores(left, right.mT.split(1, dim=2), 3) if columns <= MOST_POSITIONS else None
 
 
-QUICKER = {torch.nn.functional.scaled_dot_product_attention: attend, torch.matmul: multiply, Tensor.matmul: multiply}
+QUICKER: dict[object, Callable[..., Tensor | None]] = {
+    torch.nn.functional.scaled_dot_product_attention: attend,
+    torch.matmul: multiply,
+    Tensor.matmul: multiply,
+}

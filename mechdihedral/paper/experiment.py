@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from mechdihedral.errors import InputError
+from mechdihedral._util.checks import whole_number
 from mechdihedral.paper.sample import Comparison, Sample
 from mechdihedral.results.result import Row
 from mechdihedral.sweeps.seeds import MAX_RUNS
@@ -46,8 +46,8 @@ class Scope:
     def __post_init__(self) -> None:
         for name, least in (("seeds", 1), ("transformer_seeds", 1), ("max_n", 2), ("transformer_max_n", 2)):
             value = getattr(self, name)
-            if value is not None and not (isinstance(value, int) and least <= value <= MAX_RUNS):
-                raise InputError(f"{name} must be from {least} to {MAX_RUNS}, not {value!r}.")
+            if value is not None:
+                object.__setattr__(self, name, whole_number(name, value, least, MAX_RUNS))
 
     def need(self, label: str, seeds: int, group: str = "D18", arch: str = "mlp", **options: object) -> Need:
         """Runs with the experiment's own options. `seeds` is their reduced number, which the user's replaces."""
@@ -98,14 +98,6 @@ class Experiment:
     title: str
     needs: Callable[[Scope], list[Need]]
     analyse: Callable[[list[Sample], str], Findings]
-
-
-def by_label(samples: Iterable[Sample]) -> dict[str, list[Sample]]:
-    """The samples that share each label, for experiments that vary a setting under one name."""
-    grouped: dict[str, list[Sample]] = {}
-    for sample in samples:
-        grouped.setdefault(sample.label, []).append(sample)
-    return grouped
 
 
 def stacked(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:

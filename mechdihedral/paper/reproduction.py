@@ -12,9 +12,8 @@ from mechdihedral._util.outputs import Origin, Outputs
 from mechdihedral.errors import require_choice
 from mechdihedral.notes import Note
 from mechdihedral.options import OPTIONS, TrainOptions
-from mechdihedral.paper import experiments
+from mechdihedral.paper import experiments, figures
 from mechdihedral.paper.experiment import MAX_N, TRANSFORMER_MAX_N, Experiment, Findings, Need, Scope
-from mechdihedral.paper.figures import aggregates
 from mechdihedral.paper.names import chosen_names
 from mechdihedral.paper.sample import Comparison, Sample
 from mechdihedral.results.result import Row, Table, cell
@@ -128,7 +127,7 @@ def reproduce(
     for name, own in needs.items():
         results[name], findings = analyse(chosen[name], own, store, scope)
         table = results[name].to_frame()
-        figure = findings.figure or aggregates.comparisons(results[name].title, table)
+        figure = findings.figure or figures.comparisons(results[name].title, table)
         contents = (to_csv(table), to_csv(findings.data), figure.render("png"))
         outputs.write(dict(zip(_file_names(name), contents, strict=True)))
     return results

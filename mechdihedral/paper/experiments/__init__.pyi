@@ -20,6 +20,6 @@ from .hyperparameters import figure11 as figure11
 from .hyperparameters import figure12 as figure12
 from .hyperparameters import figure13 as figure13
 from .hyperparameters import figure14 as figure14
-from .penalties import penalty as penalty
 from .scaling import figure6 as figure6
+from .scaling import penalty as penalty
 from .sharing import sharing as sharing

@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from statistics import fmean
 
-from mechdihedral.paper import reported
+from mechdihedral.paper import figures, reported
 from mechdihedral.paper.experiment import MLP, TRANSFORMER, Experiment, Findings, Need, Scope, all_clusters, row_by_row
-from mechdihedral.paper.figures import aggregates
 from mechdihedral.paper.sample import PLANAR, Comparison, Reported, Sample, column
 from mechdihedral.results.result import Row
 
@@ -129,7 +128,7 @@ def _figure_17(samples: list[Sample], title: str) -> Findings:
         for sample in samples:
             comparisons += cluster_means(sample, {name: None if sample.setting.task.is_group else claim})
         panels[QUANTITIES.get(name, name)] = {each.label: column(each.layer(), name).dropna() for each in samples}
-    return Findings(comparisons, all_clusters(samples), aggregates.distributions(title, panels))
+    return Findings(comparisons, all_clusters(samples), figures.distributions(title, panels))
 
 
 def _rnn(scope: Scope) -> list[Need]:

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from mechdihedral.paper import reported
+from mechdihedral.paper import figures, reported
 from mechdihedral.paper.experiment import (
     MLP,
     MLP_SEEDS,
@@ -16,7 +16,6 @@ from mechdihedral.paper.experiment import (
 )
 from mechdihedral.paper.experiments.fits import substitution, two_layers
 from mechdihedral.paper.experiments.generators import concentrated
-from mechdihedral.paper.figures import aggregates
 from mechdihedral.paper.sample import COUNT, PLANAR, Comparison, Sample, column
 from mechdihedral.paper.statistics import mean_over_runs, rate_over_runs
 
@@ -57,7 +56,7 @@ def learned_graphs(samples: list[Sample], title: str) -> Findings:
             comparisons.append(sample.compare(f"{name}: clusters in a run", None, mean_over_runs(counts, COUNT)))
             if sample.setting.task.name == "D18" and layers == 1:
                 comparisons += _preferences(sample, panels[name])
-    return Findings(comparisons, stacked(panels), aggregates.rates(title, panels))
+    return Findings(comparisons, stacked(panels), figures.rates(title, panels))
 
 
 def _preferences(sample: Sample, rates: pd.DataFrame) -> list[Comparison]:

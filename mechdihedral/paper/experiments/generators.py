@@ -6,10 +6,9 @@ from jaxtyping import Int
 from scipy import stats
 
 from mechdihedral.groups import Dihedral
-from mechdihedral.paper import reported
+from mechdihedral.paper import figures, reported
 from mechdihedral.paper.experiment import Experiment, Findings, Scope, row_by_row
 from mechdihedral.paper.experiments.fits import cluster_means
-from mechdihedral.paper.figures import aggregates
 from mechdihedral.paper.sample import PLANAR, Comparison, Sample, column
 from mechdihedral.paper.statistics import Estimate
 from mechdihedral.probes.graphs.phases import CONCENTRATED
@@ -58,7 +57,7 @@ def _histograms(samples: list[Sample], title: str) -> Findings:
     for status in ("full", "tie"):
         comparisons.append(sample.rate(f"2-D clusters with status {status}", None, statuses == status))
     rows = [{"irrep": name, "k": k, "count": count} for name in counts for k, count in enumerate(counts[name])]
-    figure = aggregates.histograms(f"{title} (seeds: {len(sample.runs)})", counts)
+    figure = figures.histograms(f"{title} (seeds: {len(sample.runs)})", counts)
     return Findings(comparisons, pd.DataFrame(rows), figure)
 
 

@@ -4,9 +4,10 @@ from functools import partial
 from itertools import product
 
 import pandas as pd
+from toolz import groupby
 
-from mechdihedral.paper.experiment import Experiment, Findings, Need, Scope, by_label
-from mechdihedral.paper.figures import aggregates
+from mechdihedral.paper import figures
+from mechdihedral.paper.experiment import Experiment, Findings, Need, Scope
 from mechdihedral.paper.sample import Sample, column
 from mechdihedral.results.result import Row
 
@@ -46,12 +47,12 @@ def _cell(sample: Sample) -> Row:
 
 def _analyse(samples: list[Sample], title: str) -> Findings:
     comparisons = []
-    for label, cells in by_label(samples).items():
+    for label, cells in groupby(lambda sample: sample.label, samples).items():
         grid = Sample.pooled(cells)
         comparisons.append(grid.solving(f"{label}: reach 100%", CLAIM))
         comparisons.append(grid.substitution(f"{label}: of those, keep it under substitution", CLAIM))
     data = pd.DataFrame([_cell(sample) for sample in samples])
-    return Findings(comparisons, data, aggregates.heatmaps(title, data, MEASURES))
+    return Findings(comparisons, data, figures.heatmaps(title, data, MEASURES))
 
 
 def _depths(*depths: int) -> Models:

@@ -1,4 +1,4 @@
-"""Figure 6: how the number of representations grows with n."""
+"""Figure 6: how the number of representations grows with n, and how that depends on the penalty."""
 
 from dataclasses import replace
 
@@ -7,10 +7,11 @@ import pandas as pd
 from jaxtyping import Float
 from scipy import optimize
 from sympy import prevprime
+from toolz import groupby
 
 from mechdihedral.analysis.analysis import MIN_SHARE
-from mechdihedral.paper.experiment import MLP, TRANSFORMER, Experiment, Findings, Need, Scope, by_label
-from mechdihedral.paper.figures import aggregates
+from mechdihedral.paper import figures
+from mechdihedral.paper.experiment import MLP, TRANSFORMER, Experiment, Findings, Need, Scope
 from mechdihedral.paper.sample import Comparison, Sample, column
 from mechdihedral.paper.statistics import QUANTILE, Estimate
 
@@ -20,6 +21,10 @@ LEAST_SIZES = 3  # either law has two parameters, so it fits any two sizes
 SLOW_N = 500  # a run from here on takes minutes, so it gets one seed
 EXPONENTS = (-1, 2)  # from falling as 1/n to growing faster than the number of irreps
 LEAST_ERROR = 1e-9  # two laws that both fit exactly should tie, whatever the rounding
+
+# The recipes change the penalty with n. These run from under what `fast` gives D128 to what it gives D18.
+PENALTIES = (1e-5, 3e-5, 1e-4, 3e-4)
+LEAST_N = 16  # below this, such weak penalties leave the test rows unsolved
 
 # Each fitted number, what it is called, and what the paper says of it.
 QUANTITIES = {
@@ -63,31 +68,29 @@ def fit_laws(n: Float[np.ndarray, " run"], count: Float[np.ndarray, " run"]) -> 
 
 
 def _needs(scope: Scope) -> list[Need]:
-    mlps = [scope.mlp(f"D{n}", seeds=3) for n in powers_of_two(scope.max_n)]
-    transformers = [scope.transformer(f"D{n}", seeds=2) for n in powers_of_two(scope.transformer_max_n)]
+    mlps = [scope.mlp(f"D{n}", seeds=3) for n in _powers_of_two(scope.max_n)]
+    transformers = [scope.transformer(f"D{n}", seeds=2) for n in _powers_of_two(scope.transformer_max_n)]
     for n in _primes(scope.max_n):
         mlps.append(scope.mlp(f"D{n}", seeds=3, label=f"{MLP}, prime n"))
     for n in _primes(scope.transformer_max_n):
         transformers.append(scope.transformer(f"D{n}", seeds=2, label=f"{TRANSFORMER}, prime n"))
-    return [need if n_of(need) < SLOW_N else replace(need, seeds=1) for need in mlps + transformers]
+    return [need if _n_of(need) < SLOW_N else replace(need, seeds=1) for need in mlps + transformers]
 
 
-def powers_of_two(largest: int) -> list[int]:
-    """From 2 up to `largest`."""
+def _powers_of_two(largest: int) -> list[int]:
     return [2**power for power in range(1, largest.bit_length())]
 
 
 def _primes(largest: int) -> list[int]:
     """The prime just below each power of two. With no divisors, its D_n has no smaller graphs to prefer."""
-    return [int(prevprime(power)) for power in powers_of_two(largest) if power > 2]
+    return [int(prevprime(power)) for power in _powers_of_two(largest) if power > 2]
 
 
-def n_of(runs: Need | Sample) -> int:
-    """The n of the runs' D_n."""
+def _n_of(runs: Need | Sample) -> int:
     return runs.setting.task.order // 2
 
 
-def countable(sample: Sample) -> pd.DataFrame:
+def _countable(sample: Sample) -> pd.DataFrame:
     """The solved runs with structure. A tiny group's may pass for chance, and that is not a count of 0."""
     return sample.runs[column(sample.runs, "structured") == 1]
 
@@ -96,10 +99,10 @@ def _counts(samples: list[Sample]) -> pd.DataFrame:
     """The number of clusters in each countable run, at each threshold."""
     rows = []
     for sample in samples:
-        for run in countable(sample).to_dict("records"):
+        for run in _countable(sample).to_dict("records"):
             for threshold in THRESHOLDS:
                 count = sum(share >= threshold for share in run["shares"])
-                rows.append((sample.label, n_of(sample), run["seed"], threshold, count))
+                rows.append((sample.label, _n_of(sample), run["seed"], threshold, count))
     return pd.DataFrame(rows, columns=["model", "n", "seed", "threshold", "count"])
 
 
@@ -111,7 +114,7 @@ def _bootstrap(n: Float[np.ndarray, " run"], count: Float[np.ndarray, " run"]) -
 
 
 def _law_comparisons(sample: Sample, threshold: float, fit: dict[str, float], spread: pd.DataFrame) -> list[Comparison]:
-    runs = len(countable(sample))
+    runs = len(_countable(sample))
     comparisons = []
     for name, (quantity, paper) in QUANTITIES.items():
         estimate = Estimate(fit[name], runs=runs)
@@ -123,7 +126,7 @@ def _law_comparisons(sample: Sample, threshold: float, fit: dict[str, float], sp
 
 def _analyse(samples: list[Sample], title: str) -> Findings:
     data = _counts(samples)
-    pooled = {label: Sample.pooled(sizes) for label, sizes in by_label(samples).items()}
+    pooled = {label: Sample.pooled(sizes) for label, sizes in groupby(lambda sample: sample.label, samples).items()}
     comparisons = []
     curves = {}
     for (label, threshold), rows in data.groupby(["model", "threshold"], sort=False):
@@ -136,9 +139,33 @@ def _analyse(samples: list[Sample], title: str) -> Findings:
         if threshold == MIN_SHARE:
             curves[label] = fit
     for sample in samples:
-        quantity = f"{sample.label}, D{n_of(sample)}: clusters"
-        comparisons.append(sample.mean(quantity, None, countable(sample), "clusters"))
-    return Findings(comparisons, data, aggregates.scaling(title, data, curves, MIN_SHARE))
+        quantity = f"{sample.label}, D{_n_of(sample)}: clusters"
+        comparisons.append(sample.mean(quantity, None, _countable(sample), "clusters"))
+    return Findings(comparisons, data, figures.scaling(title, data, curves, MIN_SHARE))
+
+
+def _fixed_penalties(scope: Scope) -> list[Need]:
+    sizes = [n for n in _powers_of_two(max(scope.max_n, LEAST_N)) if n >= LEAST_N]
+    # One round, since a second would raise the penalty.
+    return [
+        scope.need(f"D{n}, λ = {penalty:g}", seeds=2, group=f"D{n}", penalty=penalty, rounds=1)
+        for n in sizes
+        for penalty in PENALTIES
+    ]
+
+
+def _by_penalty(samples: list[Sample], title: str) -> Findings:
+    comparisons = []
+    rows = []
+    for sample in samples:
+        runs = _countable(sample)
+        comparisons.append(sample.mean(f"{sample.label}: clusters", None, runs, "clusters"))
+        setting = {"n": _n_of(sample), "penalty": sample.setting.recipe.penalty}
+        for seed, count in zip(runs["seed"], column(runs, "clusters"), strict=True):
+            rows.append(setting | {"seed": seed, "count": count})
+    data = pd.DataFrame(rows, columns=["n", "penalty", "seed", "count"])
+    return Findings(comparisons, data, figures.counts_by_penalty(title, data))
 
 
 figure6 = Experiment("Figure 6: representations against the size of the group", _needs, _analyse)
+penalty = Experiment("Representations in MLPs against n, at fixed penalties", _fixed_penalties, _by_penalty)

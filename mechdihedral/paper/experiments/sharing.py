@@ -3,7 +3,7 @@
 import pandas as pd
 
 from mechdihedral.paper.experiment import Experiment, Findings, Need, Scope
-from mechdihedral.paper.figures.sharing import sharing_study
+from mechdihedral.paper.figures import sharing_study
 from mechdihedral.paper.sample import SHARE, Comparison, Sample, column
 from mechdihedral.paper.statistics import mean_over_runs
 

@@ -1,6 +1,7 @@
 """Figures over many runs, from the experiments' tables."""
 
 import math
+import textwrap
 from collections.abc import Mapping
 
 import numpy as np
@@ -22,6 +23,7 @@ from mechdihedral.viz.canvas import (
     Figure,
     add_colour_bar,
     canvas,
+    literal,
     series_style,
 )
 from mechdihedral.viz.labels import in_words, number_label
@@ -36,6 +38,10 @@ DARK_BELOW = 0.8  # the scores whose colour needs white text
 HEATMAP_KEY = "✓ 100% after substitution     ○ 100% before it only     × a seed fell short of 100%"
 
 MOST_COMPARISONS = 48  # rows that fit a page
+
+JITTER = 0.15  # of the distance between two columns of points
+LABEL_CHARACTERS = 18
+SHARE_LIMITS = (-0.04, 1.04)
 
 
 def rates(title: str, panels: Mapping[str, pd.DataFrame]) -> Figure:
@@ -126,14 +132,31 @@ def scaling(title: str, data: pd.DataFrame, curves: Mapping[str, Mapping[str, fl
         runs = rows[rows["threshold"] == threshold]
         panel.plot(runs["n"], runs["count"], "_", color=GREY, markersize=10, label=f"runs, share ≥ {threshold:g}")
 
-        sizes = sorted(set(rows["n"]))
         if model in curves:
-            _draw_laws(panel, curves[model], np.geomspace(sizes[0], sizes[-1]))
-        panel.set_xscale("log", base=2)
-        panel.set_xticks(sizes, [str(n) for n in sizes])
-        panel.set(xlabel="n of Dₙ", ylabel="irreps learned")
+            _draw_laws(panel, curves[model], np.geomspace(rows["n"].min(), rows["n"].max()))
+        _label_sizes(panel, rows["n"], "irreps learned")
         panel.set_title(in_words(model), fontsize=LABEL_SIZE)
         panel.legend(frameon=False, fontsize=SMALL_SIZE)
+    return drawn
+
+
+def counts_by_penalty(title: str, data: pd.DataFrame) -> Figure:
+    """A line for each penalty through the mean counts, with bars from the least to the greatest.
+
+    Args:
+        title: The figure's title.
+        data: A row for each solved run, with the columns n, penalty and count.
+    """
+    drawn, panel = canvas(title, (), (6, 3.8))
+    for index, (penalty, runs) in enumerate(data.groupby("penalty")):
+        counts = runs.groupby("n")["count"].agg(["mean", "min", "max"])
+        reach = [counts["mean"] - counts["min"], counts["max"] - counts["mean"]]
+        label = f"λ = {penalty:.5f}".rstrip("0")
+        panel.errorbar(counts.index, counts["mean"], reach, capsize=2, linewidth=1, label=label, **series_style(index))
+    _label_sizes(panel, data["n"], "representations in a solved run")
+    if not data.empty:
+        panel.legend(frameon=False, title="mean and range", fontsize=SMALL_SIZE, title_fontsize=LABEL_SIZE)
+    panel.set_ylim(0, None)
     return drawn
 
 
@@ -156,6 +179,26 @@ def heatmaps(title: str, data: pd.DataFrame, measures: Mapping[str, str]) -> Fig
             panel.set_title(in_words(model), fontsize=LABEL_SIZE)
         add_colour_bar(image, row[-1], f"{in_words(label)}, layer 0", extend="min")
     drawn.figure.supxlabel(HEATMAP_KEY, fontsize=SMALL_SIZE)
+    return drawn
+
+
+def sharing_study(title: str, widths: pd.DataFrame, alignments: pd.DataFrame) -> Figure:
+    """Draw each run as a point, with the means of the runs and of their nulls.
+
+    Args:
+        title: The experiment's.
+        widths: For each run its "width", the "value" of the share of neurons in common, and its "null".
+        alignments: For each run the "partner" that a cluster is set against, the alignment's "value", and its "null".
+
+    Returns:
+        A panel for each.
+    """
+    drawn, (left, right) = canvas(title, (), (9, 3.8), 1, 2)
+    _draw_runs(left, widths, "width", "neurons in the layer", "share of the neurons in common")
+    _draw_runs(right, alignments, "partner", "", "alignment with S4's D3 cluster")
+    drawn.figure.legend(
+        *left.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False, fontsize=SMALL_SIZE
+    )
     return drawn
 
 
@@ -207,6 +250,13 @@ def _errors(table: pd.DataFrame, name: str) -> Float[np.ndarray, "2 row"]:
     return np.nan_to_num(reaches).clip(min=0)
 
 
+def _label_sizes(panel: Axes, n: pd.Series, ylabel: str) -> None:
+    sizes = sorted(set(n))
+    panel.set_xscale("log", base=2)
+    panel.set_xticks(sizes, [str(size) for size in sizes])
+    panel.set(xlabel="n of Dₙ", ylabel=ylabel)
+
+
 def _draw_laws(panel: Axes, fit: Mapping[str, float], n: Float[np.ndarray, " point"]) -> None:
     logarithm = fit["intercept"] + fit["slope"] * np.log2(n)
     power = fit["scale"] * n ** fit["exponent"]
@@ -235,3 +285,16 @@ def _draw_heatmap(panel: Axes, cells: pd.DataFrame, measure: str) -> AxesImage:
     panel.set_yticks(range(len(grid.index)), [number_label(rate) for rate in grid.index])
     panel.set(xlabel="penalty", ylabel="learning rate")
     return image
+
+
+def _draw_runs(panel: Axes, runs: pd.DataFrame, by: str, across: str, up: str) -> None:
+    places, labels = pd.factorize(runs[by])
+    offsets = np.random.default_rng(0).uniform(-JITTER, JITTER, len(runs))
+    means = runs.groupby(places)[["value", "null"]].mean()
+    panel.plot(places + offsets, runs["value"], "o", color=BLUE, markersize=3, alpha=0.5, label="a run")
+    panel.plot(means.index, means["value"], "_", color="black", markersize=18, label="the mean")
+    panel.plot(means.index, means["null"], "x", color=GREY, markersize=7, label="by chance")
+    panel.set_xticks(range(len(labels)), [literal(textwrap.fill(str(label), LABEL_CHARACTERS)) for label in labels])
+    panel.set(xlim=(-0.5, max(len(labels), 1) - 0.5), ylim=SHARE_LIMITS)
+    panel.set_xlabel(across, fontsize=LABEL_SIZE)
+    panel.set_ylabel(up, fontsize=LABEL_SIZE)

@@ -1,1 +1,0 @@
-"""The figures that the experiments draw from many runs."""

@@ -10,10 +10,9 @@ from mechdihedral.groups.group import Element, Group
 from mechdihedral.groups.identification import identify
 from mechdihedral.groups.irrep import Irrep
 from mechdihedral.groups.isomorphisms import isomorphism
-from mechdihedral.groups.parsing import parse
+from mechdihedral.groups.parsing import parse, read_table
 from mechdihedral.groups.products import direct_product
 from mechdihedral.groups.registry import by_name, register_family
-from mechdihedral.groups.table_files.reading import read_table
 from mechdihedral.groups.tables import TableGroup as TableGroup
 from mechdihedral.groups.tables import from_table
 

@@ -1,11 +1,12 @@
 """The real irreps of any finite group, from its table."""
 
-from collections import Counter
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from itertools import count, product
 from string import ascii_lowercase
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 from numpy.typing import ArrayLike
 from scipy.linalg import qr
 
@@ -27,22 +28,16 @@ def irreps(table: Table, inverse: Int[np.ndarray, " element"], characters: Mappi
             a number after `2D_` is a frequency.
     """
     known = {"triv": np.ones(len(table)), **characters}
-    unnamed: Counter[int] = Counter()  # how many of each dimension so far
+    letters: dict[int, Iterator[str]] = defaultdict(_letters)  # for each dimension
     found = []
-    for matrices in sorted(_irreducible_matrices(table, inverse), key=_rank):
-        character = _character(matrices)
-        matches = [name for name, values in known.items() if np.allclose(character, values, atol=SAME_CHARACTER)]
-        if matches:
-            name = matches[0]
-        else:
-            dimension = matrices.shape[1]
-            unnamed[dimension] += 1
-            name = f"{dimension}D_{_letters(unnamed[dimension])}"
-        found.append(Irrep(name, matrices))
+    for irrep in sorted(_unnamed_irreps(table, inverse), key=_rank):
+        matches = [name for name, values in known.items() if np.allclose(irrep.character, values, atol=SAME_CHARACTER)]
+        name = matches[0] if matches else f"{irrep.dimension}D_{next(letters[irrep.dimension])}"
+        found.append(Irrep(name, irrep.matrices))
     return found
 
 
-def _irreducible_matrices(table: Table, inverse: Int[np.ndarray, " element"]) -> list[Float[np.ndarray, "element _ _"]]:
+def _unnamed_irreps(table: Table, inverse: Int[np.ndarray, " element"]) -> list[Irrep]:
     """One orthogonal representation of each kind.
 
     The symmetric matrix M[x, y] = w(x⁻¹y) + w(y⁻¹x) commutes with left multiplication, and for a random w its
@@ -62,25 +57,18 @@ def _irreducible_matrices(table: Table, inverse: Int[np.ndarray, " element"]) ->
         _, pivots = qr(space.T, pivoting=True, mode="r")
         rows = pivots[: space.shape[1]]
         moved = space[table[:, rows]]
-        matrices = (np.linalg.inv(space[rows]) @ moved).mT
-        found.append(matrices)
-        covered += _character(matrices)
+        irrep = Irrep("", (np.linalg.inv(space[rows]) @ moved).mT)
+        found.append(irrep)
+        covered += irrep.character
     return found
 
 
-def _character(matrices: Float[np.ndarray, "element d d"]) -> Float[np.ndarray, " element"]:
-    return np.trace(matrices, axis1=1, axis2=2)
+def _rank(irrep: Irrep) -> tuple[float, ...]:
+    falling = -irrep.character.round(CHARACTER_DECIMALS)
+    return (irrep.dimension, *falling)
 
 
-def _rank(matrices: Float[np.ndarray, "element d d"]) -> tuple[float, ...]:
-    falling = -_character(matrices).round(CHARACTER_DECIMALS)
-    return (matrices.shape[1], *falling)
-
-
-def _letters(count: int) -> str:
-    """1 is a, 26 is z and 27 is aa."""
-    letters = ""
-    while count:
-        count, last = divmod(count - 1, len(ascii_lowercase))
-        letters = ascii_lowercase[last] + letters
-    return letters
+def _letters() -> Iterator[str]:
+    """From a to z, and then aa, ab and so on."""
+    for length in count(1):
+        yield from map("".join, product(ascii_lowercase, repeat=length))

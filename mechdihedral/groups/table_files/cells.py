@@ -1,4 +1,4 @@
-"""From rows of cells to a group: finding the table among titles and notes, and its headers."""
+"""From rows of cells to a square: finding the table among titles and notes, and its headers."""
 
 import re
 from collections import Counter
@@ -6,16 +6,17 @@ from contextlib import suppress
 from itertools import compress, zip_longest
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mechdihedral.errors import InputError
 from mechdihedral.groups.axioms import check_order
-from mechdihedral.groups.group import Group
 from mechdihedral.groups.tables import from_table
 
 SURROUNDINGS = 50  # the rows or columns that headers, a margin, a title and notes may add to a table
 WHOLE_NUMBER = re.compile(r"\d{1,9}([.,]0*)?|\d(\.\d+)?[eE]\+0\d")
 
 Rows = dict[int, list[str]]  # the cells, by line number
+Square = tuple[ArrayLike, list[str] | None]  # a table and any names, as `from_table` takes them
 
 
 def check_count(count: int) -> None:
@@ -37,33 +38,26 @@ def modal_width(rows: Rows) -> int:
     return max(counts, key=lambda width: (counts[width] * width, width), default=0)
 
 
-def to_group(rows: Rows, name: str) -> Group:
-    """The group whose table lies in `rows`, with or without headers.
+def to_square(rows: Rows) -> Square:
+    """The table that lies in `rows`, with or without headers.
 
     Raises:
-        InputError: The cells are no group's table. The message names the line or the elements.
+        InputError: The cells are no table. The message names the line or the elements.
     """
     block = _without_remarks(_cut_out(rows))
     width = modal_width(block)
     check_order("The table", min(width, len(block)) - 1)
     block = _tidied(block, width)
     has_top, has_left = _find_headers(list(block.values()))
-    numbers = list(block)
-    top = block[numbers[0]]
-    if has_top:
-        del block[numbers[0]]
+    first_line = min(block)
+    top = block.pop(first_line) if has_top else block[first_line]
     left = [row[0] for row in block.values()]
     if has_left:
         top = top[1:]
         block = {number: row[1:] for number, row in block.items()}
-
-    if has_top and has_left:
-        return from_names(block, left, top, name)
-    if has_top:
-        return from_names(block, top, top, name)
-    if has_left:
-        return from_names(block, left, left, name)
-    return _without_headers(block, left, top, name)
+    if has_top or has_left:  # one header serves for both
+        return from_names(block, left if has_left else top, top if has_top else left)
+    return _without_headers(block, left, top)
 
 
 def _cut_out(rows: Rows) -> Rows:
@@ -105,7 +99,7 @@ def _ends_in_remarks(grid: list[list[str]]) -> bool:
 
 def _holds_a_table(rows: Rows) -> bool:
     with suppress(InputError):
-        to_group(rows, "")
+        from_table(*to_square(rows))
         return True
     return False
 
@@ -152,7 +146,7 @@ def _find_headers(grid: list[list[str]]) -> tuple[bool, bool]:
     return has_both, has_both
 
 
-def _without_headers(body: Rows, first_column: list[str], first_row: list[str], name: str) -> Group:
+def _without_headers(body: Rows, first_column: list[str], first_row: list[str]) -> Square:
     used = set().union(*body.values())
     numbers = {text for text in used if text.isdecimal()}
     if len(numbers) > len(used) / 2:
@@ -160,14 +154,14 @@ def _without_headers(body: Rows, first_column: list[str], first_row: list[str], 
             strays = [text for text in row if text not in numbers]
             if strays:
                 raise InputError(f"Line {number} holds {strays[0]!r} among the numbers; put the product there.")
-        return from_table(np.array(list(body.values()), dtype=np.int64), name=name)
+        return np.array(list(body.values()), dtype=np.int64), None
     if first_row != first_column and set(first_row) >= used:
         raise InputError("A table of names needs headers, or else the identity's row and column first.")
-    return from_names(body, first_column, first_row, name)
+    return from_names(body, first_column, first_row)
 
 
-def from_names(body: Rows, row_names: list[str], column_names: list[str], name: str) -> Group:
-    """The group whose products are named in `body`, given the names of its rows and of its columns."""
+def from_names(body: Rows, row_names: list[str], column_names: list[str]) -> Square:
+    """The table whose products are named in `body`, given the names of its rows and of its columns."""
     index = {text: place for place, text in enumerate(row_names)}
     for number, row in body.items():
         unknown = [text for text in row if text not in index]
@@ -184,4 +178,4 @@ def from_names(body: Rows, row_names: list[str], column_names: list[str], name: 
         raise InputError(f"The row and column headers must list the same elements once each, but differ at {odd!r}.")
     table = np.array([[index[text] for text in row] for row in body.values()])
     in_row_order = np.argsort([index[text] for text in column_names])
-    return from_table(table[:, in_row_order], row_names, name)
+    return table[:, in_row_order], row_names

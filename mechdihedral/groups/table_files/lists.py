@@ -4,10 +4,8 @@ import json
 import re
 
 from mechdihedral.errors import InputError
-from mechdihedral.groups.group import Group
 from mechdihedral.groups.table_files import cells
-from mechdihedral.groups.table_files.cells import Rows
-from mechdihedral.groups.tables import from_table
+from mechdihedral.groups.table_files.cells import Rows, Square
 
 ROW = re.compile(r"\[([^\[\]]*+)\]")
 NESTED = re.compile(r"\[\s*+(?:\[[^\[\]]*+\][\s,]*+(?:\.\.\.[\s,]*+)?){2,}+\]")
@@ -48,7 +46,7 @@ def _row_cells(row: str) -> list[str]:
     return ["".join(alternatives) for alternatives in CELL.findall(row)]
 
 
-def from_json(text: str, name: str) -> Group:
+def from_json(text: str) -> Square:
     """From a list of rows, or from an object with "table" and, if it has names, "elements"."""
     first_row = ROW.search(text)
     if first_row:  # before the whole file is parsed
@@ -60,14 +58,16 @@ def from_json(text: str, name: str) -> Group:
     if not isinstance(table, list) or not table or not all(isinstance(row, list) and row for row in table):
         raise InputError('It should hold a list of rows, or an object with "table" and "elements".')
     cells.check_count(len(table))
-    if elements is not None and (not isinstance(elements, list) or len(elements) != len(table)):
-        raise InputError(f'Its "elements" should list the {len(table)} elements, in the order of the rows.')
-    if elements is not None and type(table[0][0]) is not type(elements[0]):  # indices into a list of names
-        return from_table(table, map(str, elements), name)
-    rows = {number: [str(cell) for cell in row] for number, row in enumerate(table, start=1)}
     if elements is None:
-        return cells.to_group(rows, name)
+        return cells.to_square(_as_text(table))
+    if not isinstance(elements, list) or len(elements) != len(table):
+        raise InputError(f'Its "elements" should list the {len(table)} elements, in the order of the rows.')
     if any(len(row) != len(elements) for row in table):
         raise InputError(f"Each row of its table should have {len(elements)} cells.")
     names = [str(element) for element in elements]
-    return cells.from_names(rows, names, names, name)
+    holds_indices = type(table[0][0]) is not type(elements[0])
+    return (table, names) if holds_indices else cells.from_names(_as_text(table), names, names)
+
+
+def _as_text(table: list[list[object]]) -> Rows:
+    return {number: [str(cell) for cell in row] for number, row in enumerate(table, start=1)}

@@ -8,9 +8,7 @@ from mechdihedral.tasks.catalog import (
     dihedral,
     from_group,
     from_table,
-    isotope,
     mixture,
-    multiplicative,
     parse,
     random_table,
     resolve,
@@ -18,6 +16,7 @@ from mechdihedral.tasks.catalog import (
     symmetric,
 )
 from mechdihedral.tasks.mixtures import Mixture
+from mechdihedral.tasks.operations import isotope, multiplicative
 from mechdihedral.tasks.randomness import seeded
 from mechdihedral.tasks.recognition import AtChance, Recognition, Unrecognised, WrongGroup, recognise
 from mechdihedral.tasks.running_products import Running

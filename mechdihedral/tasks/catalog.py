@@ -6,11 +6,9 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import ArrayLike
 from torch import Tensor
 
 from mechdihedral import groups
-from mechdihedral._util.checks import whole_number
 from mechdihedral._util.files import PathLike
 from mechdihedral.errors import InputError
 from mechdihedral.groups.axioms import NotAGroup, check_order
@@ -92,51 +90,6 @@ def dicyclic(n: int, *, length: int = 2) -> Task:
         length: The number of factors.
     """
     return from_group(groups.dicyclic(n), length=length)
-
-
-def multiplicative(p: int, *, operation: Operation = "a*b") -> Task:
-    """Multiplication or division mod a prime, which is C_(p−1) under other labels. Its name is `U113`.
-
-    0 has no inverse, and is left out. So token k is the residue k + 1, and `task.encode` takes residues.
-
-    Args:
-        p: The modulus.
-        operation: "a*b", or "a/b" for division.
-
-    Raises:
-        InputError: p is no prime from 3 up.
-
-    Example:
-        >>> import mechdihedral as md
-        >>> task = md.tasks.multiplicative(7)
-        >>> task.group.name, task.names[task.labels[task.rows(task.encode(3, 5))]]
-        ('C6', '1')
-    """
-    return operations.with_operation(operations.residues(whole_number("The modulus", p, 0)), operation)
-
-
-def isotope(
-    group: groups.Group | str,
-    *,
-    rows: ArrayLike | None = None,
-    columns: ArrayLike | None = None,
-    symbols: ArrayLike | None = None,
-) -> Task:
-    """A group's table with its rows, columns and symbols each in an order of its own.
-
-    The answer to (a, b) is the class c for which symbols[c] = rows[a]·columns[b].
-
-    Args:
-        group: A group, or its name.
-        rows: The element that each first token stands for. By default, itself.
-        columns: The same for each second token.
-        symbols: The same for each class.
-
-    Raises:
-        InputError: One of them does not list each element once.
-    """
-    found = groups.parse(group) if isinstance(group, str) else group
-    return operations.isotope_of(found, {"rows": rows, "columns": columns, "symbols": symbols})
 
 
 def from_table(table: TableLike, names: Iterable[str] | None = None, *, length: int = 2, as_is: bool = False) -> Task:
@@ -279,7 +232,7 @@ def _one_table(name: str, length: int) -> Task:
     if random := RANDOM.fullmatch(name):
         return random_table(int(random["size"]), seed=int(random["seed"] or 0), length=length)
     if modulus := RESIDUES.fullmatch(name):
-        return operations.residues(int(modulus[1] or modulus[2])).with_length(length)
+        return operations.multiplicative(int(modulus[1] or modulus[2])).with_length(length)
     if is_path(name):
         return from_table(name, length=length)
     return from_group(groups.by_name(name), length=length)

@@ -52,7 +52,7 @@ class Mixture(Task):
             length=3 if shared_tokens else 2,
             members=members,
             shared_tokens=shared_tokens,
-            placements=_shared(members) if shared_tokens else _separate(members),
+            placements=_placements(members, shared_tokens),
         )
         if self.size > MAX_ROWS or self.order > 2 * MAX_ORDER:
             raise InputError(f"{self} is too large: the limit is {MAX_ROWS:,} inputs. Use fewer or smaller groups.")
@@ -221,20 +221,13 @@ def _by_name(tasks: Sequence[Task]) -> dict[str, Task]:
     return members
 
 
-def _separate(members: dict[str, Task]) -> dict[str, Placement]:
-    placements = {}
-    start = 0
-    for name, member in members.items():
-        own = start + np.arange(member.order)
-        placements[name] = Placement(name=name, tokens=np.stack([own, own]), classes=own)
-        start += member.order
-    return placements
-
-
-def _shared(members: dict[str, Task]) -> dict[str, Placement]:
+def _placements(members: dict[str, Task], shared_tokens: bool) -> dict[str, Placement]:
     first_name_token = max(member.order for member in members.values())
     placements = {}
+    start = 0
     for name_token, (name, member) in enumerate(members.items(), start=first_name_token):
-        own = np.arange(member.order)
-        placements[name] = Placement(name=name, tokens=np.stack([own, own]), classes=own, suffix=(name_token,))
+        own = np.arange(member.order) + (0 if shared_tokens else start)
+        suffix = (name_token,) if shared_tokens else ()
+        placements[name] = Placement(name=name, tokens=np.stack([own, own]), classes=own, suffix=suffix)
+        start += member.order
     return placements

@@ -120,7 +120,7 @@ def recognise(
     table = np.asarray(answers.cpu() if isinstance(answers, Tensor) else answers)
     task = None if expected is None else resolve(expected)
     _check_shape(table, task)
-    best = _in_its_own_labels(table, task) if task is not None and _has_own_labels(task) else _best_reading(table, task)
+    best = _best_reading(table, task)
     if task is not None and best.accuracy < MIN_ACCURACY and not isinstance(task, Mixture):
         _refuse_another_group(table, best, task, min_accuracy)
     if task is not None and task.operation not in (best.task.operation, PRODUCT):
@@ -166,45 +166,31 @@ def has_residues(task: Task) -> bool:
     return task.relabelling is not None and task.relabelling.modulus is not None
 
 
+def _best_reading(table: Answers, task: Task | None) -> Recognition:
+    """In the first of the best known orders, unless an order of the model's own is better."""
+    if task is not None and _has_own_labels(task):
+        return _in_its_own_labels(table, task)
+    readings = []
+    for reading in _known_readings(table, task):
+        if reading.accuracy == 1:
+            return reading
+        readings.append(reading)
+    best = max(readings, key=lambda reading: reading.accuracy)
+    found = _by_isomorphism(table, task, beat=best.accuracy) if table.ndim == 2 else None
+    is_luck = best.at_chance and task is not None  # the best order then means nothing
+    return found or (readings[0] if is_luck else best)
+
+
 def _has_own_labels(task: Task) -> bool:
     """Whether the task itself says what each token is, so that there is no other order to try."""
     return isinstance(task, Mixture) or not task.is_group or has_residues(task) or task.operation == ISOTOPE
 
 
 def _in_its_own_labels(table: Answers, task: Task) -> Recognition:
-    return _of_residues(table, task) if has_residues(task) else _scored(table, task, _as_given(task))
-
-
-def _as_given(task: Task) -> Listing:
-    return "the task's order", np.arange(task.order)
-
-
-def _of_residues(table: Answers, task: Task) -> Recognition:
-    if len(table) == task.order:
-        return _scored(table, task, ("the order 1, 2, 3, …", np.arange(task.order)))
-    return _scored(table, task, ("the order 0, 1, 2, …, of which 0 is left out", np.arange(1, len(table))))
-
-
-def _best_reading(table: Answers, task: Task | None) -> Recognition:
-    best = _best_listing(table, task)
-    if best.accuracy == 1:
-        return best
-    found = _by_isomorphism(table, task, beat=best.accuracy) if table.ndim == 2 else None
-    if found is not None:
-        return found
-    if best.at_chance and task is not None:  # the best order is then the luckiest, and means nothing
-        return next(_readings(table, task.group, task.operation))
-    return best
-
-
-def _best_listing(table: Answers, task: Task | None) -> Recognition:
-    """The first of the best known orders."""
-    readings = []
-    for reading in _known_readings(table, task):
-        if reading.accuracy == 1:
-            return reading
-        readings.append(reading)
-    return max(readings, key=lambda reading: reading.accuracy)
+    if len(table) > task.order:
+        return _scored(table, task, "the order 0, 1, 2, …, of which 0 is left out", np.arange(1, len(table)))
+    description = "the order 1, 2, 3, …" if has_residues(task) else "the task's order"
+    return _scored(table, task, description, np.arange(task.order))
 
 
 def _known_readings(table: Answers, task: Task | None) -> Iterator[Recognition]:
@@ -218,8 +204,9 @@ def _known_readings(table: Answers, task: Task | None) -> Iterator[Recognition]:
             yield from _readings(table, group, operation)
     if task is None and table.ndim == 2:
         for modulus in filter(operations.is_odd_prime, (len(table) + 1, len(table))):
-            residues = operations.residues(modulus)
-            yield from (_of_residues(table, operations.with_operation(residues, operation)) for operation in tried)
+            residues = operations.multiplicative(modulus)
+            for operation in tried:
+                yield _in_its_own_labels(table, operations.with_operation(residues, operation))
 
 
 def _readings(table: Answers, group: groups.Group, operation: str = PRODUCT) -> Iterator[Recognition]:
@@ -232,14 +219,13 @@ def _readings(table: Answers, group: groups.Group, operation: str = PRODUCT) -> 
     tried = []
     for listing in listings:
         tried.append(listing)
-        yield _scored(table, task, listing)
+        yield _scored(table, task, *listing)
     # Composing the other way round is the same as naming each element by its inverse.
     for description, order in tried:
-        yield _scored(table, task, (f"{description}, with a applied first", order[group.inverse]))
+        yield _scored(table, task, f"{description}, with a applied first", order[group.inverse])
 
 
-def _scored(table: Answers, task: Task, listing: Listing) -> Recognition:
-    description, order = listing
+def _scored(table: Answers, task: Task, description: str, order: Int[np.ndarray, " element"]) -> Recognition:
     if isinstance(task, Mixture):  # not every input is a group's
         given = table[tuple(order[task.tokens.numpy()].T)]
     else:
@@ -284,14 +270,14 @@ def _named(table: Answers, theirs: Task, task: Task | None) -> Recognition:
         match = ours, images
     if match is None:
         theirs.group.name = f"order-{theirs.order} group"
-        return _scored(table, replace(theirs, name=theirs.group.name), ("the model's own order", np.arange(len(table))))
+        return _scored(table, replace(theirs, name=theirs.group.name), "the model's own order", np.arange(len(table)))
     group, images = match
     if theirs.relabelling is not None and theirs.operation == ISOTOPE:
         isotope = operations.relabelled(f"relabelled-{group.name}", group, theirs.relabelling.under(images))
-        return _scored(table, isotope, ("the model's own order", np.arange(len(table))))
+        return _scored(table, isotope, "the model's own order", np.arange(len(table)))
     generators = [f"{group.names[generator]} is its token {images[generator]}" for generator in group.generators]
     named = operations.with_operation(from_group(group), theirs.operation)
-    return _scored(table, named, (f"an order of its own ({', '.join(generators)})", images))
+    return _scored(table, named, f"an order of its own ({', '.join(generators)})", images)
 
 
 def _wrong_task(found: Task, task: Task) -> WrongGroup:

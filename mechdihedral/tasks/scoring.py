@@ -125,5 +125,5 @@ def sampled_accuracy(forward: Forward, task: Task) -> float:
     rows = task.some_rows(SAMPLED_ROWS)
     with torch.no_grad():
         logits = forward(task.tokens[rows])[:, -1]
-    right = row_scores(logits.float(), task.labels[rows])[0]
+    right = margins(logits.float(), task.labels[rows]) > 0
     return float(right.double().mean())

@@ -163,7 +163,7 @@ class Task:
     @cached_property
     def tokens(self) -> Int[Tensor, "row position"]:
         """Every input, row-major: (a, b) is row a·|G| + b."""
-        return all_inputs(self.order, self.length)
+        return torch.cartesian_prod(*[torch.arange(self.order)] * self.length)
 
     @cached_property
     def labels(self) -> Int[Tensor, " row"]:
@@ -280,8 +280,3 @@ class Task:
         """
         places = seeded(seed, "split").permutation(self.size)
         return places < self.train_size(train_fraction)
-
-
-def all_inputs(order: int, length: int) -> Int[Tensor, "row position"]:
-    """Every sequence of `length` tokens below `order`, row-major."""
-    return torch.cartesian_prod(*[torch.arange(order)] * length)

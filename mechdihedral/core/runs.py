@@ -23,8 +23,8 @@ UNMET_GOALS = {
 }
 TINY_TABLE = 400  # rows; up to here, a model that fits 90% of a group's table can still get the rest wrong
 WHOLE_TABLE = (
-    "So small a table may leave too few training rows to settle the rest. "
-    "To train on all of it, pass train_fraction=1 (--train-fraction 1)."
+    "If seeds keep failing, the table may be too small for its training rows to settle the rest; "
+    "to train on all of it, pass train_fraction=1 (--train-fraction 1)."
 )
 EDITED = Note(
     "Warning: the model or its weights have changed since this run. Its accuracies are those of the present model, "
@@ -144,7 +144,9 @@ class Run(Result):
             warnings.append(Note("Warning: this run diverged to NaN.", "caution"))
         elif not self.solved:
             text = f"Warning: this run has not reached 100% ({self.scores})."
-            warnings.append(Note(f"{text} {WHOLE_TABLE}" if self._lacks_rows else text, "unsolved"))
+            if self._lacks_rows:
+                text += f" It has not generalised from its training rows, so try another seed. {WHOLE_TABLE}"
+            warnings.append(Note(text, "unsolved"))
         elif self.converged is False and goal in UNMET_GOALS:
             warnings.append(Note(f"Warning: this run has not converged: {UNMET_GOALS[goal]}.", "caution"))
         if self._chose_a_round:

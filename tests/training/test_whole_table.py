@@ -17,6 +17,12 @@ def whole(tmp_path_factory):
     return md.load(md.save(model, tmp_path_factory.mktemp("whole") / "run.safetensors"))
 
 
+def test_a_run_that_misses_only_test_rows_is_told_what_to_try():
+    options = {"train_fraction": 0.2, "penalty": 0.0, "width": 64}
+    assert re.search("another seed.*train_fraction=1", md.train("D6", steps=100, **options).run.warnings[0])
+    assert "seed" not in md.train("D6", steps=0, **options).run.warnings[0]
+
+
 def test_every_row_is_trained_on(whole):
     assert whole.run.train_mask.all() and whole.run.solved and not whole.run.warnings
     assert whole.run.to_dict()["test_accuracy"] is None

@@ -110,7 +110,7 @@ def all_clusters(samples: Iterable[Sample]) -> pd.DataFrame:
     return stacked({sample.label: sample.clusters.reset_index() for sample in samples})
 
 
-def row_by_row(compare: Callable[[Sample], list[Comparison]]) -> Callable[[list[Sample], str], Findings]:
+def row_by_row(compare: Callable[[Sample], Iterable[Comparison]]) -> Callable[[list[Sample], str], Findings]:
     """The analysis of an experiment that gives some rows for each sample, and has their clusters as its data."""
 
     def analyse(samples: list[Sample], title: str) -> Findings:

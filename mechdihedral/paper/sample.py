@@ -1,13 +1,14 @@
 """One setting's runs, and the figures that they give."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from mechdihedral.paper.reported import BASES
 from mechdihedral.paper.statistics import Estimate, mean_over_runs, rate_over_runs
 from mechdihedral.sweeps.setting import Setting
 from mechdihedral.viz.sweeps.runs import MEASURED, SOLVED
@@ -31,6 +32,32 @@ RANGES = {
     **dict.fromkeys(("steering_r2", "steering_r2_null"), SCORE),
     **dict.fromkeys(("clusters", "live_neurons", "crossings", "crossings_null", "relative_radius"), COUNT),
     "subgroup_order": (1.0, math.inf),
+}
+# What a column is called in a table, where that is not its name.
+QUANTITIES = {
+    "coset_score": "s_cluster",
+    "r2": "R² by one irrep",
+    "r2_learned": "R² by the learned irreps",
+    "trace_rho": "trace |ρ|",
+    "trace_rho_null": "trace |ρ|, shuffled",
+    "crossings_null": "crossings, shuffled",
+    "closure_null": "closure, shuffled",
+    "relative_radius": "relative radius",
+    "active_match": "active sets' match to cosets",
+    "active_match_null": "active sets' match, shuffled",
+    "rank_one": "rank one",
+    "agreement": "the hinges' agreement",
+    "agreement_null": "the hinges' agreement by chance",
+    "output_alignment": "output alignment",
+    "interchange_r2": "R² of interchange",
+    "interchange_r2_null": "R² of interchange, control",
+    "interchange_r2_with_answer": "R² of interchange, with the answer term",
+    "steering_r2": "R² of steering",
+    "steering_r2_null": "R² of steering, control",
+    "subgroup_neurons": "neurons constant, up to sign, on a subgroup's cosets",
+    "subgroup_order": "that subgroup's order",
+    "subgroup_score": "its score",
+    "subgroup_null": "its null",
 }
 
 
@@ -66,7 +93,7 @@ class Sample:
     """The runs of one kind of model. Every table here is indexed by the runs' keys.
 
     Attributes:
-        label: What the experiment calls them.
+        label: What the experiment calls them. It begins the name of each of their figures.
         setting: How they were made.
         recipe: The recipe's name, with any options that the user changed.
         every_run: A row for each run, however it ended.
@@ -85,6 +112,10 @@ class Sample:
         runs = pd.concat([sample.every_run for sample in samples])
         clusters = pd.concat([sample.every_cluster for sample in samples])
         return replace(samples[0], every_run=runs, every_cluster=clusters)
+
+    def called(self, label: str) -> "Sample":
+        """The same runs under another label, which may be empty."""
+        return replace(self, label=label)
 
     @cached_property
     def runs(self) -> pd.DataFrame:
@@ -107,12 +138,14 @@ class Sample:
         owners = self.clusters.index[(self.clusters["layer"] == layer) & (self.clusters["irrep"] == irrep)]
         return pd.Series(self.runs.index.isin(owners), index=self.runs.index)
 
-    def compare(self, quantity: str, paper: Reported, estimate: Estimate, eligible: int | None = None) -> Comparison:
+    def compare(
+        self, quantity: str, estimate: Estimate, paper: Reported = None, eligible: int | None = None
+    ) -> Comparison:
         """An estimate beside the paper's claim. `eligible` counts the runs that it could use; by default `runs`."""
         if eligible is None:
             eligible = len(self.runs)
         return Comparison(
-            quantity=quantity,
+            quantity=f"{self.label}: {quantity}" if self.label else quantity,
             paper=paper,
             ours=estimate.value,
             low=estimate.low,
@@ -123,23 +156,35 @@ class Sample:
             recipe=self.recipe,
         )
 
-    def mean(self, quantity: str, paper: Reported, rows: pd.DataFrame, name: str) -> Comparison:
+    def mean(self, quantity: str, rows: pd.DataFrame, name: str, paper: Reported = None) -> Comparison:
         """The mean of the column `name` over some runs or clusters."""
-        return self.compare(quantity, paper, mean_over_runs(column(rows, name), RANGES[name]))
+        return self.compare(quantity, mean_over_runs(column(rows, name), RANGES[name]), paper)
 
-    def rate(self, quantity: str, paper: Reported, outcomes: pd.Series) -> Comparison:
+    def cluster_means(self, claims: Mapping[str, Reported], layer: int = 0, irrep: str = ".*") -> Iterator[Comparison]:
+        """The mean of each column in `claims`, over a layer's clusters whose irrep matches a regular expression."""
+        label = self.label
+        if layer > 0:
+            label += f", layer {layer}"
+        if irrep in BASES:
+            label += f", {irrep}"
+        there = self.called(label)
+        clusters = self.layer(layer, irrep)
+        for name, claim in claims.items():
+            yield there.mean(QUANTITIES.get(name, name), clusters, name, claim)
+
+    def rate(self, quantity: str, outcomes: pd.Series, paper: Reported = None) -> Comparison:
         """The share of true outcomes among some runs or clusters."""
-        return self.compare(quantity, paper, rate_over_runs(outcomes))
+        return self.compare(quantity, rate_over_runs(outcomes), paper)
 
     def solving(self, quantity: str, paper: Reported = None) -> Comparison:
         """The share of runs that reach 100%. A run that ended in an error says nothing either way."""
         statuses = self.every_run["status"]
         ended = statuses[statuses != "failed"]
-        return self.compare(quantity, paper, rate_over_runs(ended.isin(SOLVED)), eligible=len(ended))
+        return self.compare(quantity, rate_over_runs(ended.isin(SOLVED)), paper, eligible=len(ended))
 
-    def substitution(self, quantity: str, paper: Reported) -> Comparison:
+    def substitution(self, paper: Reported = None, quantity: str = "runs at 100% after substitution") -> Comparison:
         """The share of all solved runs that stay at 100% when their neurons are replaced by their fits."""
-        return self.rate(quantity, paper, self.survives_substitution)
+        return self.rate(quantity, self.survives_substitution, paper)
 
     @property
     def survives_substitution(self) -> pd.Series:

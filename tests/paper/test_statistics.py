@@ -36,13 +36,13 @@ def counted(row):
 
 def test_seeds_counts_only_the_runs_that_a_row_rests_on(sample):
     clusters = sample.layer(0, "2D_1")
-    assert counted(sample.mean("", None, clusters, "r2")) == (2, 3, 1)
-    assert counted(sample.rate("", None, clusters["r2"] > 0.98)) == (2, 3, 1)
-    assert counted(sample.mean("", None, sample.layer(0, "2D_2"), "r2")) == (0, 3, 3)
+    assert counted(sample.mean("", clusters, "r2")) == (2, 3, 1)
+    assert counted(sample.rate("", clusters["r2"] > 0.98)) == (2, 3, 1)
+    assert counted(sample.mean("", sample.layer(0, "2D_2"), "r2")) == (0, 3, 3)
 
 
 def test_substitution_is_over_all_solved_runs_and_solving_over_all_that_ended(sample):
-    substitution = sample.substitution("", None)
+    substitution = sample.substitution()
     assert substitution.ours == pytest.approx(1 / 3)
     assert counted(substitution) == (3, 3, 0)
     solving = sample.solving("")
@@ -51,11 +51,11 @@ def test_substitution_is_over_all_solved_runs_and_solving_over_all_that_ended(sa
 
 
 def test_an_interval_stays_within_what_the_quantity_can_be(sample):
-    row = sample.mean("", None, sample.layer(0, "2D_1"), "r2")
+    row = sample.mean("", sample.layer(0, "2D_1"), "r2")
     assert row.low == pytest.approx(0.97 - 12.7062 * 0.02, abs=1e-4)
     assert row.high == 1
     counts = pd.DataFrame({"crossings": [0, 1]}, index=list("ab"))
-    assert sample.mean("", None, counts, "crossings").low == 0
+    assert sample.mean("", counts, "crossings").low == 0
 
 
 def test_a_mean_weighs_each_run_once():

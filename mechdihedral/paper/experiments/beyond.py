@@ -1,13 +1,14 @@
 """What the paper leaves open: hinges and causal tests in both architectures, and groups that are not dihedral."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import pandas as pd
 
 from mechdihedral.groups import Group
 from mechdihedral.groups.families.polygon import PolygonGroup
-from mechdihedral.paper.experiment import Experiment, Findings, Need, Scope, row_by_row
-from mechdihedral.paper.experiments.fits import cluster_means
+from mechdihedral.paper.experiment import Experiment, Need, Scope, row_by_row
 from mechdihedral.paper.experiments.frequencies import learned_graphs, quality
 from mechdihedral.paper.sample import PLANAR, Comparison, Sample, column
 from mechdihedral.probes.graphs.neuron_hinges import PART_NEURONS
@@ -42,10 +43,6 @@ ACCOUNT = {
 }
 
 
-def _account(sample: Sample) -> list[Comparison]:
-    return [sample.mean(f"{sample.label}: {words}", None, sample.runs, name) for name, words in ACCOUNT.items()]
-
-
 def _arrangement_of(clusters: pd.DataFrame) -> pd.Series:
     """Each cluster's key in `ARRANGEMENTS`, or whatever else its run recorded."""
     recorded = clusters.reindex(columns=["hinges"])["hinges"].astype(object)
@@ -53,19 +50,19 @@ def _arrangement_of(clusters: pd.DataFrame) -> pd.Series:
     return recorded.mask(is_few, "few")
 
 
-def _arrangements(sample: Sample) -> list[Comparison]:
-    """How often each arrangement occurs, among the clusters on which the hinge test says anything."""
+def _account(sample: Sample) -> Iterator[Comparison]:
+    """How often each arrangement occurs where the hinge test says anything, and then how Algorithm 1 does."""
     found = _arrangement_of(sample.layer())
     tested = found[found.isin(ARRANGEMENTS)]
-    return [
-        sample.rate(f"{sample.label}: clusters with {words}", None, tested == name)
-        for name, words in ARRANGEMENTS.items()
-    ]
+    for name, words in ARRANGEMENTS.items():
+        yield sample.rate(f"clusters with {words}", tested == name)
+    for name, words in ACCOUNT.items():
+        yield sample.mean(words, sample.runs, name)
 
 
-def _hinges(sample: Sample) -> list[Comparison]:
-    comparisons = cluster_means(sample, dict.fromkeys(HINGE_SCORES + CAUSAL_SCORES), irrep=PLANAR)
-    return [*comparisons, *_arrangements(sample), *_account(sample)]
+def _hinges(sample: Sample) -> Iterator[Comparison]:
+    yield from sample.cluster_means(dict.fromkeys(HINGE_SCORES + CAUSAL_SCORES), irrep=PLANAR)
+    yield from _account(sample)
 
 
 def _shape(group: Group, cluster: pd.Series) -> str:
@@ -81,10 +78,9 @@ def _shape(group: Group, cluster: pd.Series) -> str:
     return f"{cluster['cosets']:.0f} vertices, generators of order {listed}"
 
 
-def _graphs(sample: Sample) -> list[Comparison]:
+def _graphs(sample: Sample) -> Iterator[Comparison]:
     """For each irrep of two dimensions or more, how often each kind of graph is learned."""
     group = sample.setting.task.group
-    comparisons = []
     for name, irrep in group.irreps.items():
         own = sample.layer(0, name)
         clusters = own.assign(hinges=_arrangement_of(own)).dropna(subset="hinges")  # runs of release 0.1.0 have none
@@ -93,33 +89,22 @@ def _graphs(sample: Sample) -> list[Comparison]:
         shapes = pd.Series({key: _shape(group, cluster) for key, cluster in clusters.iterrows()})
         for shape in shapes.value_counts().index:
             learned = (shapes == shape).reindex(sample.runs.index, fill_value=False)
-            comparisons.append(sample.rate(f"{sample.label}, {name}: runs with {shape}", None, learned))
-    return comparisons
+            yield sample.called(f"{sample.label}, {name}").rate(f"runs with {shape}", learned)
 
 
-def _other_groups(samples: list[Sample], title: str) -> Findings:
-    findings = learned_graphs(samples, title)
-    for sample in samples:
-        group = sample.setting.task.group
-        wide = [name for name, irrep in group.irreps.items() if irrep.dimension > 1]
-        scores = dict.fromkeys(
-            ("agreement", "agreement_null", "closure", "closure_null", "steering_r2", "steering_r2_null")
-        )
-        if not isinstance(group, PolygonGroup):  # whose runs record active sets in place of subgroups
-            scores |= dict.fromkeys(SUBGROUP_SCORES)
-        findings.comparisons.extend(quality(sample))
-        findings.comparisons.extend(cluster_means(_counting_absent_subgroups(sample), scores, irrep="|".join(wide)))
-        findings.comparisons.extend(_arrangements(sample))
-        findings.comparisons.extend(_account(sample))
-        findings.comparisons.extend(_graphs(sample))
-    return findings
-
-
-def _counting_absent_subgroups(sample: Sample) -> Sample:
-    """A cluster for which no subgroup was found has no such neurons, and must count against the claim."""
-    clusters = sample.every_cluster
-    shares = column(clusters, "subgroup_neurons").fillna(0)
-    return replace(sample, every_cluster=clusters.assign(subgroup_neurons=shares))
+def _other_group(sample: Sample) -> Iterator[Comparison]:
+    group = sample.setting.task.group
+    wide = [name for name, irrep in group.irreps.items() if irrep.dimension > 1]
+    scores = ["agreement", "agreement_null", "closure", "closure_null", "steering_r2", "steering_r2_null"]
+    if not isinstance(group, PolygonGroup):  # whose runs record active sets in place of subgroups
+        scores += SUBGROUP_SCORES
+    # A cluster for which no subgroup was found has no such neurons, and must count against the claim.
+    shares = column(sample.every_cluster, "subgroup_neurons").fillna(0)
+    counting_all = replace(sample, every_cluster=sample.every_cluster.assign(subgroup_neurons=shares))
+    yield from quality(sample)
+    yield from counting_all.cluster_means(dict.fromkeys(scores), irrep="|".join(wide))
+    yield from _account(sample)
+    yield from _graphs(sample)
 
 
 def _each_group(scope: Scope) -> list[Need]:
@@ -127,4 +112,4 @@ def _each_group(scope: Scope) -> list[Need]:
 
 
 hinges = Experiment("Hinges, Algorithm 1 and the causal tests on D18", Scope.both, row_by_row(_hinges))
-groups = Experiment("Beyond dihedral groups, MLPs", _each_group, _other_groups)
+groups = Experiment("Beyond dihedral groups, MLPs", _each_group, partial(learned_graphs, more=_other_group))

@@ -1,5 +1,8 @@
 """Which graphs are learned, and how often: Figures 4, 18 and 19, and what the recipe changes."""
 
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+
 import pandas as pd
 
 from mechdihedral.paper import figures, reported
@@ -14,7 +17,7 @@ from mechdihedral.paper.experiment import (
     Scope,
     stacked,
 )
-from mechdihedral.paper.experiments.fits import substitution, two_layers
+from mechdihedral.paper.experiments.fits import two_layers
 from mechdihedral.paper.experiments.generators import concentrated
 from mechdihedral.paper.sample import COUNT, PLANAR, Comparison, Sample, column
 from mechdihedral.paper.statistics import mean_over_runs, rate_over_runs
@@ -43,8 +46,10 @@ def _rates(sample: Sample, layer: int) -> pd.DataFrame:
     return pd.DataFrame(rows).astype({"rate": float, "low": float, "high": float})
 
 
-def learned_graphs(samples: list[Sample], title: str) -> Findings:
-    """The number of clusters in a run, and how often each irrep is among them."""
+def learned_graphs(
+    samples: list[Sample], title: str, more: Callable[[Sample], Iterable[Comparison]] = lambda sample: ()
+) -> Findings:
+    """The number of clusters in a run, how often each irrep is among them, and then `more` for each sample."""
     panels = {}
     comparisons = []
     for sample in samples:
@@ -53,53 +58,38 @@ def learned_graphs(samples: list[Sample], title: str) -> Findings:
             name = sample.label if layers == 1 else f"{sample.label}, layer {layer}"
             panels[name] = _rates(sample, layer)
             counts = sample.layer(layer).groupby(level=0).size().reindex(sample.runs.index, fill_value=0)
-            comparisons.append(sample.compare(f"{name}: clusters in a run", None, mean_over_runs(counts, COUNT)))
+            comparisons.append(sample.called(name).compare("clusters in a run", mean_over_runs(counts, COUNT)))
             if sample.setting.task.name == "D18" and layers == 1:
                 comparisons += _preferences(sample, panels[name])
+    comparisons += [row for sample in samples for row in more(sample)]
     return Findings(comparisons, stacked(panels), figures.rates(title, panels))
 
 
-def _preferences(sample: Sample, rates: pd.DataFrame) -> list[Comparison]:
+def _preferences(sample: Sample, rates: pd.DataFrame) -> Iterator[Comparison]:
     """Figure 4's claim that graphs with fewer vertices than the group are learned more often."""
     paper = reported.MLPS_WITH_2D_6 if sample.setting.architecture.kind == "mlp" else None
     planar = rates[rates["cosets"] > SIGN_COSETS]
     is_smaller = planar["cosets"] < planar["order"]
     smaller = pd.concat([sample.learned(name) for name in planar["irrep"][is_smaller]])
     full_size = pd.concat([sample.learned(name) for name in planar["irrep"][~is_smaller]])
-    return [
-        sample.rate(f"{sample.label}: runs that learn 2D_6", paper, sample.learned("2D_6")),
-        sample.rate(f"{sample.label}: rate of a given smaller 2-D graph", "preferred", smaller),
-        sample.rate(f"{sample.label}: rate of a given full-size 2-D graph", None, full_size),
-    ]
+    yield sample.rate("runs that learn 2D_6", sample.learned("2D_6"), paper)
+    yield sample.rate("rate of a given smaller 2-D graph", smaller, "preferred")
+    yield sample.rate("rate of a given full-size 2-D graph", full_size)
 
 
-def quality(sample: Sample) -> list[Comparison]:
+def quality(sample: Sample) -> Iterator[Comparison]:
     """Whether the runs solve the task, and how well their neurons are fitted."""
-    return [
-        sample.solving(f"{sample.label}: runs that reach 100%"),
-        sample.mean(f"{sample.label}: one-irrep R²", None, sample.layer(), "r2"),
-        sample.mean(f"{sample.label}: live neurons", None, sample.runs, "live_neurons"),
-        substitution(sample, None),
-    ]
+    yield sample.solving("runs that reach 100%")
+    yield sample.mean("one-irrep R²", sample.layer(), "r2")
+    yield sample.mean("live neurons", sample.runs, "live_neurons")
+    yield sample.substitution()
 
 
-def _wider_fits(sample: Sample) -> list[Comparison]:
-    """For the runs that lose rows under the default fit, how often each wider one keeps them all."""
-    comparisons = []
-    for name, words in WIDER_FITS.items():
-        keeps_all = column(sample.runs, name).dropna() == 1
-        comparisons.append(sample.rate(f"{sample.label}: of the others, at 100% with {words}", None, keeps_all))
-    return comparisons
-
-
-def _recipes(samples: list[Sample], title: str) -> Findings:
-    findings = learned_graphs(samples, title)
-    for sample in samples:
-        passes = concentrated(sample.layer(0, PLANAR))
-        findings.comparisons.extend(quality(sample))
-        findings.comparisons.extend(_wider_fits(sample))
-        findings.comparisons.append(sample.rate(f"{sample.label}: concentrated", reported.CONCENTRATED, passes))
-    return findings
+def _under_a_recipe(sample: Sample) -> Iterator[Comparison]:
+    yield from quality(sample)
+    for name, words in WIDER_FITS.items():  # only the runs that lose rows under the default fit have these
+        yield sample.rate(f"of the others, at 100% with {words}", column(sample.runs, name).dropna() == 1)
+    yield sample.rate("concentrated", concentrated(sample.layer(0, PLANAR)), reported.CONCENTRATED)
 
 
 def _odd_n(scope: Scope) -> list[Need]:
@@ -122,4 +112,6 @@ def _both_recipes(scope: Scope) -> list[Need]:
 figure4 = Experiment("Figure 4: Cayley graphs learned on D18", Scope.both, learned_graphs)
 figure18 = Experiment("Figure 18: Cayley graphs learned on D19", _odd_n, learned_graphs)
 figure19 = Experiment("Figure 19: Cayley graphs learned by two-layer models on D18", _plain_two_layers, learned_graphs)
-recipes = Experiment("The fast recipe against the paper's, on D18", _both_recipes, _recipes)
+recipes = Experiment(
+    "The fast recipe against the paper's, on D18", _both_recipes, partial(learned_graphs, more=_under_a_recipe)
+)

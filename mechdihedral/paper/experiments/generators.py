@@ -1,5 +1,7 @@
 """Phases and reflection generators: Figures 5 and 43, Table 7, and section 5's statistics."""
 
+from collections.abc import Iterator
+
 import numpy as np
 import pandas as pd
 from jaxtyping import Int
@@ -8,7 +10,6 @@ from scipy import stats
 from mechdihedral.groups import Dihedral
 from mechdihedral.paper import figures, reported
 from mechdihedral.paper.experiment import Experiment, Findings, Scope, row_by_row
-from mechdihedral.paper.experiments.fits import cluster_means
 from mechdihedral.paper.sample import PLANAR, Comparison, Sample, column
 from mechdihedral.paper.statistics import Estimate
 from mechdihedral.probes.graphs.phases import CONCENTRATED
@@ -50,55 +51,42 @@ def _histograms(samples: list[Sample], title: str) -> Findings:
         found = column(sample.layer(0, name), "reflection").dropna().astype(int)  # at most one from each run
         counts[name] = np.bincount(found, minlength=group.modulus(irrep.frequency))
         estimate = Estimate(uniformity(counts[name]), runs=len(found))
-        quantity = f"{name}: p of uniformity over {len(found)} generators"
-        comparisons.append(sample.compare(quantity, "about uniform", estimate))
+        quantity = f"p of uniformity over {len(found)} generators"
+        comparisons.append(sample.called(name).compare(quantity, estimate, "about uniform"))
 
     statuses = sample.layer(0, PLANAR).reindex(columns=["status"])["status"]
     for status in ("full", "tie"):
-        comparisons.append(sample.rate(f"2-D clusters with status {status}", None, statuses == status))
+        comparisons.append(sample.called("").rate(f"2-D clusters with status {status}", statuses == status))
     rows = [{"irrep": name, "k": k, "count": count} for name in counts for k, count in enumerate(counts[name])]
     figure = figures.histograms(f"{title} (seeds: {len(sample.runs)})", counts)
     return Findings(comparisons, pd.DataFrame(rows), figure)
 
 
-def _table_7(sample: Sample) -> list[Comparison]:
-    comparisons = []
+def _table_7(sample: Sample) -> Iterator[Comparison]:
     planar = sample.layer(0, PLANAR)
     on_cosets = planar[column(planar, "cosets") < sample.setting.task.order]
     for name, paper in reported.TABLE_7.items():
-        quantity = f"{sample.label}, cosets: {name.replace('_', ' ')}"
-        comparisons.append(sample.rate(quantity, paper, column(on_cosets, name)))
+        yield sample.called(f"{sample.label}, cosets").rate(name.replace("_", " "), column(on_cosets, name), paper)
     for name in reported.TABLE_7:
-        quantity = f"{sample.label}, all 2-D clusters: {name.replace('_', ' ')}"
-        comparisons.append(sample.rate(quantity, None, column(planar, name)))
-    return comparisons
+        yield sample.called(f"{sample.label}, all 2-D clusters").rate(name.replace("_", " "), column(planar, name))
 
 
-def _phases(sample: Sample) -> list[Comparison]:
-    label = sample.label
+def _section_5(sample: Sample) -> Iterator[Comparison]:
     planar = sample.layer(0, PLANAR)
-    comparisons = [sample.rate(f"{label}: A_sum and B_dif concentrated", reported.CONCENTRATED, concentrated(planar))]
+    yield sample.rate("A_sum and B_dif concentrated", concentrated(planar), reported.CONCENTRATED)
     for relation, paper in reported.OTHER_RELATIONS.items():
-        passes = concentrated(planar, f"{relation}_concentration")
-        comparisons.append(sample.rate(f"{label}: {relation} concentrated", paper, passes))
+        yield sample.rate(f"{relation} concentrated", concentrated(planar, f"{relation}_concentration"), paper)
 
     from_a = column(planar, "reflection_a")
     from_b = column(planar, "reflection_b")
     agree = (from_a == from_b)[from_a.notna() & from_b.notna()]
-    comparisons.append(sample.rate(f"{label}: a and b give the same k", 1.0, agree))
-    has_one = column(planar, "reflection").notna()
-    comparisons.append(sample.rate(f"{label}: one reflection generator, no tie", reported.CONCENTRATED, has_one))
-    return comparisons
+    yield sample.rate("a and b give the same k", agree, 1.0)
+    yield sample.rate("one reflection generator, no tie", column(planar, "reflection").notna(), reported.CONCENTRATED)
 
-
-def _section_5(sample: Sample) -> list[Comparison]:
-    return [
-        *_phases(sample),
-        *cluster_means(sample, {**reported.SECTION_5, "closure_null": None}, irrep=PLANAR),
-        *cluster_means(sample, {"active_match": None, "active_match_null": None}),
-        sample.mean(f"{sample.label}: inputs that Algorithm 1 certifies", None, sample.runs, "algorithm_certified"),
-        sample.mean(f"{sample.label}: logits that it explains", None, sample.runs, "algorithm_explained"),
-    ]
+    yield from sample.cluster_means({**reported.SECTION_5, "closure_null": None}, irrep=PLANAR)
+    yield from sample.cluster_means({"active_match": None, "active_match_null": None})
+    yield sample.mean("inputs that Algorithm 1 certifies", sample.runs, "algorithm_certified")
+    yield sample.mean("logits that it explains", sample.runs, "algorithm_explained")
 
 
 figure5 = Experiment("Figure 5: reflection generators of MLPs", lambda scope: [scope.mlp()], _histograms)

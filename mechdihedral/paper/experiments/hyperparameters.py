@@ -47,10 +47,10 @@ def _cell(sample: Sample) -> Row:
 
 def _analyse(samples: list[Sample], title: str) -> Findings:
     comparisons = []
-    for label, cells in groupby(lambda sample: sample.label, samples).items():
+    for cells in groupby(lambda sample: sample.label, samples).values():
         grid = Sample.pooled(cells)
-        comparisons.append(grid.solving(f"{label}: reach 100%", CLAIM))
-        comparisons.append(grid.substitution(f"{label}: of those, keep it under substitution", CLAIM))
+        comparisons.append(grid.solving("reach 100%", CLAIM))
+        comparisons.append(grid.substitution(CLAIM, "of those, keep it under substitution"))
     data = pd.DataFrame([_cell(sample) for sample in samples])
     return Findings(comparisons, data, figures.heatmaps(title, data, MEASURES))
 

@@ -1,5 +1,6 @@
 """Figure 6: how the number of representations grows with n, and how that depends on the penalty."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -113,21 +114,19 @@ def _bootstrap(n: Float[np.ndarray, " run"], count: Float[np.ndarray, " run"]) -
     return pd.DataFrame([fit_laws(n[chosen], count[chosen]) for chosen in usable])
 
 
-def _law_comparisons(sample: Sample, threshold: float, fit: dict[str, float], spread: pd.DataFrame) -> list[Comparison]:
+def _law_comparisons(sample: Sample, fit: dict[str, float], spread: pd.DataFrame) -> Iterator[Comparison]:
     runs = len(_countable(sample))
-    comparisons = []
     for name, (quantity, paper) in QUANTITIES.items():
         estimate = Estimate(fit[name], runs=runs)
         if runs > LEAST_SIZES:  # otherwise every usable resample is the sample itself
             estimate = estimate._replace(low=spread[name].quantile(1 - QUANTILE), high=spread[name].quantile(QUANTILE))
-        comparisons.append(sample.compare(f"{sample.label}, share ≥ {threshold:g}: {quantity}", paper, estimate))
-    return comparisons
+        yield sample.compare(quantity, estimate, paper)
 
 
 def _analyse(samples: list[Sample], title: str) -> Findings:
     data = _counts(samples)
     pooled = {label: Sample.pooled(sizes) for label, sizes in groupby(lambda sample: sample.label, samples).items()}
-    comparisons = []
+    comparisons: list[Comparison] = []
     curves = {}
     for (label, threshold), rows in data.groupby(["model", "threshold"], sort=False):
         if rows["n"].nunique() < LEAST_SIZES:
@@ -135,12 +134,13 @@ def _analyse(samples: list[Sample], title: str) -> Findings:
         n = rows["n"].to_numpy(float)
         count = rows["count"].to_numpy(float)
         fit = fit_laws(n, count)
-        comparisons += _law_comparisons(pooled[label], threshold, fit, _bootstrap(n, count))
+        at_threshold = pooled[label].called(f"{label}, share ≥ {threshold:g}")
+        comparisons += _law_comparisons(at_threshold, fit, _bootstrap(n, count))
         if threshold == MIN_SHARE:
             curves[label] = fit
     for sample in samples:
-        quantity = f"{sample.label}, D{_n_of(sample)}: clusters"
-        comparisons.append(sample.mean(quantity, None, _countable(sample), "clusters"))
+        one_size = sample.called(f"{sample.label}, D{_n_of(sample)}")
+        comparisons.append(one_size.mean("clusters", _countable(sample), "clusters"))
     return Findings(comparisons, data, figures.scaling(title, data, curves, MIN_SHARE))
 
 
@@ -159,7 +159,7 @@ def _by_penalty(samples: list[Sample], title: str) -> Findings:
     rows = []
     for sample in samples:
         runs = _countable(sample)
-        comparisons.append(sample.mean(f"{sample.label}: clusters", None, runs, "clusters"))
+        comparisons.append(sample.mean("clusters", runs, "clusters"))
         setting = {"n": _n_of(sample), "penalty": sample.setting.recipe.penalty}
         for seed, count in zip(runs["seed"], column(runs, "clusters"), strict=True):
             rows.append(setting | {"seed": seed, "count": count})

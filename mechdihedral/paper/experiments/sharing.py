@@ -1,5 +1,7 @@
 """Beyond the paper: how a mixture's sharing changes with width, and whether a common quotient's graph is reused."""
 
+from collections.abc import Iterator
+
 import pandas as pd
 
 from mechdihedral.paper.experiment import Experiment, Findings, Need, Scope
@@ -28,8 +30,9 @@ def _needs(scope: Scope) -> list[Need]:
     return [*usual, *(scope.need(MIXTURE, WIDTH_SEEDS, MIXTURE, width=width) for width in WIDTHS)]
 
 
-def _mean(sample: Sample, quantity: str, values: pd.Series) -> Comparison:
-    return sample.compare(quantity, None, mean_over_runs(values, SHARE))
+def _against_chance(sample: Sample, quantity: str, table: pd.DataFrame) -> Iterator[Comparison]:
+    yield sample.compare(quantity, mean_over_runs(table["value"], SHARE))
+    yield sample.compare("by chance", mean_over_runs(table["null"], SHARE))
 
 
 def _by_width(samples: list[Sample]) -> tuple[list[Comparison], pd.DataFrame]:
@@ -38,9 +41,8 @@ def _by_width(samples: list[Sample]) -> tuple[list[Comparison], pd.DataFrame]:
     for sample in sorted(samples, key=lambda sample: sample.setting.architecture.width):
         width = sample.setting.architecture.width
         table = pd.DataFrame({"value": column(sample.runs, "shared"), "null": column(sample.runs, "shared_null")})
-        comparisons.append(sample.solving(f"width {width}: reach 100%"))
-        comparisons.append(_mean(sample, f"width {width}: neurons shared", table["value"]))
-        comparisons.append(_mean(sample, f"width {width}: by chance", table["null"]))
+        at_width = sample.called(f"width {width}")
+        comparisons += [at_width.solving("reach 100%"), *_against_chance(at_width, "neurons shared", table)]
         tables.append(table.assign(measure="shared", width=width, live=column(sample.runs, "live_neurons")))
     return comparisons, pd.concat(tables)
 
@@ -55,14 +57,13 @@ def _alignments(sample: Sample, kind: str) -> pd.DataFrame:
 
 
 def _by_quotient(samples: dict[str, Sample]) -> tuple[list[Comparison], pd.DataFrame]:
-    comparisons = []
+    comparisons: list[Comparison] = []
     tables = []
     for label, (name, kind) in PARTNERS.items():
-        sample = samples[name]
+        sample = samples[name].called(label)
         table = _alignments(sample, kind).assign(measure="alignment", partner=label)
         tables.append(table)
-        comparisons.append(_mean(sample, f"{label}: alignment with S4's D3 cluster", table["value"]))
-        comparisons.append(_mean(sample, f"{label}: by chance", table["null"]))
+        comparisons += _against_chance(sample, "alignment with S4's D3 cluster", table)
     return comparisons, pd.concat(tables)
 
 

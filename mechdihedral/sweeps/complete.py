@@ -20,7 +20,6 @@ from mechdihedral.sweeps.jobs import Job, clear_checkpoints, do_job, pack, plan_
 from mechdihedral.sweeps.record import Outcome, failure
 from mechdihedral.sweeps.result import at_most
 from mechdihedral.sweeps.scheduling import run_jobs
-from mechdihedral.sweeps.seeds import check_size
 from mechdihedral.sweeps.store import Store
 
 TABLES_EVERY_SECONDS = 60
@@ -53,7 +52,6 @@ def complete(
     if patience is not None and not (isinstance(patience, int | float) and patience > 0):
         raise InputError(f"patience must be a number of seconds above 0, not {patience!r}.")
     wanted = {setting.run_key(seed): (setting, seed) for setting, seed in runs}
-    check_size(len(wanted))
     new = [run for key, run in wanted.items() if not store.is_finished(key)]
     for_weights = [run for key, run in wanted.items() if keep_weights and store.lacks_weights(key)]
     jobs = plan_jobs([*new, *for_weights], keep_weights, str(store.folder.absolute()))

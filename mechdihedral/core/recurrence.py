@@ -5,8 +5,10 @@ again and the hooks are shown the new result. So hooks that only look run once, 
 The last call is complete, and is the one that a cache keeps.
 """
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import islice
 from typing import NamedTuple, TypeAlias
 
 import torch
@@ -43,24 +45,26 @@ def unroll(step: Step, inputs: Sequence[Tensor], hooks: Mapping[str, Hook]) -> V
     names = list(hooks)
     steps = _Steps(step, inputs)
     steps.take(0, length)
-    settled = _Place(-1, 0)  # every edit up to here has been made
+    settled = _Place(-1, len(names))  # every edit up to here has been made
     while True:
         shown = {}
         waiting = []
         for turn, name in enumerate(names):
-            shown[name], positions = _show(hooks[name], partial(_stacked, steps.computed, name))
-            waiting += [_Place(position, turn) for position in positions if (position, turn) > settled]
+            start = settled.position if turn > settled.turn else settled.position + 1
+            shown[name], positions = _show(hooks[name], [values[name] for values in steps.computed], start)
+            waiting += [_Place(position, turn) for position in positions]
         if waiting and min(waiting).position < steps.ready:
             settled = min(waiting)
             name = names[settled.turn]
-            steps.edits[name, settled.position] = shown[name][:, settled.position]
+            # A view would keep all the positions of every call in memory.
+            steps.edits[name, settled.position] = shown[name][:, settled.position].clone()
             # Steps beyond the next edit would only have to be taken again.
             stops = [place.position + 1 for place in waiting if place > settled]
             steps.take(settled.position, min(stops, default=length))
         elif steps.ready < length:
             steps.take(steps.ready, length)
         elif steps.edits:
-            return {name: _stacked(steps.used, name) for name in names}
+            return {name: torch.stack([values[name] for values in steps.used], dim=1) for name in names}
         else:
             return shown
 
@@ -96,26 +100,26 @@ class _Steps:
         return self.used[position][name]
 
 
-def _stacked(by_position: list[Values], name: str) -> Float[Tensor, "row position ..."]:
-    return torch.stack([values[name] for values in by_position], dim=1)
-
-
-def _show(hook: Hook, fresh_copy: Callable[[], Tensor]) -> tuple[Tensor, Sequence[int]]:
-    """What a hook makes of some values, and the positions that it edits."""
-    given = fresh_copy()
+def _show(hook: Hook, values: list[Float[Tensor, "row ..."]], start: int) -> tuple[Tensor, Sequence[int]]:
+    """What a hook makes of each position's values, and the first two positions from `start` that it edits."""
+    given = torch.stack(values, dim=1)
     origin = given.grad_fn
     version = None if given.is_inference() else given._version  # which counts the edits in place
     returned = hook(given)
     if returned is given and version is not None and version == given._version:
         return returned, []
+    later = range(start, len(values))
     if _has_parameters(returned, origin):  # their gradient needs every position, even while they change nothing
-        return returned, range(returned.shape[1])
-    before = fresh_copy()
-    differs = returned != before
-    if before.sum().isnan():  # a NaN that stays is no edit
-        differs &= ~(returned.isnan() & before.isnan())
-    is_edited = differs.flatten(2).any(dim=2).any(dim=0)
-    return returned, is_edited.nonzero()[:, 0].tolist()
+        return returned, later[:2]
+    edited = (position for position in later if _differ(returned[:, position], values[position]))
+    return returned, list(islice(edited, 2))
+
+
+def _differ(new: Tensor, old: Tensor) -> bool:
+    gap = (new - old).abs().sum().item()  # which is quicker than comparing them
+    if math.isnan(gap):  # a NaN that stays is no edit
+        return not torch.allclose(new.to(old), old, rtol=0, atol=0, equal_nan=True)
+    return gap > 0
 
 
 def _has_parameters(returned: Tensor, origin: Node | None) -> bool:

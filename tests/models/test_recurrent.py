@@ -3,6 +3,7 @@
 import pytest
 import torch
 from torch import nn
+from torch.multiprocessing.reductions import StorageWeakRef
 
 from mechdihedral import InputError, hooks, models, tasks
 from mechdihedral.models import Architecture
@@ -101,6 +102,31 @@ def test_the_steps_grow_with_the_length_and_no_faster(kind, monkeypatch):
         steps.clear()
         model(tokens)
     assert len(steps) <= 400 and len(calls) <= 2
+
+
+def test_an_edit_at_every_position_holds_only_the_latest_calls_values():
+    results, held = [], []
+
+    def halve(post, hook):
+        held.append(sum(not result.expired() for result in results))
+        halved = post / 2
+        results.append(StorageWeakRef(halved.untyped_storage()))
+        return halved
+
+    with torch.no_grad():
+        built("rnn").run_with_hooks(TOKENS, fwd_hooks=[(POST, halve)])
+    assert len(held) == TASK.length + 1 and max(held) <= 1
+
+
+def test_setting_a_nan_is_an_edit_and_keeping_one_is_not():
+    calls = []
+
+    def poison(post, hook):
+        calls.append(hook)
+        return post.index_fill(1, torch.tensor(3), torch.nan)
+
+    logits = built("rnn").run_with_hooks(TOKENS, fwd_hooks=[(POST, poison)])
+    assert logits[:, :3].isfinite().all() and logits[:, 3:].isnan().all() and len(calls) == 2
 
 
 def test_a_hooks_own_parameter_has_its_whole_gradient_even_at_zero():

@@ -91,7 +91,7 @@ class ClassMeans:
             p[strongest] = min(p[strongest], shuffles.as_short_a_path(self.means) / FOR_ORDER)
         return p
 
-    @property
+    @cached_property
     def leading(self) -> tuple[str, ...]:
         """The irreps that pass their test, strongest first."""
         names = list(self.group.irreps)[1:]
@@ -132,7 +132,7 @@ class ClassSums:
             turns = dealt[self.together]
         self._cells = torch.from_numpy(turns % batches * order + self.labels)
         self._shift = first.clone()  # makes a constant exactly 0, and keeps a variance accurate under a large bias
-        self._sums = first.new_zeros(batches * order, len(first))
+        self._sums = torch.from_numpy(np.zeros((batches * order, len(first))))  # NumPy's zeros are the quicker
 
     def add(self, chunk: Float[Tensor, "sample ..."]) -> None:
         """Take in the next samples. Further axes are flattened into features.
@@ -219,8 +219,8 @@ class ClassSums:
         for batch in sums:
             batch[1:] = shuffles.transform(self.group, batch / counts[:, None])
         energies = []
-        for place in range(1, len(self.group.irreps)):
-            coefficients = sums[:, self.group.owner == place].reshape(len(sums), -1)
+        for block in np.split(sums[:, 1:], shuffles.spans(self.group).cumsum()[:-1], axis=1):
+            coefficients = block.reshape(len(sums), -1)
             energies.append(np.sum(signs @ (coefficients @ coefficients.T) * signs, axis=1))
         lost_by_centring = self._units / (self._units - 1)
         return np.stack(energies, axis=1) * lost_by_centring

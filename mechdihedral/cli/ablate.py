@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast, get_args
 
@@ -53,11 +53,11 @@ def _read_neurons(texts: list[str] | None) -> Named | None:
     return list(dict.fromkeys(named))
 
 
-def _expand(named: Named | None, clusters: Callable[[], list[str]]) -> Named | None:
-    """With the word "all" replaced by the clusters' names."""
+def _expand(named: Named | None, everything: Callable[[], Iterable[int | str]]) -> Named | None:
+    """With the word "all" replaced by the clusters' names, or on words by every neuron."""
     if named is None or ALL not in named:
         return named
-    return [*clusters(), *(each for each in named if each != ALL)]
+    return [*everything(), *(each for each in named if each != ALL)]
 
 
 @with_opening
@@ -94,7 +94,8 @@ def ablate(
     and indices, such as 2D_3,2D_6 or 7,10-19, or "all" for every cluster. On running products, --remove and
     --keep edit the --position given, and the table has the accuracy before and after it.
     """
-    from mechdihedral.hooks.interventions import Mode  # these need torch, which --help must not load
+    from mechdihedral.hooks.editing import width_of  # these need torch, which --help must not load
+    from mechdihedral.hooks.interventions import Mode
     from mechdihedral.probes.sequences.silencing import silencing
     from mechdihedral.probes.spectral.sinusoids import Scope
 
@@ -119,8 +120,10 @@ def ablate(
         if isinstance(analysis.task, md.tasks.Running):
             if substituted or patched or steered or interchange or not (removed or kept):
                 raise InputError(ON_WORDS)
-            site = {"layer": layer or 0, "position": opening.position}
-            return {"ablation": silencing(analysis.model, remove=removed, keep=kept, mode=removal, seed=seed, **site)}
+            index = analysis.model.resolve_layer(layer or 0)
+            neurons = range(width_of(analysis.model, md.hooks.names.post(index), index, -1))
+            without, only = (_expand(named, lambda: neurons) for named in (removed, kept))
+            return {"ablation": silencing(analysis, remove=without, keep=only, layer=index, mode=removal, seed=seed)}
 
         def clusters() -> list[str]:
             return list(analysis.layer(layer or 0).members)

@@ -58,15 +58,17 @@ def linear(
 
 def call_quickly(function: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]) -> object:
     """Call any torch function. A plain float32 product with a matrix of weights goes through `linear`."""
-    if function not in _PRODUCTS or kwargs or torch.is_grad_enabled():
+    if function not in _PRODUCTS or kwargs or torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"):
         return function(*args, **kwargs)
     rows, weights, bias = _PRODUCTS[function](*args)
     given = (rows, weights) if bias is None else (rows, weights, bias)
     is_plain = all(type(each) in (Tensor, nn.Parameter) and each.dtype == torch.float32 for each in given)
-    if not is_plain or weights.dim() != 2 or rows.dim() < 2 or (bias is not None and bias.shape != weights.shape[1:]):
+    if not is_plain or weights.dim() != 2 or rows.dim() < 2 or rows.numel() * weights.shape[1] < LARGE:
         return function(*args)
     if rows.layout != torch.strided or weights.layout != torch.strided:
         return function(*args)
+    if bias is not None and bias.shape != weights.shape[1:]:  # in a recurrent step, each row has its own
+        return linear(rows.flatten(end_dim=-2), weights).unflatten(0, rows.shape[:-1]).add_(bias)
     return linear(rows.flatten(end_dim=-2), weights, bias).unflatten(0, rows.shape[:-1])
 
 

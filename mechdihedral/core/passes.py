@@ -73,6 +73,11 @@ def at(hook: str, value: Float[Tensor, "row ..."], position: int | None) -> Floa
     return value.select(axis, position)
 
 
+def quick_products() -> AbstractContextManager[None]:
+    """Within the block, a pass of any module without gradients multiplies its matrices in the quickest way."""
+    return _Calls(recording=False).making()
+
+
 class Passes:
     """Runs a model whose function and hooks stay as they are.
 
@@ -90,7 +95,7 @@ class Passes:
 
     def values(self, hooks: Sequence[str], tokens: Tokens, position: int | None) -> list[Tensor]:
         """What `run` gives."""
-        with exclusive(self._model), self._narrowing(hooks, position), _Calls(recording=False).making():
+        with exclusive(self._model), self._narrowing(hooks, position), quick_products():
             return run(self._model, hooks, tokens, position)
 
     def edited(self, variants: Sequence[Sequence[Edit]], tokens: Tokens, position: int) -> Iterator[Tensor]:

@@ -1,7 +1,7 @@
 """Running a model of running products on words: its answers, and reading and setting its state."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import NamedTuple
 
@@ -10,6 +10,8 @@ from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from mechdihedral.core import names
+from mechdihedral.core.matmul import LARGE
+from mechdihedral.core.passes import quick_products, run
 from mechdihedral.core.task_model import TaskModel
 from mechdihedral.tasks import Running
 
@@ -40,12 +42,19 @@ def batches(model: TaskModel, tokens: Int[Tensor, "row position"]) -> list[slice
     return [slice(start, start + rows) for start in range(0, len(tokens), rows)]
 
 
+def _values(model: TaskModel, hooks: Sequence[str], tokens: Int[Tensor, "row position"]) -> list[Tensor]:
+    """Some hooks' values on one batch, [row, position, feature], as float32 on the CPU."""
+    # Looking for large products slows every call, of which a recurrence makes many.
+    has_large_steps = len(tokens) * max(weight.numel() for weight in model.parameters()) >= LARGE
+    with quick_products() if has_large_steps else nullcontext():
+        values = run(model, hooks, tokens, position=None)
+    return [each.flatten(2).float().cpu() for each in values]
+
+
 def logits_of(model: TaskModel, tokens: Int[Tensor, "row position"]) -> Iterator[tuple[slice, Tensor]]:
     """Each of `batches`, with its logits [row, position, class] as float32 on the CPU."""
     for rows in batches(model, tokens):
-        with torch.no_grad():
-            logits = model.answer(tokens[rows])
-        yield rows, logits.float().cpu()
+        yield rows, _values(model, [names.LOGITS], tokens[rows])[0]
 
 
 class Words(NamedTuple):
@@ -94,18 +103,7 @@ class States:
     def __init__(self, model: TaskModel, hooks: Sequence[str]) -> None:
         self.model = model
         self.hooks = tuple(hooks)
-        _, values = self._run(model.task.some_inputs(1))
-        self.widths = [value.shape[2] for value in values]
-
-    def _run(self, tokens: Int[Tensor, "row position"]) -> tuple[Tensor, list[Tensor]]:
-        seen: dict[str, Tensor] = {}
-
-        def keep(name: str, value: Tensor, hook: nn.Module) -> None:
-            seen[name] = value
-
-        with torch.no_grad(), self.model.hooks([(name, partial(keep, name)) for name in self.hooks]):
-            logits = self.model.answer(tokens)
-        return logits.float().cpu(), [seen[name].flatten(2).float().cpu() for name in self.hooks]
+        self.widths = [value.shape[2] for value in _values(model, hooks, model.task.some_inputs(1))]
 
     def read(self, tokens: Int[Tensor, "row position"]) -> Float[Tensor, "row position feature"]:
         """The states on some words, as float32 on the CPU."""
@@ -118,7 +116,7 @@ class States:
         answers = torch.empty(tokens.shape, dtype=torch.long)
         states = torch.empty(*tokens.shape, sum(self.widths))
         for rows in batches(self.model, tokens):
-            logits, values = self._run(tokens[rows])
+            *values, logits = _values(self.model, [*self.hooks, names.LOGITS], tokens[rows])
             answers[rows] = logits.argmax(dim=-1)
             torch.cat(values, dim=-1, out=states[rows])
         return answers, states
@@ -141,8 +139,9 @@ class States:
         """The model's answers on some words, each of which is given its state at one position."""
         answers = []
         for rows in batches(self.model, tokens):
-            with torch.no_grad(), self.set_to(states[rows], position):
-                answers.append(self.model.answer(tokens[rows]).argmax(dim=-1).cpu())
+            with self.set_to(states[rows], position):
+                (logits,) = _values(self.model, [names.LOGITS], tokens[rows])
+            answers.append(logits.argmax(dim=-1))
         return torch.cat(answers)
 
     def advance(
@@ -154,7 +153,7 @@ class States:
         after = torch.empty(states.shape)
         for rows in batches(self.model, words):
             with self.set_to(states[rows], 0):  # which takes the place of the first token
-                given, values = self._run(words[rows])
+                *values, given = _values(self.model, [*self.hooks, names.LOGITS], words[rows])
             logits[rows] = given[:, 1]
-            after[rows] = torch.cat([value[:, 1] for value in values], dim=-1)
+            torch.cat([value[:, 1] for value in values], dim=-1, out=after[rows])
         return logits, after

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from mechdihedral.analysis.analysis import Analysis, Layer, Options, Source
 from mechdihedral.core import names
-from mechdihedral.core.passes import run
+from mechdihedral.core.passes import quick_products, run
 from mechdihedral.hooks.editing import editing
 from mechdihedral.notes import Claim, Note, counted, listed
 from mechdihedral.probes import needs
@@ -134,9 +134,11 @@ class _Runs:
         self.pre = names.pre(layer.index)
         self.post = post if post in layer.reader.model.hook_dict else self.pre
         self.intact = {hook: self._centred(hook) for hook in (self.pre, self.post)}
+        self.variance = {hook: values.square().mean(dim=0).double().numpy() for hook, values in self.intact.items()}
 
     def _centred(self, hook: str) -> Float[Tensor, "row neuron"]:
-        (values,) = run(self.layer.reader.model, [hook], self.tokens, self.layer.position)
+        with quick_products():
+            (values,) = run(self.layer.reader.model, [hook], self.tokens, self.layer.position)
         return (values - values.mean(dim=0)).cpu()
 
     def removed(self, hook: str, source: Int[np.ndarray, " member"], part: float) -> Float[np.ndarray, " neuron"]:
@@ -155,7 +157,7 @@ class _Runs:
 
     def part_of(self, hook: str, removed: Float[np.ndarray, " neuron"], target: Int[np.ndarray, " member"]) -> float:
         """What `removed` gave, as a part of some neurons' variance."""
-        variance = float(self.intact[hook][:, target].square().mean(dim=0).sum())
+        variance = self.variance[hook][target].sum()
         return float(removed[target].sum() / variance) if variance else 0.0
 
 

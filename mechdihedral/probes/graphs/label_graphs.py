@@ -294,7 +294,11 @@ def of_labelled(source: Labelled, *, of: str | None = None, force: bool = False)
     """`probes.cayley` of labelled activations. `force` also lays out the irreps that do not stand out."""
     hook = source.find(of)
     (found,) = source.class_means([hook])
-    subject = f"{source.title}, {hook}" if source.hooks[1:] else source.title
+    return graphs_of(found, source, f"{source.title}, {hook}" if source.hooks[1:] else source.title, force=force)
+
+
+def graphs_of(found: ClassMeans, source: Labelled, subject: str, *, force: bool) -> LabelGraphs:
+    """The same from the class means of one of a source's hooks, which titles call `subject`."""
     subject = f"{subject}, over {source.group.name}"
     graphs = {}
     for name, share in _shares(found).items():

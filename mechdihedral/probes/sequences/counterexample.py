@@ -94,11 +94,17 @@ def _margins(model: TaskModel, tokens: Int[Tensor, "row position"]) -> Float[Ten
     return found.nan_to_num(nan=0.0)  # a model that has overflowed gives no answer
 
 
+def _alone(model: TaskModel, word: Word) -> Float[Tensor, "position answer"]:
+    """The logits of the model's own pass on one word, whose rounding may differ from a batch's."""
+    with torch.no_grad():
+        return model.answer(word[None])[0].float().cpu()
+
+
 def _shortest_failure(model: TaskModel, tokens: Int[Tensor, "row position"]) -> Word | None:
-    """The shortest wrong prefix of some words that is also wrong on a pass of its own, where rounding may differ."""
+    """The shortest wrong prefix of some words that is also wrong alone."""
     for position, row in (_margins(model, tokens).T <= 0).nonzero()[:BEAM].tolist():
         word = tokens[row, : position + 1].clone()
-        if _margins(model, word[None])[0, -1] <= 0:
+        if not margins(_alone(model, word), task_of(model).products(word[None])[0])[-1] > 0:
             return word
     return None
 
@@ -148,14 +154,14 @@ def _beam(model: TaskModel, length: int, width: int) -> Word | None:
 
 def _positions(model: TaskModel, word: Word) -> tuple[Row, ...]:
     task = task_of(model)
-    ((_, logits),) = logits_of(model, word[None])
+    logits = _alone(model, word)
     products = task.products(word[None])[0]
     columns = {
         "position": range(len(word)),
         "token": [task.names[each] for each in word],
         "product": [task.names[each] for each in products],
-        "answer": [task.names[each] for each in logits[0].argmax(dim=-1)],
-        "margin": margins(logits[0], products).tolist(),
+        "answer": [task.names[each] for each in logits.argmax(dim=-1)],
+        "margin": margins(logits, products).tolist(),
     }
     return tuple(dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True))
 

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 from jaxtyping import Float, Int
-from torch import Tensor
+from torch import Tensor, nn
 
 from mechdihedral.core.matmul import gram, linear
 from mechdihedral.groups import Group
@@ -33,18 +33,20 @@ class Regression:
         variances = covariance.diagonal()
         variances += RIDGE * variances[variances > 0].mean().nan_to_num(1)
         # Solving for the held-out words once serves every target.
-        held_out = centred[self._fitted :].T.double()
-        self._held_out = torch.cholesky_solve(held_out, torch.linalg.cholesky(covariance)).T.float().contiguous()
+        held_out = np.linalg.solve(covariance.numpy(), centred[self._fitted :].double().numpy().T)
+        self._held_out = torch.from_numpy(held_out.T).float().contiguous()
 
     def r2(self, elements: Int[Tensor, " word"]) -> Float[np.ndarray, " irrep"]:
         """For each irrep, the share of its entries' variance that is predicted. It is NaN where they are constant."""
-        fitted = elements[: self._fitted]
-        mean = self._basis[fitted].mean(dim=0)
-        sums = self._inputs.new_zeros(len(self._basis), self._inputs.shape[1]).index_add_(0, fitted, self._inputs)
-        predicted = linear(self._held_out, sums.T @ self._basis)
-        actual = self._basis[elements[self._fitted :]] - mean
-        error = self._by_irrep((actual - predicted).square().mean(dim=0))
-        variance = self._by_irrep(actual.square().mean(dim=0))
+        fitted, held_out = elements[: self._fitted], elements[self._fitted :]
+        counts = fitted.bincount(minlength=len(self._basis))
+        by_element = torch.from_numpy(fitted.short().numpy().argsort(kind="stable"))  # which is a radix sort
+        sums = nn.functional.embedding_bag(by_element, self._inputs, counts.cumsum(0) - counts, mode="sum")
+        predicted = linear(self._held_out, (self._basis.T @ sums).T)
+        centred = self._basis - counts.float() @ self._basis / self._fitted
+        actual = centred.index_select(0, held_out)
+        error = self._by_irrep(predicted.sub_(actual).square_().mean(dim=0))
+        variance = self._by_irrep(actual.square_().mean(dim=0))
         return torch.where(variance > LEAST_VARIANCE, 1 - error / variance, torch.nan).numpy()
 
     def _by_irrep(self, by_function: Float[Tensor, " element"]) -> Float[Tensor, " irrep"]:

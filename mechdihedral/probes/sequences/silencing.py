@@ -8,19 +8,15 @@ import torch
 from jaxtyping import Float
 
 from mechdihedral import hooks
-from mechdihedral.core import names
-from mechdihedral.core.reading import Reader
-from mechdihedral.core.task_model import TaskModel
+from mechdihedral.analysis.analysis import Analysis
 from mechdihedral.core.words import logits_of, task_of
 from mechdihedral.errors import InputError
-from mechdihedral.hooks.editing import width_of
 from mechdihedral.hooks.interventions import Mode
 from mechdihedral.notes import Note, counted, percent
 from mechdihedral.results.result import Result, Row
 from mechdihedral.tasks.scoring import margins
 
 WORDS = 512
-ALL = "all"
 LEFT = {"zero": "zero", "mean": "their mean there", "resample": "their values on another word"}
 MEANINGS = {
     "intervention": "what is done to the model, at that one position",
@@ -74,23 +70,21 @@ class Silencing(Result):
 
 
 def silencing(
-    model: TaskModel,
+    analysis: Analysis,
     *,
     remove: list[int | str] | None,
     keep: list[int | str] | None,
     layer: int,
-    position: int,
     mode: Mode,
     seed: int,
 ) -> Silencing:
     """Score words of the task's length under `hooks.ablate` and `hooks.keep_only`, each by itself.
 
     Args:
-        model: Of running products.
-        remove: The indices of neurons to remove together, or "all".
+        analysis: Of a model of running products. Its position is the one that is edited.
+        remove: The indices of neurons to remove together.
         keep: Likewise, those to keep while the rest of their layer is removed.
-        layer: Theirs.
-        position: The one that is edited.
+        layer: Theirs, counted from 0.
         mode: What a removed neuron is set to.
         seed: Decides the words.
 
@@ -100,16 +94,16 @@ def silencing(
     Raises:
         InputError: If the words have no such position, or the layer no such neurons.
     """
+    model = analysis.model
     task = task_of(model)
+    position = analysis.options["position"]
     if not -task.length <= position < task.length:
         raise InputError(f"There is no position {position}: those of {task} are 0 to {task.length - 1}.")
     position %= task.length
-    layer = model.resolve_layer(layer)
     blocks: dict[str, AbstractContextManager] = {"baseline": nullcontext()}
-    for kind, named, edit in (("without", remove, hooks.ablate), ("only", keep, hooks.keep_only)):
-        if named is not None:
-            neurons = [*range(width_of(model, names.post(layer), layer, position))] if ALL in named else named
-            name = f"{kind} {counted(len(neurons), 'neuron')}"
+    for kind, neurons, edit in (("without", remove, hooks.ablate), ("only", keep, hooks.keep_only)):
+        if neurons is not None:
+            name = f"{kind} {counted(len(set(neurons)), 'neuron')}"
             blocks[name] = edit(model, neurons, layer=layer, mode=mode, seed=seed, position=position)
 
     tokens, labels = task.sample(WORDS, seed=seed)
@@ -121,7 +115,7 @@ def silencing(
     method = Note(f"Removed neurons are set to {LEFT[mode]}. The scores are of {WORDS} random words.")
     return Silencing(
         title=f"Ablation: {task}, layer {layer}, position {position}",
-        notes=(method, *Reader(model).notes),
+        notes=(method, *analysis.reader.notes),
         position=position,
         accuracy=accuracy,
     )

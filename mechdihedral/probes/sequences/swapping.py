@@ -8,14 +8,13 @@ import torch
 from jaxtyping import Float, Int
 from torch import Tensor
 
+from mechdihedral.analysis.labelled import Samples
 from mechdihedral.core import names
 from mechdihedral.core.task_model import TaskModel
 from mechdihedral.core.words import SAMPLE_SEED, States, task_of, words_for_every_product
 from mechdihedral.notes import Note
-from mechdihedral.probes.graphs.cayley import cayley
-from mechdihedral.probes.graphs.label_graphs import LabelGraphs
-from mechdihedral.probes.spectral.labelled_spectrum import LabelledSpectrum
-from mechdihedral.probes.spectral.spectrum import spectrum
+from mechdihedral.probes.graphs.label_graphs import LabelGraphs, graphs_of
+from mechdihedral.probes.spectral.labelled_spectrum import LabelledSpectrum, labelled_spectrum
 
 FOLLOWS_PRODUCT = 0.01  # of a state's variance, at least, beyond sampling noise
 LARGE_SHARE = 0.05  # of the mean states' variance
@@ -66,9 +65,9 @@ def state_hooks(model: TaskModel) -> tuple[str, ...]:
 
 def _leading(values: Float[Tensor, "sample feature"], count: int) -> Float[Tensor, "direction feature"]:
     """Orthonormal rows along which some values are largest. There are fewer than `count` if the values span fewer."""
-    energies, vectors = torch.linalg.eigh(values.T.double() @ values.double())
-    is_real = energies > 1e-9 * energies[-1]
-    return vectors.T[is_real][-count:].float()
+    _, sizes, directions = np.linalg.svd(values.double().numpy(), full_matrices=False)
+    is_real = np.square(sizes) > 1e-9 * sizes[0] ** 2
+    return torch.from_numpy(directions[is_real][:count]).float()
 
 
 def _directions(found: LabelledSpectrum, graphs: LabelGraphs) -> Float[Tensor, "direction feature"]:
@@ -132,11 +131,11 @@ def state_graphs(model: TaskModel, cosets: Int[np.ndarray, " element"], notes: t
     if not states.isfinite().all():
         return StateGraphs()
     products = labels[:, later].flatten()
-    word_of_each = np.arange(count).repeat(len(products) // count)
-    found = spectrum(states, labels=products, group=task.group, together=word_of_each)
+    samples = Samples(states, products, task.group, together=np.arange(count).repeat(len(products) // count))
+    (means,) = samples.class_means(samples.hooks)
+    found = labelled_spectrum(means, samples, "the state")
     # Where a state holds many irreps evenly, as a look-up table does, none stands out. They are swapped all the same.
-    follows_product = (found.explained or 0) >= FOLLOWS_PRODUCT
-    every = cayley(states, labels=products, group=task.group, together=word_of_each, force=follows_product)
+    every = graphs_of(means, samples, samples.title, force=(found.explained or 0) >= FOLLOWS_PRODUCT)
     held = {name: graph for name, graph in every.items() if name in found.leading or graph.share >= LARGE_SHARE}
     graphs = replace(every, title=f"Cayley graphs of the state: {task}", by_name=held, over="product")
     fresh, _ = task.sample(count, seed=SAMPLE_SEED + 1, length=length)

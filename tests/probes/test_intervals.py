@@ -83,7 +83,7 @@ def test_the_map_has_each_layers_own_product():
     assert set(frame.start) == {3}
     assert json.loads(found.to_json())["patch"]["tokens"] == 4
     assert probes.intervals(Planted(shortcut, 1)).held(0, 7) == {"sign": [1, 8], "standard": [1]}
-    assert len(viz.intervals(found).figure.axes) == 3 * 2 + 1
+    assert len(viz.intervals(found).figure.axes) == 3 * 2
 
 
 def test_what_is_held_but_not_used_is_not_confirmed():

@@ -145,15 +145,14 @@ def _compare(reader: Reader, kernel: Kernel) -> tuple[Float[np.ndarray, " row"],
     group = reader.task.group
     order = group.order
     when_a_is_identity = torch.tensor(kernel[group.table[:, group.inverse].T], dtype=torch.float32)  # [b, c]
-    divided_by = torch.tensor(group.table[group.inverse], dtype=torch.long)  # [a, c] is a⁻¹·c
+    divided_by = torch.tensor(group.table[group.inverse], dtype=torch.long).flatten()  # a⁻¹·c, in the row of (a, c)
     residuals = np.empty(reader.task.size)
     predictions = np.empty(reader.task.size, dtype=np.intp)
     for rows, given in logit_pieces(reader):
         logits = given.cpu()
         gaps = logits - logits.mean(dim=1, keepdim=True)
-        grid = gaps.view(-1, order, order)  # [a, b, c], for a few values of a
-        quotients = divided_by[rows.start // order : rows.stop // order, None]
-        grid -= when_a_is_identity.expand_as(grid).gather(2, quotients.expand_as(grid))
+        predicted = when_a_is_identity.index_select(1, divided_by[rows]).view(order, -1, order)  # [b, a, c]
+        gaps.view(-1, order, order).sub_(predicted.transpose(0, 1))
         residuals[rows] = gaps.abs_().amax(dim=1).numpy()
         predictions[rows] = logits.numpy().argmax(axis=1)
     return residuals, predictions

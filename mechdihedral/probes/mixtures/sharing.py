@@ -1,6 +1,5 @@
 """Superposition in a mixture: how far its groups use the same neurons and the same directions."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Unpack
 
@@ -12,9 +11,9 @@ from mechdihedral.notes import Note, cautions
 from mechdihedral.probes import needs
 from mechdihedral.probes.causal.choice import editable, position_notes
 from mechdihedral.probes.mixtures import costs
-from mechdihedral.probes.mixtures.overlaps import ClusterPair, Layers, overlaps, pairings
+from mechdihedral.probes.mixtures.overlaps import Layers, overlaps, pairings
 from mechdihedral.probes.mixtures.subspaces import angles
-from mechdihedral.probes.mixtures.tables import AngleTable, Costs, Overlaps, Pairings
+from mechdihedral.probes.mixtures.tables import MEANINGS, AngleTable, Costs, Overlaps, Pairings
 from mechdihedral.probes.registry import Columns, Plot, Section, register
 from mechdihedral.results.printing import Block
 from mechdihedral.results.result import Result, Row
@@ -69,56 +68,38 @@ class Sharing(Result):
         return {"serves": {name: np.flatnonzero(live) for name, live in self.serves.items()}, "members": self.members}
 
 
-def _mean(values: Sequence[float]) -> float | None:
-    return float(np.mean(values)) if values else None
-
-
-def _partner(pair: ClusterPair, cluster: tuple[str, str]) -> tuple[str, str] | None:
-    """The other cluster of a pair, if `cluster` is in it."""
-    first = (pair.first, pair.first_irrep)
-    second = (pair.second, pair.second_irrep)
-    return {first: second, second: first}.get(cluster)
+def _means(name: str, scores: list[tuple[float, float]]) -> Row:
+    """The columns for the mean of some scores, and for that of their nulls."""
+    mean, null = np.mean(scores, axis=0) if scores else (None, None)
+    return {name: mean, f"{name}_null": null}
 
 
 def _cluster_columns(result: Sharing, layers: Layers, cluster: tuple[str, str]) -> Row:
     """A cluster's means over its twins in the other groups, and over their other clusters of its dimension."""
-
-    def dimension(group: str, irrep: str) -> int:
-        return layers[group].group.irreps[irrep].dimension
-
     peers = []
     for pairing, between in zip(result.pairings.rows, result.angles.rows, strict=True):
-        partner = _partner(pairing, cluster)
-        if partner is not None and dimension(*partner) == dimension(*cluster):
+        clusters = [(pairing.first, pairing.first_irrep), (pairing.second, pairing.second_irrep)]
+        dimensions = {layers[group].group.irreps[irrep].dimension for group, irrep in clusters}
+        if cluster in clusters and len(dimensions) == 1:
             peers.append((pairing, between))
     row: Row = {}
     for kind, are_twins in (("twin", True), ("stranger", False)):
         chosen = [(pairing, between) for pairing, between in peers if pairing.twins == are_twins]
-        row[f"{kind}_neurons"] = _mean([pairing.neurons for pairing, _ in chosen])
-        row[f"{kind}_neurons_null"] = _mean([pairing.null for pairing, _ in chosen])
-        row[f"{kind}_alignment"] = _mean([between.alignment for _, between in chosen])
-        row[f"{kind}_alignment_null"] = _mean([between.null for _, between in chosen])
+        row |= _means(f"{kind}_neurons", [(pairing.neurons, pairing.null) for pairing, _ in chosen])
+        row |= _means(f"{kind}_alignment", [(between.alignment, between.null) for _, between in chosen])
     own_costs = [cost for cost in result.costs.rows if (cost.group, cost.irrep) == cluster]
-    row["margin_lost"] = _mean([cost.margin_lost for cost in own_costs])
-    row["margin_lost_null"] = _mean([cost.null for cost in own_costs])
-    return row
+    return row | _means("margin_lost", [(cost.margin_lost, cost.null) for cost in own_costs])
 
 
 def _columns(analysis: Analysis, layer: int) -> Columns:
     result = sharing(analysis, layer=layer)
     layers = _layers(analysis, layer)
-    live = np.array(list(result.serves.values()))
-    smaller = [max(min(row.first_neurons, row.second_neurons), 1) for row in result.neurons.rows]
-    run = {
-        "live_neurons": live.any(axis=0).sum(),
-        "shared": _mean([row.both / size for row, size in zip(result.neurons.rows, smaller, strict=True)]),
-        "shared_null": _mean([row.null / size for row, size in zip(result.neurons.rows, smaller, strict=True)]),
-        "favoured_pairs": len(result.pairings.favoured),
-        "alignment": _mean([row.alignment for row in result.angles.rows]),
-        "alignment_null": _mean([row.null for row in result.angles.rows]),
-        "margin_lost": _mean([row.margin_lost for row in result.costs.rows]),
-        "margin_lost_null": _mean([row.null for row in result.costs.rows]),
-    }
+    fewer = {row: max(min(row.first_neurons, row.second_neurons), 1) for row in result.neurons.rows}
+    run: Row = {"live_neurons": np.any(list(result.serves.values()), axis=0).sum()}
+    run |= _means("shared", [(row.both / size, row.null / size) for row, size in fewer.items()])
+    run |= {"favoured_pairs": len(result.pairings.favoured)}
+    run |= _means("alignment", [(row.alignment, row.null) for row in result.angles.rows])
+    run |= _means("margin_lost", [(row.margin_lost, row.null) for row in result.costs.rows])
     clusters = {
         Columns.in_view(group, irrep): _cluster_columns(result, layers, (group, irrep))
         for group, members in result.members.items()
@@ -192,8 +173,8 @@ def sharing(source: Source, *, layer: int = 0, seed: int = 0, **options: Unpack[
         notes=_notes(analysis, layers),
         serves={name: each.live for name, each in layers.items()},
         members={name: each.members for name, each in layers.items()},
-        neurons=Overlaps(title="Neurons in common", rows=tuple(overlaps(layers))),
-        pairings=Pairings(title="The irreps that they pair most", rows=tuple(pairs)),
-        angles=AngleTable(title="The closest subspaces", rows=tuple(angles(layers, pairs, seed))),
-        costs=Costs(title="The cost to the other groups", rows=tuple(costs.costs(layers, seed))),
+        neurons=Overlaps(title="Neurons in common", rows=tuple(overlaps(layers)), legend=MEANINGS),
+        pairings=Pairings(title="The irreps that they pair most", rows=tuple(pairs), legend=MEANINGS),
+        angles=AngleTable(title="The closest subspaces", rows=tuple(angles(layers, pairs, seed)), legend=MEANINGS),
+        costs=Costs(title="The cost to the other groups", rows=tuple(costs.costs(layers, seed)), legend=MEANINGS),
     )

@@ -12,8 +12,21 @@ from mechdihedral.results.result import Row, Table
 
 PRINTED_PAIRS = 6
 LEVEL = 0.05  # shared out among the pairs that are tested (Bonferroni)
-CHANCE = "the chance of as much or more under the null in brackets"
-CLUSTERS = "a cluster of one group, and one of another"
+MEANINGS = {
+    "groups": "two groups of the mixture",
+    "live": "the neurons that serve each",
+    "both": "the neurons that serve both (in brackets: if drawn at random)",
+    "p": "the chance of as much or more under the null in brackets",
+    "clusters": "a cluster of one group, and one of another",
+    "in both": "their common neurons (in brackets: with the irreps shuffled)",
+    "twins": "whether the two irreps see the same quotient group",
+    "angles": "the principal angles between their subspaces of the layer",
+    "alignment": "the angles' mean cos² (in brackets: with neurons' signs flipped)",
+    "without": "the cluster that is set to zero",
+    "scored": "the group whose inputs are then run",
+    "margin lost": "of its mean margin (in brackets: for random live neurons)",
+    "accuracy": "what it still gets right (in brackets: likewise)",
+}
 
 
 def _chance(p: float) -> str:
@@ -43,15 +56,6 @@ class Overlaps(Table[Overlap]):
             f"where chance gives {row.null:.0f}."
             for row in self.rows
         )
-
-    def meanings(self) -> dict[str, str]:
-        """The columns."""
-        return {
-            "groups": "two groups of the mixture",
-            "live": "the neurons that serve each",
-            "both": "the neurons that serve both (in brackets: if drawn at random)",
-            "p": CHANCE,
-        }
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -83,15 +87,6 @@ class Pairings(Table[Pairing]):
         pairs = f"{len(self.favoured)} of {len(self.rows)} pairs of clusters"
         return f"In {pairs}, more neurons are in both than chance allows."
 
-    def meanings(self) -> dict[str, str]:
-        """The columns."""
-        return {
-            "clusters": CLUSTERS,
-            "in both": "their common neurons (in brackets: with the irreps shuffled)",
-            "twins": "whether the two irreps see the same quotient group",
-            "p": CHANCE,
-        }
-
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class AngleTable(Table[Angles]):
@@ -116,15 +111,6 @@ class AngleTable(Table[Angles]):
             return ""
         alignment, null = np.mean([(row.alignment, row.null) for row in self.rows], axis=0)
         return f"The clusters' subspaces have a mean alignment of {alignment:.3f}, where chance gives {null:.3f}."
-
-    def meanings(self) -> dict[str, str]:
-        """The columns."""
-        return {
-            "clusters": CLUSTERS,
-            "angles": "the principal angles between their subspaces of the layer",
-            "alignment": "the angles' mean cos² (in brackets: with neurons' signs flipped)",
-            "p": CHANCE,
-        }
 
 
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
@@ -153,12 +139,3 @@ class Costs(Table[Cost]):
             f"Removing a cluster costs another group {lost:z.0%} of its margin on average, and removing as many "
             f"random live neurons {null:z.0%}."
         )
-
-    def meanings(self) -> dict[str, str]:
-        """The columns."""
-        return {
-            "without": "the cluster that is set to zero",
-            "scored": "the group whose inputs are then run",
-            "margin lost": "of its mean margin (in brackets: for random live neurons)",
-            "accuracy": "what it still gets right (in brackets: likewise)",
-        }

@@ -60,10 +60,11 @@ class _Column:
         """With its heading's words on several lines, where the cells are narrower than it."""
         return replace(self, width=_widest([*self.heading.split(), *self.cells]))
 
-    def wrapped(self, width: int) -> "_Column":
-        """With its cells on several lines too. Words stay whole."""
-        words = " ".join([self.heading, *self.cells]).split()
-        return replace(self, width=max(min(width, self.width), _widest(words)))
+    def possible_widths(self, most: int) -> list[int]:
+        """Those that it may be wrapped to, widest first. Words and numbers stay whole."""
+        longest_word = _widest(" ".join([self.heading, *self.cells]).split())
+        least = min(self.width, max(NARROWEST_TEXT, longest_word)) if self.side == "left" else self.width
+        return [*range(min(self.width, most), least, -1), least]
 
     def lines(self, text: str) -> list[str]:
         """Its heading or one of its cells, wrapped."""
@@ -103,21 +104,6 @@ def _span(columns: Sequence[_Column], gap: int = 1) -> int:
     return sum(column.width + gap for column in columns) - gap
 
 
-def _narrowed(columns: list[_Column], width: int) -> list[_Column]:
-    """Stack the headings, and then wrap the widest column of words, until the table fits."""
-    if _span(columns, gap=2) > width:
-        columns = [column.stacked() for column in columns]
-    excess = _span(columns) - width
-    of_words = [column for column in columns if column.side == "left"]
-    if excess <= 0 or not of_words:
-        return columns
-    widest = max(of_words, key=lambda column: column.width)
-    room = widest.width - excess
-    if room < NARROWEST_TEXT:  # it will be folded, and each part needs space beside the rows' names
-        room = width // 2
-    return [column.wrapped(room) if column is widest else column for column in columns]
-
-
 def _folded(columns: list[_Column], width: int) -> list[list[_Column]]:
     """A table that is still too wide as several, which each begin with the columns that name the rows."""
     if _span(columns) <= width:
@@ -131,6 +117,19 @@ def _folded(columns: list[_Column], width: int) -> list[list[_Column]]:
             tables.append(list(labels))
         tables[-1].append(column)
     return tables
+
+
+def _fitted(columns: list[_Column], width: int) -> list[list[_Column]]:
+    """Stack the headings, and then wrap the widest column of words as little as gives the fewest tables."""
+    if _span(columns, gap=2) <= width:
+        return [columns]
+    columns = [column.stacked() for column in columns]
+    widest = max(columns, key=lambda column: (column.side == "left", column.width))
+    choices = []
+    for room in widest.possible_widths(width):
+        wrapped = [replace(column, width=room) if column is widest else column for column in columns]
+        choices.append(_folded(wrapped, width))
+    return min(choices, key=lambda tables: (max(width, *map(_span, tables)), len(tables)))
 
 
 def _lines(columns: Sequence[_Column], width: int) -> list[str]:
@@ -148,7 +147,7 @@ def _text_tables(block: Block) -> list[list[str]]:
         return []
     width = max(WIDTH, shutil.get_terminal_size().columns)
     columns = [_Column.of(heading, cells) for heading, cells in block.columns.items()]
-    return [_lines(table, width) for table in _folded(_narrowed(columns, width), width)]
+    return [_lines(table, width) for table in _fitted(columns, width)]
 
 
 class Key(dict[str, str]):

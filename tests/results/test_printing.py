@@ -141,6 +141,12 @@ def test_a_long_cell_is_wrapped():
     assert [word for word in printed.split() if word.startswith("word")] == words
 
 
+def test_words_are_wrapped_further_where_that_saves_a_fold():
+    row = {"quantity": "word " * 12} | {f"c{number}": "0.1234 to 0.5678" for number in range(6)}
+    lines = str(Table(title="Wide", rows=(row,))).splitlines()
+    assert max(map(len, lines)) <= WIDTH and sum(line.startswith("quantity") for line in lines) == 2
+
+
 def test_the_glossary_describes_the_irreps_that_the_group_has():
     group = md.groups.Dihedral(6)
     assert list(group.irreps["rp"].character.round()) == [1, -1] * 6  # as SIGN_IRREPS says

@@ -2,14 +2,18 @@
 
 import re
 from html import escape
+from urllib.request import urlopen
 
+import numpy as np
 import planted
 import pytest
 from browser import HOSTILE
+from PIL import Image
 from playwright.sync_api import expect
 
 from mechdihedral import groups, models, probes, tasks, viz
 from mechdihedral.probes.overview import survey as overview
+from mechdihedral.viz.scenes.neuron import grid_url
 
 
 @pytest.fixture(scope="module")
@@ -116,3 +120,12 @@ def test_labels_stay_text(visit):
         expect(page.locator("h1")).to_contain_text(task.name)
         expect(page.locator("#attention")).to_be_visible()
         expect(page.locator(".joint .keys").last).to_contain_text(HOSTILE[0])
+
+
+def test_a_neurons_image_keeps_the_colour_of_each_input_in_a_large_group():
+    neuron = probes.neuron(planted.dihedral(40, planted.with_generator(40, 19, 1)), 3)
+    with Image.open(urlopen(grid_url(neuron))) as image:
+        red, _, blue = np.moveaxis(np.array(image.convert("RGB")).astype(int), -1, 0)
+    shown = (red - blue)[::-1].T  # a runs across, and b upward
+    is_plain = np.abs(neuron.grid) > 0.1 * np.abs(neuron.grid).max()
+    assert np.array_equal(np.sign(shown[is_plain]), np.sign(neuron.grid[is_plain]))

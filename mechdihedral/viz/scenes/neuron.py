@@ -5,7 +5,8 @@ import io
 
 import numpy as np
 from jaxtyping import Float
-from matplotlib.image import imsave
+from matplotlib import colormaps
+from PIL import Image
 
 from mechdihedral.probes import Neuron
 from mechdihedral.viz.canvas import GREY
@@ -18,15 +19,18 @@ RIGHT = 0.95
 HALF_HEIGHT = 0.85
 CURVE_POINTS = 60  # enough for one period
 LARGE_DOTS_UP_TO = 64  # elements
+SHADES = 63  # a palette keeps the image small, where JPEG or WebP would turn alternating red and blue to grey
 
 
 def grid_url(result: Neuron) -> str:
     """The preactivation as the `src` of an image with a pixel for each pair: a across, and b upward."""
     reach = float(np.abs(result.grid).max()) or 1
+    shades = np.rint((1 + result.grid / reach) / 2 * (SHADES - 1)).astype(np.uint8)
+    image = Image.fromarray(np.rot90(shades))
+    image.putpalette(colormaps[GRID_COLOURS](np.linspace(0, 1, SHADES), bytes=True)[:, :3].tobytes())
     buffer = io.BytesIO()
-    kind = "png" if result.group.order <= LARGE_DOTS_UP_TO else "webp"  # which is smaller, but blurs single pixels
-    imsave(buffer, result.grid.T, origin="lower", format=kind, cmap=GRID_COLOURS, vmin=-reach, vmax=reach)
-    return f"data:image/{kind};base64,{base64.b64encode(buffer.getvalue()).decode()}"
+    image.save(buffer, "png")
+    return f"data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 
 
 def part_scene(result: Neuron, factor: int) -> Scene:

@@ -32,6 +32,7 @@ MOST_ROWS = 32
 HALF_BAR = 0.4
 TALLEST = 0.72  # of a row, which leaves room for a number above it
 NUMBERED = 0.1  # the least share that is written above its bar
+NUMBER_ROOM = 0.24  # of a row: how far above its bar a number reaches
 ROW_INCHES = 0.62
 TERMS = {
     "element": (PURPLE, "the element"),
@@ -91,8 +92,10 @@ def _draw(panel: Axes, spectra: Sequence[Spectrum], irreps: list[str]) -> None:
         _add_bars(panel, heads, heads + scale * part, *TERMS[term])
         heads = heads + scale * part
     for row, column in np.argwhere(totals >= NUMBERED):
-        number = f"{totals[row, column]:.0%}"
-        panel.text(column, heads[row, column] + 0.08, number, ha="center", size=SMALL_SIZE, in_layout=False)
+        top = heads[row, column]
+        if column < len(irreps) and 0 < (gap := scale * chances[row, column] + floors[row, 0] - top) < NUMBER_ROOM:
+            top += gap  # or the line of chance would strike the number out
+        panel.text(column, top + 0.08, f"{totals[row, column]:.0%}", ha="center", size=SMALL_SIZE)
 
     columns = np.tile(np.arange(len(irreps)), len(spectra))
     levels = np.ravel(floors + scale * chances)

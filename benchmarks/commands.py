@@ -75,7 +75,7 @@ COMMANDS = {
         "report, two layers": "report deep.st -o report.html",
     },
     "running": {
-        "train, running": f"train {{words}}:running --seed {SEED} -o running.st",
+        "train, running": f"train {{words}}:running --seed {SEED} --snapshots 5 -o running.st",
         "probe, running": "probe running.st",
         "probe -p tracking --length": "probe running.st -p tracking --length {length}",
         "probe --step": "probe running.st --step",
@@ -103,7 +103,7 @@ MISTAKES = (
     "probe absent.pt",
     "probe damaged.pt",
     "probe table.st -p caley",
-    "explain table.st r^99 e",
+    "explain table.st r^99 e -o figure7.html",
     "train D1",
     "train D18 --width 0",
     "sweep D18 --seeds x -o study",
@@ -203,7 +203,9 @@ def main() -> None:
     """Print the two tables, in Markdown."""
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", nargs="+", choices=COMMANDS, default=list(COMMANDS), help="default: every kind")
-    parser.add_argument("--running", type=os.path.abspath, help="the large model of running products; default: of S4")
+    parser.add_argument(
+        "--running", type=os.path.abspath, help="the large running model, with snapshots; default: of S4"
+    )
     arguments = parser.parse_args()
     os.environ |= ONE_THREAD
     multiprocessing.set_forkserver_preload(LIBRARIES)

@@ -62,7 +62,7 @@ def _least_hidden(vertices: Points, front: int) -> Points:
     """Seen with the vertex `front` on the near side, from where the closest two vertices are farthest apart."""
     toward = vertices[front] / (np.linalg.norm(vertices[front]) or 1)
     eyes = toward + EYE_SPREAD * np.random.default_rng(0).normal(size=(EYES, 3))
-    return max((vertices @ camera(eye) for eye in eyes), key=lambda view: pdist(view[:, :2]).min())
+    return max(vertices @ camera(eyes), key=lambda view: pdist(view[:, :2]).min())
 
 
 def _shadow(layout: Layout) -> tuple[Flat, int]:

@@ -118,9 +118,9 @@ def on_circle(turns: Float[np.ndarray, " point"]) -> Points:
     return in_space(np.column_stack([np.sin(angles), np.cos(angles)]))
 
 
-def camera(eye: Float[np.ndarray, " 3"]) -> Float[np.ndarray, "3 3"]:
+def camera(eye: Float[np.ndarray, "*eye 3"]) -> Float[np.ndarray, "*eye 3 3"]:
     """The rotation after which points @ it are seen from the direction `eye`, with their third axis upward."""
-    toward = eye / np.linalg.norm(eye)
+    toward = eye / np.linalg.norm(eye, axis=-1, keepdims=True)
     right = np.cross([0, 0, 1], toward)
-    right /= np.linalg.norm(right)
-    return np.column_stack([right, np.cross(toward, right), toward])
+    right /= np.linalg.norm(right, axis=-1, keepdims=True)
+    return np.stack([right, np.cross(toward, right), toward], axis=-1)

@@ -1,7 +1,9 @@
 """Sources of activations whose samples are labelled with a group's elements. They need no table and no task."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
+from typing import Self
 
 import numpy as np
 import torch
@@ -60,6 +62,7 @@ class Labelled(ABC):
         self.title = title
         self.names = tuple(names or self.group.names)
         self.notes = tuple(notes)
+        self._remembered: dict[str, ClassMeans] | None = None
 
     @abstractmethod
     def chunks(self, hooks: list[str]) -> Iterator[list[Float[Tensor, "sample ..."]]]:
@@ -77,11 +80,19 @@ class Labelled(ABC):
 
     def class_means(self, hooks: Sequence[str]) -> list[ClassMeans]:
         """The class means of some hooks, by their full names, from one pass over the samples."""
-        sums = [ClassSums(self.group, self.labels, self.together, hook) for hook in hooks]
-        for chunk in self.chunks(list(hooks)):
-            for each, values in zip(sums, chunk, strict=True):
+        known = {} if self._remembered is None else self._remembered
+        sums = {hook: ClassSums(self.group, self.labels, self.together, hook) for hook in hooks if hook not in known}
+        for chunk in self.chunks(list(sums)) if sums else ():
+            for each, values in zip(sums.values(), chunk, strict=True):
                 each.add(values)
-        return [each.finish() for each in sums]
+        known |= {hook: each.finish() for hook, each in sums.items()}
+        return [known[hook] for hook in hooks]
+
+    def remembering(self) -> Self:
+        """A copy that reads each hook only once, for several probes of values that do not change meanwhile."""
+        twin = copy.copy(self)
+        twin._remembered = dict(self._remembered or {})
+        return twin
 
 
 class Samples(Labelled):

@@ -51,6 +51,7 @@ def prompts(
         if at is not None:
             removed, kept = (None if names is None else _split(names) for names in (remove, keep))
             edits.enter_context(md.hooks.project(source, at, remove=removed, keep=kept))
+        source = source.remembering()
         spectrum = md.probes.spectrum(source) if of is None else md.probes.spectrum(source, of=of)
         graphs = None if of is None else md.probes.cayley(source, of=of)
         results: dict[str, Result] = {"spectrum": spectrum} | ({} if graphs is None else {"cayley": graphs})

@@ -45,7 +45,8 @@ def open_source(
         raise InputError(f"With --labels there is no model, so leave out {listed(needless)}.")
     from mechdihedral.analysis.labelled import Samples
 
-    return Samples(_array(file), _column(labels), opening.group, None if together is None else _column(together))
+    samples = Samples(_array(file), _column(labels), opening.group, None if together is None else _column(together))
+    return samples.remembering()
 
 
 def _is_plain_array(file: Path) -> bool:

@@ -12,6 +12,7 @@ from pathlib import Path
 import jinja2
 
 from mechdihedral._util import files
+from mechdihedral.notes import cautions
 from mechdihedral.viz.canvas import suffix_of
 from mechdihedral.viz.names import raised
 
@@ -41,6 +42,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
 )
 _TEMPLATES.globals["bundle"] = _bundle
+_TEMPLATES.filters["cautions"] = cautions
 _TEMPLATES.filters["raised"] = raised
 _TEMPLATES.filters["packed"] = packed
 _TEMPLATES.policies["json.dumps_kwargs"] = {

@@ -180,6 +180,15 @@ def test_the_report_keeps_a_users_text_as_text(words, tokenizer):
     assert "2D_5" in page and "<script>alert" not in page and "<b> $" not in page and "&lt;script&gt;alert" in page
 
 
+def test_the_report_runs_the_model_once_for_all_its_probes(words):
+    passes = []
+    with words.model.register_forward_pre_hook(lambda *_: passes.append(1)):
+        probes.spectrum(words)
+        of_one_probe = len(passes)
+        viz.report(words)
+    assert of_one_probe > 0 and len(passes) == 2 * of_one_probe
+
+
 def test_the_command(words, tokenizer, cli, tmp_path):
     words.model.save_pretrained(tmp_path / "small")
     tokenizer.save_pretrained(tmp_path / "small")

@@ -40,15 +40,8 @@ class Drawing:
 
     def page(self) -> Page:
         """The factors' graphs, and under them the joint PCA with a menu of colourings."""
-        return render(
-            "scene.html",
-            height=1200 if self.factors and self.joint else 740,
-            title=self.title,
-            cautions=cautions(self.notes),
-            reading=self.reading,
-            factors=self.factors,
-            joint=self.joint,
-        )
+        height = 1200 if self.factors and self.joint else 740
+        return render("scene.html", height=height, title=self.title, cautions=cautions(self.notes), drawing=self)
 
     def still(self) -> Figure:
         """The picture for print: the factors' graphs if it has them, and otherwise the joint PCA."""

@@ -10,7 +10,7 @@ from mechdihedral.probes.sequences.counterexample import Counterexample
 from mechdihedral.probes.sequences.swapping import Swap
 from mechdihedral.probes.sequences.tracking import Stretch, Tracking
 from mechdihedral.viz.canvas import BLUE, GREY, LABEL_SIZE, ORANGE, SMALL_SIZE, VERMILLION, Figure, canvas, literal
-from mechdihedral.viz.figures.cayley import cayley
+from mechdihedral.viz.figures.cayley import Drawing, cayley
 
 SPELT_TOKENS = 40  # a longer word's tokens are not written under its figure
 UNIT_RANGE = (-0.03, 1.03)
@@ -84,11 +84,11 @@ def _only_words(title: str, notes: tuple[str, ...], text: str) -> Figure:
     return drawn
 
 
-def state(result: Tracking) -> Figure:
+def state(result: Tracking) -> Drawing | Figure:
     """Draw the graphs of a running model's state, or say that it has none."""
     if not result.graphs:
         return _only_words(result.title, result.notes, "No graph was found in the state.")
-    return cayley(result.graphs).still()
+    return cayley(result.graphs)
 
 
 def counterexample(result: Counterexample) -> Figure:

@@ -7,6 +7,7 @@ from mechdihedral.probes import Survey
 from mechdihedral.probes.registry import Part, Probe, Section
 from mechdihedral.results.result import Result
 from mechdihedral.viz.canvas import Figure
+from mechdihedral.viz.figures.cayley import Drawing
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,7 +18,7 @@ class Topic:
     heading: str
     method: str
     part: Part
-    results: list[tuple[int | None, Result, list[Figure]]]
+    results: list[tuple[int | None, Result, list[Figure | Drawing]]]
 
 
 def without_opening(survey: Survey, result: Result) -> Result:
@@ -25,7 +26,7 @@ def without_opening(survey: Survey, result: Result) -> Result:
     return replace(result, notes=tuple(note for note in result.notes if note not in survey.summary.notes))
 
 
-def _figures(survey: Survey, probe: Probe, result: Result) -> list[Figure]:
+def _figures(survey: Survey, probe: Probe, result: Result) -> list[Figure | Drawing]:
     plots = [plot for plot in probe.plots if plot.of == "result" and not plot.after]
     if survey.summary.task.length > 2:
         plots = [plot for plot in plots if not plot.pairs_only]

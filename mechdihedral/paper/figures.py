@@ -21,7 +21,6 @@ from mechdihedral.viz.canvas import (
     SMALL_SIZE,
     VERMILLION,
     Figure,
-    add_colour_bar,
     canvas,
     literal,
     series_style,
@@ -177,7 +176,7 @@ def heatmaps(title: str, data: pd.DataFrame, measures: Mapping[str, str]) -> Fig
         for panel, (model, cells) in zip(row, models, strict=True):
             image = _draw_heatmap(panel, cells, measure)
             panel.set_title(in_words(model), fontsize=LABEL_SIZE)
-        add_colour_bar(image, row[-1], f"{in_words(label)}, layer 0", extend="min")
+        row[-1].add_colour_bar(image, f"{in_words(label)}, layer 0", extend="min")
     drawn.figure.supxlabel(HEATMAP_KEY, fontsize=SMALL_SIZE)
     return drawn
 

@@ -3,7 +3,7 @@
 import base64
 import io
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,9 +14,12 @@ from jaxtyping import Float
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
+from matplotlib.cbook import normalize_kwargs
 from matplotlib.font_manager import FontProperties
 from matplotlib.image import AxesImage
+from matplotlib.legend import Legend
 from matplotlib.rcsetup import cycler
+from matplotlib.text import Text
 from matplotlib.textpath import text_to_path
 from matplotlib.transforms import ScaledTranslation
 
@@ -48,6 +51,7 @@ PANELS: dict[Any, object] = {
     "axes.spines.right": False,
     "axes.titley": 1,  # or each layout would measure the whole panel again, to place its title
 }
+LEGEND: dict[str, Any] = {"frameon": False, "fontsize": SMALL_SIZE}
 # Many publishers refuse a PDF's default fonts, of Type 3. Without a salt, an SVG names its parts at random.
 SAVING: dict[Any, object] = {"pdf.fonttype": 42, "svg.hashsalt": "mechdihedral"}
 
@@ -87,6 +91,10 @@ class Figure:
 
     figure: matplotlib.figure.Figure
 
+    def legend(self, handles: Sequence[Artist] | None = None, loc: str = "outside lower center", **style: Any) -> None:  # noqa: ANN401
+        """Add a legend, by default under the figure: of `handles`, or of everything in it that has a label."""
+        self.figure.legend(handles=handles, loc=loc, **LEGEND | style)
+
     def render(self, format: str, dpi: int = 200, **options: object) -> bytes:
         """The picture's bytes in one of matplotlib's formats. `options` are those of its `savefig`."""
         buffer = io.BytesIO()
@@ -109,6 +117,48 @@ class Figure:
         return self.render("png", dpi=100)
 
 
+class Panel(Axes):
+    """Matplotlib's axes, with the package's sizes of type, and with what several figures draw."""
+
+    def set_title(self, label: str, *options: Any, **style: Any) -> Text:  # noqa: ANN401
+        """By default at the size of a label."""
+        return super().set_title(label, *options, **{"fontsize": LABEL_SIZE} | normalize_kwargs(style, Text))
+
+    def legend(self, *keys: Any, **style: Any) -> Legend:  # noqa: ANN401
+        """By default small, and without a frame."""
+        return super().legend(*keys, **LEGEND | style)
+
+    def write(self, x: float, y: float, text: str, **style: Any) -> None:  # noqa: ANN401
+        """Put some small text at a point, centred on it unless `style` says otherwise."""
+        defaults: dict[str, Any] = {"size": SMALL_SIZE, "ha": "center", "va": "center"}
+        self.text(x, y, literal(text), **defaults | style)
+
+    def name_columns(self, names: Collection[str], **style: Any) -> None:  # noqa: ANN401
+        """Write names under the places 0, 1, 2 and so on."""
+        self.set_xticks(range(len(names)), map(literal, names), **style)
+
+    def name_rows(self, names: Collection[str]) -> None:
+        """Write names beside the heights 0, 1, 2 and so on."""
+        self.set_yticks(range(len(names)), map(literal, names))
+
+    def draw_cells(self, shades: Float[np.ndarray, "row column"], text: Callable[[int, int], str]) -> AxesImage:
+        """A grid of shades from 0 to 1, with the `text` for each row and column written in its cell."""
+        image = self.imshow(shades, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
+        for (row, column), shade in np.ndenumerate(shades):
+            if words := text(row, column):
+                self.write(column, row, words, color="white" if shade > DARK else "black")
+        return image
+
+    def add_colour_bar(self, image: AxesImage, label: str = "", **options: Any) -> None:  # noqa: ANN401
+        """Put an image's colour scale on the right. `options` are those of matplotlib's `colorbar`."""
+        beside = self.transAxes + ScaledTranslation(0.1, 0, self.figure.dpi_scale_trans)
+        scale = self.inset_axes((1, 0, 0.04, 1), transform=beside)
+        scale.set_box_aspect(20)
+        scale.set_anchor("W")
+        self.figure.colorbar(image, cax=scale, **options).set_label(label, fontsize=LABEL_SIZE)
+        scale.tick_params(labelsize=SMALL_SIZE)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Margins:
     """The inches round a figure's panels, below its title. The defaults suit numbers and a label on each axis.
@@ -129,7 +179,7 @@ class Margins:
 def room_for(texts: Iterable[str]) -> float:
     """The inches that some ticks' labels take beside a panel."""
     font = FontProperties(size=SMALL_SIZE)
-    lines = [line for text in texts for line in text.splitlines()]
+    lines = [line for text in texts for line in raised(text).splitlines()]
     points = max((text_to_path.get_text_width_height_descent(line, font, False)[0] for line in lines), default=0)
     return points / 72 + TICK_ROOM
 
@@ -145,7 +195,7 @@ def _titled(title: str, notes: Iterable[str], width: float, height: float) -> ma
 
 def _add_panels(figure: matplotlib.figure.Figure, *grid: int, **options: Any) -> Any:  # noqa: ANN401
     with matplotlib.rc_context(PANELS):
-        axes = figure.subplots(*grid, **options)
+        axes = figure.subplots(*grid, **{"subplot_kw": {"axes_class": Panel}} | options)
     for panel in np.ravel(axes):
         panel.tick_params(labelsize=SMALL_SIZE)
     return axes
@@ -203,31 +253,6 @@ def framed(
         hspace=margins.down / panel[1],
     )
     return Figure(figure), _add_panels(figure, rows, columns, **options)
-
-
-def add_legend(drawn: Figure, handles: Sequence[Artist] | None = None, *, columns: int) -> None:
-    """Put a legend under the figure: of `handles`, or of everything in it that has a label."""
-    drawn.figure.legend(handles=handles, loc="outside lower center", ncols=columns, frameon=False, fontsize=SMALL_SIZE)
-
-
-def draw_cells(panel: Axes, shades: Float[np.ndarray, "row column"], text: Callable[[int, int], str]) -> AxesImage:
-    """A grid of shades from 0 to 1, with the `text` for each row and column written in its cell."""
-    image = panel.imshow(shades, cmap="Blues", vmin=0, vmax=1, aspect="auto", interpolation="nearest")
-    for (row, column), shade in np.ndenumerate(shades):
-        if words := text(row, column):
-            ink = "white" if shade > DARK else "black"
-            panel.text(column, row, words, ha="center", va="center", color=ink, fontsize=SMALL_SIZE)
-    return image
-
-
-def add_colour_bar(image: AxesImage, panel: Axes, label: str = "", **options: Any) -> None:  # noqa: ANN401
-    """Put an image's colour scale on the right of a panel. `options` are those of matplotlib's `colorbar`."""
-    beside = panel.transAxes + ScaledTranslation(0.1, 0, panel.figure.dpi_scale_trans)
-    scale = panel.inset_axes((1, 0, 0.04, 1), transform=beside)
-    scale.set_box_aspect(20)
-    scale.set_anchor("W")
-    panel.figure.colorbar(image, cax=scale, **options).set_label(label, fontsize=LABEL_SIZE)
-    scale.tick_params(labelsize=SMALL_SIZE)
 
 
 def series_style(index: int) -> dict[str, Any]:

@@ -3,23 +3,11 @@
 from typing import NamedTuple
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from mechdihedral.notes import counted, percent
 from mechdihedral.probes import Algorithm
 from mechdihedral.probes.logits.algorithm import PLACES, shown_terms
-from mechdihedral.viz.canvas import (
-    BLUE,
-    GREY,
-    LABEL_SIZE,
-    ORANGE,
-    SMALL_SIZE,
-    VERMILLION,
-    Figure,
-    Margins,
-    framed,
-    room_for,
-)
+from mechdihedral.viz.canvas import BLUE, GREY, ORANGE, VERMILLION, Figure, Margins, Panel, framed, room_for
 
 TERM_COLOURS = {"hinge": BLUE, "character": BLUE, "answer": ORANGE}
 BINS = 60
@@ -34,7 +22,7 @@ class Bar(NamedTuple):
     colour: str
 
 
-def _draw_certificate(panel: Axes, result: Algorithm) -> None:
+def _draw_certificate(panel: Panel, result: Algorithm) -> None:
     slack = result.certificate.slack
     holds = result.certificate.holds
     width = float(np.ptp([0, slack.min(), slack.max()])) / BINS or 1.0
@@ -43,9 +31,9 @@ def _draw_certificate(panel: Axes, result: Algorithm) -> None:
         counts, _ = np.histogram(slack[chosen], edges)
         panel.stairs(counts, edges, fill=True, color=colour, label=f"{words}: {chosen.sum():,}")
     panel.axvline(0, color="black", linewidth=1)
-    panel.legend(frameon=False, fontsize=SMALL_SIZE, loc="upper left", bbox_to_anchor=(1.01, 1), borderaxespad=0)
+    panel.legend(loc="upper left", bbox_to_anchor=(1.01, 1), borderaxespad=0)
     panel.set(xlabel="the account's margin, less twice the largest residual", ylabel="inputs")
-    panel.set_title(f"The certificate: {percent(result.certified)} of the inputs", fontsize=LABEL_SIZE)
+    panel.set_title(f"The certificate: {percent(result.certified)} of the inputs")
 
 
 def _bars(result: Algorithm) -> list[Bar]:
@@ -57,15 +45,14 @@ def _bars(result: Algorithm) -> list[Bar]:
     return bars + [Bar(PLACES[place], share, f"{share:.1%}", GREY) for place, share in result.remainder.items()]
 
 
-def _draw_shares(panel: Axes, result: Algorithm, bars: list[Bar]) -> None:
+def _draw_shares(panel: Panel, result: Algorithm, bars: list[Bar]) -> None:
     """The parts of the logits' variance end to end, so that together they reach 100%."""
     labels, shares, texts, colours = zip(*bars, strict=True)
     panel.barh(range(len(bars)), shares, left=np.cumsum(shares) - shares, color=colours, tick_label=labels)
     for place, text in enumerate(texts):
-        panel.text(1.02, place, text, va="center", size=SMALL_SIZE)
+        panel.write(1.02, place, text, ha="left")
     ceiling = f"the most that a function of g = a⁻¹·c·b⁻¹ could explain: {result.terms['ceiling']}"
-    line = panel.axvline(result.ceiling, color="black", linestyle=":", linewidth=1, label=ceiling)
-    panel.figure.legend(handles=[line], frameon=False, fontsize=SMALL_SIZE, loc="outside lower right")
+    panel.axvline(result.ceiling, color="black", linestyle=":", linewidth=1, label=ceiling)
     panel.set(xlim=(0, 1.005), xlabel="share of the logits' variance")
     panel.set_xticks([0, 0.25, 0.5, 0.75, 1], ["0", "25%", "50%", "75%", "100%"])
     panel.invert_yaxis()
@@ -86,4 +73,5 @@ def algorithm(result: Algorithm) -> Figure:
     drawn, (upper, lower) = framed(result.title, result.notes, (4.8, 1.6), margins, rows=2, height_ratios=(1, 2.2))
     _draw_certificate(upper, result)
     _draw_shares(lower, result, bars)
+    drawn.legend(lower.lines, "outside lower right")
     return drawn

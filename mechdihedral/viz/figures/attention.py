@@ -6,7 +6,7 @@ from einops import rearrange
 
 from mechdihedral.errors import InputError
 from mechdihedral.probes import Attention
-from mechdihedral.viz.canvas import LABEL_SIZE, Figure, Margins, add_colour_bar, framed
+from mechdihedral.viz.canvas import Figure, Margins, framed
 from mechdihedral.viz.figures.grids import draw_grid
 
 HEADS_IN_A_ROW = 4
@@ -35,10 +35,10 @@ def attention(result: Attention) -> Figure:
     drawn, axes = framed(result.title, result.notes, PANEL_INCHES, MARGINS, rows, columns, squeeze=False)
     for head, grid in enumerate(to_a):
         image = draw_grid(axes.flat[head], grid, group, colours="viridis", limits=(0, 1))
-        axes.flat[head].set_title(f"head {head}", fontsize=LABEL_SIZE)
+        axes.flat[head].set_title(f"head {head}")
         if head > 0:  # the first panel's scales are those of all
             axes.flat[head].set_axis_off()
     for unused in axes.flat[len(to_a) :]:
         unused.set_axis_off()
-    add_colour_bar(image, axes[0, -1], "attention to a")
+    axes[0, -1].add_colour_bar(image, "attention to a")
     return drawn

@@ -4,7 +4,6 @@ from math import ceil
 
 import numpy as np
 from jaxtyping import Float, Int
-from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
@@ -13,7 +12,7 @@ from matplotlib.patches import Patch, Rectangle
 from mechdihedral.groups import Dihedral
 from mechdihedral.probes import Decomposition
 from mechdihedral.probes.logits.contributions import REST
-from mechdihedral.viz.canvas import BLUE, GREY, LABEL_SIZE, SMALL_SIZE, VERMILLION, Figure, canvas, literal
+from mechdihedral.viz.canvas import BLUE, GREY, LABEL_SIZE, SMALL_SIZE, VERMILLION, Figure, Panel, canvas, literal
 from mechdihedral.viz.names import raised
 from mechdihedral.viz.reporting.explorer import Order
 
@@ -30,7 +29,7 @@ BAND = (-0.5, 0.5)  # the height of the cells
 UNDERLINE = (-0.86, -0.64)
 
 
-def _draw_cells(panel: Axes, values: Float[np.ndarray, " answer"], reach: float) -> AxesImage:
+def _draw_cells(panel: Panel, values: Float[np.ndarray, " answer"], reach: float) -> AxesImage:
     count = len(values)
     extent = (-0.5, count - 0.5, *BAND)
     image = panel.imshow(values[None], cmap=COLOURS, vmin=-reach, vmax=reach, extent=extent, aspect="auto")
@@ -41,12 +40,12 @@ def _draw_cells(panel: Axes, values: Float[np.ndarray, " answer"], reach: float)
     return image
 
 
-def _underline(panel: Axes, places: Int[np.ndarray, " _"], colour: str) -> None:
+def _underline(panel: Panel, places: Int[np.ndarray, " _"], colour: str) -> None:
     low, high = UNDERLINE
     panel.bar(places, high - low, width=1, bottom=low, color=colour, linewidth=0)
 
 
-def _label_classes(panel: Axes, parts: Decomposition, classes: Int[np.ndarray, " answer"]) -> None:
+def _label_classes(panel: Panel, parts: Decomposition, classes: Int[np.ndarray, " answer"]) -> None:
     """Evenly spaced classes, among them the answer. Long names are turned on their side, so that more of them fit."""
     widest = max(len(raised(name)) for name in parts.elements)
     upright = widest <= UPRIGHT_LETTERS
@@ -54,11 +53,11 @@ def _label_classes(panel: Axes, parts: Decomposition, classes: Int[np.ndarray, "
     answer = int(np.flatnonzero(classes == parts.answer)[0])
     places = np.arange(answer % stride, len(classes), stride)
     labels = [literal(parts.elements[element]) for element in classes[places]]
-    panel.set_xticks(places, labels, fontsize=SMALL_SIZE, rotation=0 if upright else 90)
+    panel.set_xticks(places, labels, rotation=0 if upright else 90)
     panel.tick_params(axis="x", length=0 if stride == 1 else 2, pad=3)
 
 
-def _draw_vote(panel: Axes, parts: Decomposition, name: str, classes: Int[np.ndarray, " answer"]) -> None:
+def _draw_vote(panel: Panel, parts: Decomposition, name: str, classes: Int[np.ndarray, " answer"]) -> None:
     left = parts.candidates[name]
     _underline(panel, np.flatnonzero(np.isin(classes, parts.votes[name])), "#bbbbbb")
     _underline(panel, np.flatnonzero(np.isin(classes, left)), "black")
@@ -67,19 +66,17 @@ def _draw_vote(panel: Axes, parts: Decomposition, name: str, classes: Int[np.nda
     _write_beside(panel, text, VERMILLION if misses else "black")
 
 
-def _write_beside(panel: Axes, text: str, colour: str) -> None:
-    place = panel.get_yaxis_transform()
-    panel.text(1.012, 0, text, transform=place, va="center", fontsize=LABEL_SIZE, color=colour)
+def _write_beside(panel: Panel, text: str, colour: str) -> None:
+    panel.write(1.012, 0, text, transform=panel.get_yaxis_transform(), ha="left", size=LABEL_SIZE, color=colour)
 
 
-def _draw_row(panel: Axes, parts: Decomposition, name: str, reach: float, order: Order) -> AxesImage:
+def _draw_row(panel: Panel, parts: Decomposition, name: str, reach: float, order: Order) -> AxesImage:
     group = parts.parts.group
     values = parts.logits if name == "total" else parts.rows[name]
     in_steps = order == "steps" and name in parts.votes
     classes = parts.parts.votes[name].order(0) if in_steps else np.arange(len(values))
     image = _draw_cells(panel, values[classes], reach)
-    beside = panel.get_yaxis_transform()
-    panel.text(-0.012, 0, literal(name), transform=beside, ha="right", va="center", size=LABEL_SIZE)
+    panel.write(-0.012, 0, name, transform=panel.get_yaxis_transform(), ha="right", size=LABEL_SIZE)
     if isinstance(group, Dihedral) and not group.half[classes[: group.n]].any():
         panel.vlines(group.n - 0.5, *BAND, color=GREY, linewidth=0.8)
     answer = np.flatnonzero(classes == parts.answer)[0]
@@ -89,7 +86,7 @@ def _draw_row(panel: Axes, parts: Decomposition, name: str, reach: float, order:
     elif name not in (REST, "total"):
         _write_beside(panel, "too faint to vote", GREY)
     if name == "total":
-        _write_beside(panel, literal(f"answers {parts.elements[parts.prediction]}"), "black")
+        _write_beside(panel, f"answers {parts.elements[parts.prediction]}", "black")
     if in_steps or name == "total":
         _label_classes(panel, parts, classes)
     return image
@@ -117,7 +114,7 @@ def draw_still(parts: Decomposition, order: Order) -> Figure:
         Line2D([], [], color="#bbbbbb", linewidth=4, label=f"the {parts.by}'s vote"),
         Line2D([], [], color="black", linewidth=4, label="left by all votes so far"),
     ]
-    drawn.figure.legend(handles=keys, loc="lower right", ncols=3, frameon=False, fontsize=SMALL_SIZE, columnspacing=1.2)
+    drawn.legend(keys, "lower right", ncols=3, columnspacing=1.2)
     return drawn
 
 

@@ -1,11 +1,10 @@
 """What each cluster of one layer gives to each of the next."""
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from mechdihedral.errors import InputError
 from mechdihedral.probes import Feeding
-from mechdihedral.viz.canvas import LABEL_SIZE, Figure, canvas, draw_cells, literal
+from mechdihedral.viz.canvas import Figure, Panel, canvas
 
 PANELS = {"share": "Share of the target's preactivations", "lost": "Activations lost without the source"}
 CELL_INCHES = 0.42
@@ -14,13 +13,13 @@ LEAST_WIDTH = 6.5
 NUMBERED = 0.05  # the smallest score that is written in its cell
 
 
-def _draw(panel: Axes, result: Feeding, score: str, sources: list[str], targets: list[str]) -> None:
+def _draw(panel: Panel, result: Feeding, score: str, sources: list[str], targets: list[str]) -> None:
     scores = np.array([[getattr(result.links[source, target], score) for target in targets] for source in sources])
-    draw_cells(panel, scores, lambda *cell: f"{scores[cell]:.0%}" if abs(scores[cell]) >= NUMBERED else "")
-    panel.set_xticks(range(len(targets)), [literal(name) for name in targets], rotation=45, ha="right")
-    panel.set_yticks(range(len(sources)), [literal(name) for name in sources])
+    panel.draw_cells(scores, lambda *cell: f"{scores[cell]:.0%}" if abs(scores[cell]) >= NUMBERED else "")
+    panel.name_columns(targets, rotation=45, ha="right")
+    panel.name_rows(sources)
     panel.set_xlabel(f"target, in layer {result.layer}")
-    panel.set_title(PANELS[score], fontsize=LABEL_SIZE)
+    panel.set_title(PANELS[score])
 
 
 def feeding(result: Feeding) -> Figure:

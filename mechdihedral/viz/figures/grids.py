@@ -2,15 +2,14 @@
 
 import numpy as np
 from jaxtyping import Float
-from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
-from matplotlib.ticker import MaxNLocator
 
 from mechdihedral.groups import Dihedral, Group
+from mechdihedral.viz.canvas import Panel
 
 
 def draw_grid(
-    panel: Axes, values: Float[np.ndarray, "a b"], group: Group, *, colours: str, limits: tuple[float, float]
+    panel: Panel, values: Float[np.ndarray, "a b"], group: Group, *, colours: str, limits: tuple[float, float]
 ) -> AxesImage:
     """Draw a across and b upward, in the colour map `colours`. Lines part a dihedral group's two halves."""
     low, high = limits
@@ -19,6 +18,5 @@ def draw_grid(
         panel.axvline(group.n - 0.5, color="black", linewidth=0.6)
         panel.axhline(group.n - 0.5, color="black", linewidth=0.6)
     panel.set(xlabel="index of a", ylabel="index of b")
-    for axis in (panel.xaxis, panel.yaxis):
-        axis.set_major_locator(MaxNLocator(4, integer=True))
+    panel.locator_params(nbins=4, integer=True)
     return image

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mechdihedral.probes import Interchange
-from mechdihedral.viz.canvas import BLUE, GREY, ORANGE, Figure, Margins, add_legend, framed, literal, room_for
+from mechdihedral.viz.canvas import BLUE, GREY, ORANGE, Figure, Margins, framed, room_for
 
 MARKS = {
     "r2_with_answer": {"label": "with the answer term", "color": ORANGE, "marker": "D", "markerfacecolor": "none"},
@@ -22,15 +22,14 @@ def interchange(result: Interchange) -> Figure:
     Returns:
         A row of marks for each cluster.
     """
-    names = [literal(name) for name in result]
-    margins = Margins(left=room_for(names), bottom=0.8)
-    drawn, panel = framed(result.title, result.notes, (6, ROW_INCHES * (len(names) + 1)), margins)
+    margins = Margins(left=room_for(result), bottom=0.8)
+    drawn, panel = framed(result.title, result.notes, (6, ROW_INCHES * (len(result) + 1)), margins)
     rows = np.arange(len(result))
     for score, style in MARKS.items():
         panel.plot([getattr(cluster, score) for cluster in result.values()], rows, linestyle="none", **style)
     for bound in (0, 1):
         panel.axvline(bound, color="black", linewidth=0.6, zorder=0)
-    panel.set_yticks(rows, names)
+    panel.name_rows(result)
     panel.set(ylim=(len(result) - 0.4, -0.6), xlabel="share of the change in the logits that is predicted (R²)")
-    add_legend(drawn, columns=len(MARKS))
+    drawn.legend(ncols=len(MARKS))
     return drawn

@@ -1,10 +1,9 @@
 """The partial products that each layer and position holds."""
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 
 from mechdihedral.probes.sequences.intervals import Intervals
-from mechdihedral.viz.canvas import LABEL_SIZE, Figure, add_colour_bar, canvas, literal
+from mechdihedral.viz.canvas import Figure, canvas, literal
 
 MOST_IRREPS = 4
 PANEL_INCHES = 1.9
@@ -36,10 +35,9 @@ def intervals(result: Intervals) -> Figure:
     extent = (-0.5, length - 0.5, 0.5, length + 0.5)
     for (layer, column), panel in np.ndenumerate(panels):
         image = panel.imshow(result.of(irreps[column])[layer].T, origin="lower", extent=extent, vmin=0, vmax=1)
-        panel.set_title(literal(f"layer {layer}, {irreps[column]}"), fontsize=LABEL_SIZE)
+        panel.set_title(literal(f"layer {layer}, {irreps[column]}"))
         panel.set(xlabel="position", ylabel="last tokens")
-        panel.xaxis.set_major_locator(MaxNLocator(4, integer=True))
-        panel.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+        panel.locator_params(nbins=4, integer=True)
         panel.label_outer()
-    add_colour_bar(image, panels[0, -1], "held-out R²")
+    panels[0, -1].add_colour_bar(image, "held-out R²")
     return drawn

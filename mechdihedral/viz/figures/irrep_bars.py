@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from jaxtyping import Float
-from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
 
 from mechdihedral.probes.spectral.irrep_shares import Spectrum
@@ -16,11 +15,10 @@ from mechdihedral.viz.canvas import (
     ORANGE,
     PURPLE,
     SKY,
-    SMALL_SIZE,
     VERMILLION,
     Figure,
     Margins,
-    add_legend,
+    Panel,
     framed,
     literal,
     room_for,
@@ -68,7 +66,7 @@ def _terms(spectra: Sequence[Spectrum], irreps: list[str]) -> dict[str, Grid]:
     return {term: part for term, part in parts.items() if part.any()}
 
 
-def _add_bars(panel: Axes, feet: Grid, heads: Grid, colour: str, label: str) -> None:
+def _add_bars(panel: Panel, feet: Grid, heads: Grid, colour: str, label: str) -> None:
     """One collection is much quicker to draw than a patch for each bar."""
     outlines = []
     for row, column in np.argwhere(feet != heads):
@@ -78,7 +76,7 @@ def _add_bars(panel: Axes, feet: Grid, heads: Grid, colour: str, label: str) -> 
     panel.add_collection(PolyCollection(outlines, facecolor=colour, label=label))
 
 
-def _draw(panel: Axes, spectra: Sequence[Spectrum], irreps: list[str]) -> None:
+def _draw(panel: Panel, spectra: Sequence[Spectrum], irreps: list[str]) -> None:
     """Row i stands on the height -i, and all the rows have one scale."""
     terms = _terms(spectra, irreps)
     floors = -np.arange(len(spectra))[:, None]
@@ -95,7 +93,7 @@ def _draw(panel: Axes, spectra: Sequence[Spectrum], irreps: list[str]) -> None:
         top = heads[row, column]
         if column < len(irreps) and 0 < (gap := scale * chances[row, column] + floors[row, 0] - top) < NUMBER_ROOM:
             top += gap  # or the line of chance would strike the number out
-        panel.text(column, top + 0.08, f"{totals[row, column]:.0%}", ha="center", size=SMALL_SIZE)
+        panel.write(column, top + 0.08, f"{totals[row, column]:.0%}", va="baseline")
 
     columns = np.tile(np.arange(len(irreps)), len(spectra))
     levels = np.ravel(floors + scale * chances)
@@ -118,16 +116,16 @@ def draw_spectra(result: Result, spectra: Mapping[str, Spectrum]) -> Figure:
     irreps = strongest_irreps(rows)
     title = result.title if len(rows) == len(spectra) else f"{result.title} (the first {len(rows)} rows)"
     down = [_row_label(*each) for each in shown.items()]
-    across = [*map(literal, irreps), "mixed"]
+    across = [*irreps, "mixed"]
     margins = Margins(left=room_for(down), bottom=room_for(across) + 0.5)  # for the axis's label and the legend
     drawn, panel = framed(title, result.notes, (7.4, ROW_INCHES * len(rows)), margins)
     _draw(panel, rows, irreps)
     panel.set(xlim=(-0.5, len(irreps) + 0.5), ylim=(0.95 - len(rows), 1))
-    panel.set_xticks(range(len(across)), across, rotation=90)
+    panel.name_columns(across, rotation=90)
     panel.set_yticks(TALLEST / 2 - np.arange(len(rows)), down)
     panel.tick_params(length=0)
     panel.spines[:].set_visible(False)
     some = f"the {len(irreps)} strongest of {len(rows[0])} irreps" if len(irreps) < len(rows[0]) else "each irrep"
     panel.set_xlabel(f"the share of a row's variance in {some}")
-    add_legend(drawn, columns=6)
+    drawn.legend(ncols=6)
     return drawn

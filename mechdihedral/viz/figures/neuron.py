@@ -5,24 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float, Int
-from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 
 from mechdihedral.groups import Dihedral
 from mechdihedral.groups.families.polygon import PolygonGroup
 from mechdihedral.probes import Neuron
-from mechdihedral.viz.canvas import (
-    BLUE,
-    LABEL_SIZE,
-    SMALL_SIZE,
-    VERMILLION,
-    Figure,
-    add_colour_bar,
-    add_legend,
-    canvas,
-    literal,
-)
+from mechdihedral.viz.canvas import BLUE, VERMILLION, Figure, Panel, canvas, literal
 from mechdihedral.viz.figures.grids import draw_grid
 
 GRID_COLOURS = "RdBu_r"
@@ -110,7 +99,7 @@ def series(result: Neuron, factor: int, ordering: Ordering, curve_points: int) -
     return found
 
 
-def _draw_part(panel: Axes, result: Neuron, factor: int, ordering: Ordering) -> None:
+def _draw_part(panel: Panel, result: Neuron, factor: int, ordering: Ordering) -> None:
     order = result.group.order
     size = 4 if order <= LARGE_MARKERS_UP_TO else 1.5
     for half in series(result, factor, ordering, max(LEAST_CURVE_POINTS, CURVE_POINTS * order)):
@@ -121,16 +110,16 @@ def _draw_part(panel: Axes, result: Neuron, factor: int, ordering: Ordering) -> 
     panel.set(xlabel=literal(ordering.label), ylabel=f"{'ab'[factor]}-part")
 
 
-def _draw_spectrum(panel: Axes, result: Neuron) -> AxesImage:
+def _draw_spectrum(panel: Panel, result: Neuron) -> AxesImage:
     irreps = np.array(list(result.group.irreps))
     totals = result.spectrum.sum(0) + result.spectrum.sum(1)
     strongest = np.argsort(-totals, kind="stable")[:MAX_BLOCKS]
     kept = np.union1d(strongest, [0])  # with the trivial irrep, beside which the first-order blocks lie
     image = panel.imshow(result.spectrum[np.ix_(kept, kept)].T, origin="lower", cmap="viridis", vmin=0)
-    panel.set_xticks(range(len(kept)), irreps[kept], rotation=90, fontsize=SMALL_SIZE)
-    panel.set_yticks(range(len(kept)), irreps[kept], fontsize=SMALL_SIZE)
+    panel.name_columns(irreps[kept], rotation=90)
+    panel.name_rows(irreps[kept])
     panel.set(xlabel="irrep of a" if len(kept) == len(irreps) else "irrep of a (strongest)", ylabel="irrep of b")
-    panel.set_title("share of variance", fontsize=LABEL_SIZE)
+    panel.set_title("share of variance")
     return image
 
 
@@ -147,11 +136,11 @@ def neuron(result: Neuron) -> Figure:
     grid_panel, spectrum_panel = axes[:, 0]
     reach = float(np.abs(result.grid).max()) or 1
     grid = draw_grid(grid_panel, result.grid, result.group, colours=GRID_COLOURS, limits=(-reach, reach))
-    grid_panel.set_title("preactivation", fontsize=LABEL_SIZE)
-    add_colour_bar(grid, grid_panel)
-    add_colour_bar(_draw_spectrum(spectrum_panel, result), spectrum_panel)
+    grid_panel.set_title("preactivation")
+    grid_panel.add_colour_bar(grid)
+    spectrum_panel.add_colour_bar(_draw_spectrum(spectrum_panel, result))
     for factor in (0, 1):
         for row, ordering in enumerate(orderings(result, factor)):
             _draw_part(axes[row, factor + 1], result, factor, ordering)
-    add_legend(drawn, axes[0, 1].lines, columns=4)
+    drawn.legend(axes[0, 1].lines, ncols=4)
     return drawn

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mechdihedral.probes.graphs.phases import ClusterPhases
-from mechdihedral.viz.canvas import BLUE, GREY, LABEL_SIZE, Figure, canvas
+from mechdihedral.viz.canvas import BLUE, GREY, Figure, canvas
 
 HALVES = ("rotations", "reflections")
 RELATIONS = {"a": "A_sum", "b": "B_dif"}  # the one that ties each factor's two halves together
@@ -32,9 +32,7 @@ def phases(cluster: ClusterPhases) -> Figure:
         panel = axes[factor, 2]
         panel.scatter(angles[:, factor, 0], angles[:, factor, 1], s=14, color=BLUE)
         panel.set(xlabel=f"phase on rotations of {name}", ylabel=f"phase on reflections of {name}")
-        panel.set_title(
-            f"{PRINTED[relation]}: concentration {cluster.concentrations[relation]:.4f}", fontsize=LABEL_SIZE
-        )
+        panel.set_title(f"{PRINTED[relation]}: concentration {cluster.concentrations[relation]:.4f}")
     for panel in axes.flat:
         panel.set(aspect="equal", xlim=LIMITS, ylim=LIMITS)
         panel.set_xticks(list(TICKS), list(TICKS.values()))

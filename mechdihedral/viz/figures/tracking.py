@@ -3,13 +3,23 @@
 import textwrap
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
 from mechdihedral.probes.sequences.counterexample import Counterexample
 from mechdihedral.probes.sequences.swapping import Swap
 from mechdihedral.probes.sequences.tracking import Stretch, Tracking
-from mechdihedral.viz.canvas import BLUE, GREY, LABEL_SIZE, ORANGE, SMALL_SIZE, VERMILLION, Figure, canvas, literal
+from mechdihedral.viz.canvas import (
+    BLUE,
+    GREY,
+    LABEL_SIZE,
+    ORANGE,
+    SMALL_SIZE,
+    VERMILLION,
+    Figure,
+    Panel,
+    canvas,
+    literal,
+)
 from mechdihedral.viz.figures.cayley import Drawing, cayley
 
 SPELT_TOKENS = 40  # a longer word's tokens are not written under its figure
@@ -22,7 +32,7 @@ def _with_subgroups(stretches: tuple[Stretch, ...]) -> list[tuple[Stretch, float
     return [(each, 1 / len(each.subgroup)) for each in stretches if each.subgroup and each.side]
 
 
-def _draw_accuracy(panel: Axes, result: Tracking) -> None:
+def _draw_accuracy(panel: Panel, result: Tracking) -> None:
     lengths = np.arange(1, len(result.accuracy) + 1)
     panel.plot(lengths, result.accuracy, color=BLUE, linewidth=1.2)
     for number, (stretch, level) in enumerate(_with_subgroups(result.stretches)):
@@ -33,17 +43,17 @@ def _draw_accuracy(panel: Axes, result: Tracking) -> None:
     panel.set_xscale("log", base=2)
     panel.xaxis.set_major_formatter(ScalarFormatter())
     panel.set(xlabel="tokens read", ylabel="accuracy", ylim=UNIT_RANGE)
-    panel.legend(frameon=False, fontsize=SMALL_SIZE)
+    panel.legend()
 
 
-def _draw_swap(panel: Axes, swap: Swap) -> None:
+def _draw_swap(panel: Panel, swap: Swap) -> None:
     bars = panel.bar(["the product's", "others"], [swap.followed, swap.control], color=[BLUE, GREY])
     panel.bar_label(bars, fmt="{:.1%}", fontsize=SMALL_SIZE)
     panel.set(xlabel=f"{swap.directions} of {swap.width} directions swapped", ylabel="later answers that follow")
     panel.set_ylim(UNIT_RANGE)
 
 
-def _draw_stages(panel: Axes, result: Tracking) -> None:
+def _draw_stages(panel: Panel, result: Tracking) -> None:
     steps = np.array([stage.step for stage in result.stages])
     panel.plot(steps, [stage.accuracy for stage in result.stages], "o-", color=BLUE, markersize=3)
     partial = _with_subgroups(result.stages)
@@ -80,7 +90,7 @@ def tracking(result: Tracking) -> Figure:
 def _only_words(title: str, notes: tuple[str, ...], text: str) -> Figure:
     drawn, panel = canvas(title, notes, (7.4, 1.6))
     panel.set_axis_off()
-    panel.text(0.5, 0.5, literal(textwrap.fill(text, 90)), ha="center", va="center", size=LABEL_SIZE)
+    panel.write(0.5, 0.5, textwrap.fill(text, 90), size=LABEL_SIZE)
     return drawn
 
 
@@ -116,5 +126,5 @@ def counterexample(result: Counterexample) -> Figure:
     else:
         panel.xaxis.set_major_locator(MaxNLocator(integer=True))
     panel.set(xlabel=f"the word's {len(margins)} tokens", ylabel="margin of the right answer")
-    panel.legend(frameon=False, fontsize=SMALL_SIZE)
+    panel.legend()
     return drawn

@@ -1,11 +1,10 @@
 """Training curves."""
 
 import numpy as np
-from matplotlib.axes import Axes
 
 from mechdihedral.core.runs import Run
 from mechdihedral.errors import InputError
-from mechdihedral.viz.canvas import LEAST_LOSS, SMALL_SIZE, Figure, Margins, framed
+from mechdihedral.viz.canvas import LEAST_LOSS, Figure, Margins, Panel, framed
 from mechdihedral.viz.labels import number_label
 
 SIDES = {"train": "-", "test": "--"}
@@ -13,7 +12,7 @@ OF_WORDS = {"train": "the positions that training had reached", "test": "every p
 LOG_FROM = 100  # the ratio of the largest loss to the least, from which a scale has two powers of ten to show
 
 
-def scale_losses(panel: Axes) -> None:
+def scale_losses(panel: Panel) -> None:
     """A log scale, unless the panel's losses span little, as under smoothed labels."""
     least, most = panel.dataLim.intervaly
     if most >= LOG_FROM * least > 0:
@@ -50,5 +49,5 @@ def training(run: Run | None) -> Figure:
     loss.set(xlabel="step", ylabel="cross-entropy")
     scale_losses(loss)
     accuracy.set(xlabel="step", ylabel="accuracy", ylim=(-0.03, 1.03))
-    accuracy.legend(frameon=False, fontsize=SMALL_SIZE)
+    accuracy.legend()
     return drawn

@@ -1,10 +1,9 @@
 """The graphs forming over training."""
 
 import pandas as pd
-from matplotlib.axes import Axes
 
 from mechdihedral.probes import Trajectory
-from mechdihedral.viz.canvas import LABEL_SIZE, LEAST_LOSS, SMALL_SIZE, Figure, canvas, series_style
+from mechdihedral.viz.canvas import LEAST_LOSS, Figure, Panel, canvas, series_style
 from mechdihedral.viz.figures.training import scale_losses
 
 LOSSES = {"train_loss": "-", "test_loss": "--", "loss": "-", "restricted_loss": "-.", "excluded_loss": ":"}
@@ -12,7 +11,7 @@ MEASURES = {"share": "share of the output variance", "r2": "one-irrep R²", "con
 PASSING = {"color": "#cccccc", "zorder": 1}  # the style of an irrep that does not last
 
 
-def _draw_losses(panel: Axes, losses: pd.DataFrame) -> None:
+def _draw_losses(panel: Panel, losses: pd.DataFrame) -> None:
     known = losses.dropna(axis="columns", how="all")
     if "train_loss" in known:
         known = known.drop(columns="loss", errors="ignore")
@@ -22,10 +21,10 @@ def _draw_losses(panel: Axes, losses: pd.DataFrame) -> None:
             panel.plot(known["step"], known[column].astype(float).clip(LEAST_LOSS), style, label=label)
     panel.set_ylabel("loss")
     scale_losses(panel)
-    panel.legend(frameon=False, fontsize=SMALL_SIZE)
+    panel.legend()
 
 
-def _draw_irreps(panel: Axes, clusters: pd.DataFrame, measure: str, learned: tuple[str, ...]) -> None:
+def _draw_irreps(panel: Panel, clusters: pd.DataFrame, measure: str, learned: tuple[str, ...]) -> None:
     for name, rows in clusters.groupby("irrep", sort=False):
         style = series_style(learned.index(name)) | {"label": name} if name in learned else PASSING
         panel.plot(rows["step"], rows[measure].astype(float), **style)
@@ -49,12 +48,9 @@ def trajectory(result: Trajectory) -> Figure:
     _draw_irreps(r2_panel, clusters, "r2", result.learned)
     _draw_irreps(concentration_panel, clusters, "concentration", result.learned)
     if clusters["concentration"].isna().all():
-        concentration_panel.text(
-            0.5, 0.5, "dihedral groups only", ha="center", size=LABEL_SIZE, transform=concentration_panel.transAxes
-        )
+        concentration_panel.write(0.5, 0.5, "dihedral groups only", transform=concentration_panel.transAxes)
     for panel in (r2_panel, concentration_panel):
         panel.set(xlabel="step", ylim=(-0.03, 1.03))
-    drawn.figure.legend(
-        *share_panel.get_legend_handles_labels(), loc="outside right center", frameon=False, fontsize=SMALL_SIZE
-    )
+    handles, _ = share_panel.get_legend_handles_labels()
+    drawn.legend(handles, "outside right center")
     return drawn

@@ -6,13 +6,12 @@ from math import ceil
 
 import numpy as np
 from jaxtyping import Float
-from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba_array
 from matplotlib.lines import Line2D
 from matplotlib.typing import LineStyleType
 
-from mechdihedral.viz.canvas import LABEL_SIZE, SMALL_SIZE, Figure, Margins, framed, literal
+from mechdihedral.viz.canvas import LABEL_SIZE, Figure, Margins, Panel, framed, literal
 from mechdihedral.viz.scenes.scene import Lines, Scene
 
 COLUMNS = 3
@@ -41,7 +40,7 @@ def _dashes(lines: Lines) -> LineStyleType:
     return DASHES if lines.dashed else "-"
 
 
-def _draw(panel: Axes, scene: Scene) -> None:
+def _draw(panel: Panel, scene: Scene) -> None:
     for lines in scene.lines:
         shades = _shaded(scene, [lines.colour], lines.segments[..., 2].mean(axis=1))
         edges = LineCollection(list(lines.segments[..., :2]), colors=shades, lw=lines.width, linestyle=_dashes(lines))
@@ -52,10 +51,10 @@ def _draw(panel: Axes, scene: Scene) -> None:
     panel.scatter(x, y, s=scene.sizes[order] ** 2, c=shades, linewidths=0, zorder=3)
     backing = {"boxstyle": "round,pad=0.05", "facecolor": "white", "alpha": 0.75, "linewidth": 0}
     for text, (across, up, _), colour in scene.labels:
-        panel.text(across, up, literal(text), color=colour, size=LABEL_SIZE, ha="center", va="center", bbox=backing)
+        panel.write(across, up, text, color=colour, size=LABEL_SIZE, bbox=backing)
     panel.set(xlim=(-1, 1), ylim=(-1, 1))
     panel.set_axis_off()
-    panel.set_title(literal(scene.title), fontsize=LABEL_SIZE, fontweight="bold", pad=3)
+    panel.set_title(literal(scene.title), fontweight="bold", pad=3)
 
 
 def _keys(scene: Scene) -> list[Line2D]:
@@ -91,7 +90,7 @@ def _footer_height(scene: Scene) -> float:
     return KEY_LINE * key_rows + SMALL_LINE * len(_caption(scene)) + MARGIN
 
 
-def _draw_footer(panel: Axes, scene: Scene) -> None:
+def _draw_footer(panel: Panel, scene: Scene) -> None:
     key_rows, key_columns = _key_grid(scene)
     if key_rows:
         panel.legend(
@@ -99,16 +98,13 @@ def _draw_footer(panel: Axes, scene: Scene) -> None:
             loc="upper center",
             bbox_to_anchor=(0.5, 0),
             ncols=key_columns,
-            frameon=False,
-            fontsize=SMALL_SIZE,
             borderpad=0,
             borderaxespad=0,
             labelspacing=0.4,
             columnspacing=1,
         )
     below = (KEY_LINE * key_rows + MARGIN / 3) / scene.inches
-    caption = literal("\n".join(_caption(scene)))
-    panel.text(0.5, -below, caption, transform=panel.transAxes, ha="center", va="top", size=SMALL_SIZE, c=CAPTION_INK)
+    panel.write(0.5, -below, "\n".join(_caption(scene)), transform=panel.transAxes, va="top", color=CAPTION_INK)
 
 
 def draw_scenes(title: str, notes: Iterable[str], scenes: Sequence[Scene]) -> Figure:

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
 from mechdihedral import tasks
 from mechdihedral.errors import InputError
 from mechdihedral.notes import counted
-from mechdihedral.viz.canvas import LABEL_SIZE, PALETTE, SMALL_SIZE, add_colour_bar, draw_cells, literal
+from mechdihedral.viz.canvas import PALETTE, Panel, literal
 from mechdihedral.viz.labels import setting_label
 from mechdihedral.viz.sweeps.runs import Runs
 
@@ -55,7 +54,7 @@ def _label(runs: Runs, axes: Sequence[str]) -> str:
     return f"{setting_label(runs.chosen(axes))} ({counted(len(runs.measured), 'run')})"
 
 
-def _bars(panel: Axes, settings: Sequence[Runs], axes: Sequence[str], names: Sequence[str]) -> None:
+def _bars(panel: Panel, settings: Sequence[Runs], axes: Sequence[str], names: Sequence[str]) -> None:
     from scipy.stats import binomtest  # slow to import, and no other figure needs it
 
     width = BARS_WIDTH / len(settings)
@@ -74,19 +73,19 @@ def _bars(panel: Axes, settings: Sequence[Runs], axes: Sequence[str], names: Seq
     panel.set(ylim=(0, 1.03), ylabel="runs that learn it")
     panel.yaxis.set_major_formatter(PercentFormatter(1))
     if len(settings) > 1:
-        panel.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=SMALL_SIZE)
+        panel.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 
-def _map(panel: Axes, settings: Sequence[Runs], axes: Sequence[str], names: Sequence[str]) -> None:
+def _map(panel: Panel, settings: Sequence[Runs], axes: Sequence[str], names: Sequence[str]) -> None:
     counts = np.array([learned(runs, names) for runs in settings])
     totals = np.array([len(runs.measured) or np.nan for runs in settings])
     has_room = len(names) <= MOST_WRITTEN
-    image = draw_cells(panel, counts / totals[:, None], lambda *cell: str(counts[cell] or "") if has_room else "")
+    image = panel.draw_cells(counts / totals[:, None], lambda *cell: str(counts[cell] or "") if has_room else "")
     panel.set_yticks(range(len(settings)), [_label(runs, axes) for runs in settings])
-    add_colour_bar(image, panel, "runs that learn it", format=PercentFormatter(1))
+    panel.add_colour_bar(image, "runs that learn it", format=PercentFormatter(1))
 
 
-def draw(panel: Axes, settings: Sequence[Runs], axes: Sequence[str]) -> None:
+def draw(panel: Panel, settings: Sequence[Runs], axes: Sequence[str]) -> None:
     """One group's irreps: bars with 95% intervals for a few settings, and a map for many.
 
     Args:
@@ -112,4 +111,4 @@ def draw(panel: Axes, settings: Sequence[Runs], axes: Sequence[str]) -> None:
     every = len(names) // MOST_NAMED + 1
     turn = 90 if len(names) > MOST_LEVEL else 0
     panel.set_xticks(range(0, len(names), every), [literal(name) for name in names[::every]], rotation=turn)
-    panel.set_title(title, fontsize=LABEL_SIZE, loc="left")
+    panel.set_title(title, loc="left")

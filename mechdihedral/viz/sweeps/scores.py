@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator, NullLocator
 
-from mechdihedral.viz.canvas import GREY, LABEL_SIZE, PALETTE, SMALL_SIZE, series_style
+from mechdihedral.viz.canvas import GREY, PALETTE, Panel, series_style
 from mechdihedral.viz.labels import column_label, setting_label, value_label
 from mechdihedral.viz.sweeps.runs import SOLVED, Runs, differing, grouped, place
 
@@ -52,7 +51,7 @@ class _Scale:
     def at(self, value: Any) -> float:  # noqa: ANN401
         return value if self.is_numeric else self.values.index(value)
 
-    def mark(self, panel: Axes, axis: str) -> None:
+    def mark(self, panel: Panel, axis: str) -> None:
         """Give a panel this scale, with its ticks and label."""
         panel.set_xlabel(column_label(axis))
         if not self.is_numeric:
@@ -73,7 +72,7 @@ def _style(index: int, count: int) -> dict[str, Any]:
 
 
 def _draw_series(
-    panel: Axes, series: Sequence[Runs], score: Score, axis: str, scale: _Scale, shift: float, style: dict[str, Any]
+    panel: Panel, series: Sequence[Runs], score: Score, axis: str, scale: _Scale, shift: float, style: dict[str, Any]
 ) -> None:
     means = []
     for runs in sorted(series, key=lambda runs: place(runs.values, axis)):
@@ -95,12 +94,12 @@ def _draw_series(
         panel.plot(places, controls, "_", linestyle=":" if scale.is_numeric else "", color=style["color"], linewidth=1)
 
 
-def _finish_scores(panel: Axes, score: Score) -> None:
-    panel.set_title(column_label(score.name), fontsize=LABEL_SIZE, loc="left")
+def _finish_scores(panel: Panel, score: Score) -> None:
+    panel.set_title(column_label(score.name), loc="left")
     low, high = panel.dataLim.intervaly
     if not np.isfinite(low):
         panel.set_yticks([])
-        panel.text(0.5, 0.5, "not measured", transform=panel.transAxes, ha="center", color=GREY, fontsize=SMALL_SIZE)
+        panel.write(0.5, 0.5, "not measured", transform=panel.transAxes, color=GREY)
     elif low >= 0 and high <= 1 and high - low < LEAST_SPAN:
         bottom = max(high - LEAST_SPAN, 0)
         panel.set_ylim(bottom - LEAST_SPAN / 10, bottom + LEAST_SPAN * 1.1)
@@ -109,7 +108,7 @@ def _finish_scores(panel: Axes, score: Score) -> None:
 
 
 def draw(
-    panels: Sequence[Axes], settings: Sequence[Runs], scores: Sequence[Score], axis: str, axes: Sequence[str]
+    panels: Sequence[Panel], settings: Sequence[Runs], scores: Sequence[Score], axis: str, axes: Sequence[str]
 ) -> None:
     """Each score against one axis, with a series for each combination of the other axes.
 
@@ -141,4 +140,4 @@ def draw(
         labels = [setting_label(compared[0][0].chosen(other for other in axes if other != axis))]
     keys = [Line2D([], [], label=label, **style) for label, style in zip(labels, styles, strict=False) if label]
     if keys:
-        panels[-1].legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=SMALL_SIZE)
+        panels[-1].legend(handles=keys, loc="upper left", bbox_to_anchor=(1, 1))

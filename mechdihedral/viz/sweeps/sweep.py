@@ -5,11 +5,10 @@ from itertools import islice
 from typing import TYPE_CHECKING, Literal, get_args
 
 import pandas as pd
-from matplotlib.axes import Axes
 
 from mechdihedral.errors import InputError, require_choice
 from mechdihedral.notes import Note, counted, listed
-from mechdihedral.viz.canvas import SMALL_SIZE, Figure, canvas
+from mechdihedral.viz.canvas import SMALL_SIZE, Figure, Panel, canvas
 from mechdihedral.viz.labels import setting_label
 from mechdihedral.viz.sweeps import irreps, scores
 from mechdihedral.viz.sweeps.runs import Runs, by_group, by_setting, differing
@@ -76,7 +75,7 @@ def _title(settings: Sequence[Runs], axes: Sequence[str], layer: int) -> str:
 
 def _rows_of_panels(
     title: str, notes: Sequence[Note], size: tuple[float, float], heights: Sequence[float], counts: Sequence[int]
-) -> tuple[Figure, list[list[Axes]]]:
+) -> tuple[Figure, list[list[Panel]]]:
     """Each row has a grid of its own, so that one's long labels do not squeeze the others."""
     drawn, axes = canvas(title, notes, size, 1, sum(counts), squeeze=False)
     unplaced = iter(axes[0])

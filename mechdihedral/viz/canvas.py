@@ -16,6 +16,7 @@ from matplotlib.axes import Axes
 from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.cbook import normalize_kwargs
 from matplotlib.font_manager import FontProperties
+from matplotlib.gridspec import GridSpecBase
 from matplotlib.image import AxesImage
 from matplotlib.legend import Legend
 from matplotlib.rcsetup import cycler
@@ -93,7 +94,7 @@ class Figure:
 
     def legend(self, handles: Sequence[Artist] | None = None, loc: str = "outside lower center", **style: Any) -> None:  # noqa: ANN401
         """Add a legend, by default under the figure: of `handles`, or of everything in it that has a label."""
-        self.figure.legend(handles=handles, loc=loc, **LEGEND | style)
+        self.figure.legend(handles=handles, loc=loc, **LEGEND | style)  # type: ignore[call-overload]
 
     def render(self, format: str, dpi: int = 200, **options: object) -> bytes:
         """The picture's bytes in one of matplotlib's formats. `options` are those of its `savefig`."""
@@ -122,7 +123,8 @@ class Panel(Axes):
 
     def set_title(self, label: str, *options: Any, **style: Any) -> Text:  # noqa: ANN401
         """By default at the size of a label."""
-        return super().set_title(label, *options, **{"fontsize": LABEL_SIZE} | normalize_kwargs(style, Text))
+        style = {"fontsize": LABEL_SIZE} | normalize_kwargs(style, Text)
+        return super().set_title(label, *options, **style)
 
     def legend(self, *keys: Any, **style: Any) -> Legend:  # noqa: ANN401
         """By default small, and without a frame."""
@@ -193,9 +195,11 @@ def _titled(title: str, notes: Iterable[str], width: float, height: float) -> ma
     return figure
 
 
-def _add_panels(figure: matplotlib.figure.Figure, *grid: int, **options: Any) -> Any:  # noqa: ANN401
+def add_panels(place: matplotlib.figure.Figure | GridSpecBase, *grid: int, **options: Any) -> Any:  # noqa: ANN401
+    """Matplotlib's `subplots`, of a figure or of a grid in one, in the package's style."""
+    options.setdefault("subplot_kw", {"axes_class": Panel})
     with matplotlib.rc_context(PANELS):
-        axes = figure.subplots(*grid, **{"subplot_kw": {"axes_class": Panel}} | options)
+        axes = place.subplots(*grid, **options)
     for panel in np.ravel(axes):
         panel.tick_params(labelsize=SMALL_SIZE)
     return axes
@@ -223,7 +227,7 @@ def canvas(
     width, height = size
     figure = _titled(title, notes, width, height - TITLE_LINE - TITLE_GAP)
     figure.set_layout_engine("constrained")
-    return Figure(figure), _add_panels(figure, *grid, **options)
+    return Figure(figure), add_panels(figure, *grid, **options)
 
 
 def framed(
@@ -252,7 +256,7 @@ def framed(
         wspace=margins.across / panel[0],
         hspace=margins.down / panel[1],
     )
-    return Figure(figure), _add_panels(figure, rows, columns, **options)
+    return Figure(figure), add_panels(figure, rows, columns, **options)
 
 
 def series_style(index: int) -> dict[str, Any]:

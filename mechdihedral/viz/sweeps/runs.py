@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 SOLVED = ("ok", "unconverged")
 MEASURED = (*SOLVED, "unsolved")  # the others have no weights to probe
+CONTROLS = {"fits_accuracy": "control_accuracy"}  # any other score's null ends in _null
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -46,17 +47,25 @@ class Runs:
         """Its values of some settings."""
         return {name: self.values.get(name) for name in names}
 
-    def score(self, name: str, *, of_clusters: bool) -> pd.Series:
-        """A number for each measured run that has one. A cluster's score is the mean over the run's clusters."""
+    def scores(self, name: str) -> pd.DataFrame:
+        """The `seed`, `status`, `score` and `null` of each run that has a score. A cluster's is the run's mean."""
+        # A cluster's row repeats some of its run's. R² is in both tables, but only a cluster's has a null.
+        of_clusters = name == "r2" or (name in self.clusters and name not in self.measured)
         table = self.clusters if of_clusters else self.measured
-        # A mixture has some scores only for each of its groups, as view1_NAME and so on.
-        columns = [name] if name in table else table.filter(regex=rf"^view\d+_{re.escape(name)}$").columns
-        return table[columns].astype(float).mean(axis=1).groupby(level=0).mean().dropna()
+        null = CONTROLS.get(name, f"{name}_null")
+        found = self.measured[["seed", "status"]].assign(score=_by_run(table, name), null=_by_run(table, null))
+        return found.dropna(subset="score")
 
     def of_view(self, view: str) -> "Runs":
         """A mixture's runs, with the clusters of one of its groups."""
         own = self.clusters[self.clusters["view"] == view]
         return replace(self, values=self.values | {"view": view}, clusters=own)
+
+
+def _by_run(table: pd.DataFrame, name: str) -> pd.Series:
+    """A column's mean for each run. A mixture has some only for each of its groups, as view1_NAME and so on."""
+    columns = [name] if name in table else table.filter(regex=rf"^view\d+_{re.escape(name)}$").columns
+    return table[columns].astype(float).mean(axis=1).groupby(level=0).mean()
 
 
 def by_setting(sweep: "Sweep", layer: int) -> list[Runs]:

@@ -1,7 +1,6 @@
 """A score against one axis of a sweep: a point for each run, and a line through the means."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,46 +16,31 @@ MOST_TICKS = 6  # of a numeric axis that are named by their values
 LEVEL_CHARACTERS = 24  # in all of an axis's names, beyond which they are turned
 DODGE = 0.5  # of the space between two categories, over which their series are spread
 LEAST_SPAN = 0.05  # of a score from 0 to 1, so that rounding errors do not fill the panel
-CONTROLS = {"fits_accuracy": "control_accuracy"}  # any other score's null ends in _null
+
+Style = dict[str, Any]  # keywords for matplotlib's `plot`
 
 
-@dataclass(frozen=True)
-class Score:
-    """A column of runs.csv, or one of clusters.csv that is averaged over each run's clusters."""
-
-    name: str
-    of_clusters: bool
-
-    @property
-    def null(self) -> str:
-        """The column of its control, which a table may not have."""
-        return CONTROLS.get(self.name, f"{self.name}_null")
-
-
-@dataclass(frozen=True, kw_only=True)
 class _Scale:
     """Where an axis's values stand: numbers at themselves, and anything else one step apart."""
 
-    values: list[Any]
-    is_numeric: bool
-
-    @classmethod
-    def of(cls, settings: Sequence[Runs], axis: str) -> "_Scale":
+    def __init__(self, settings: Sequence[Runs], axis: str) -> None:
+        self.axis = axis
         if axis == "seed":
-            return cls(values=sorted({seed for runs in settings for seed in runs.every_run["seed"]}), is_numeric=True)
-        ordered = sorted((alike[0].values for alike in grouped(settings, [axis])), key=lambda row: place(row, axis))
-        values = [row.get(axis) for row in ordered]
-        return cls(values=values, is_numeric=all(type(value) in (int, float) for value in values))
+            self.values = sorted({seed for runs in settings for seed in runs.every_run["seed"]})
+        else:
+            ordered = sorted(settings, key=lambda runs: place(runs.values, axis))
+            self.values = [alike[0].values.get(axis) for alike in grouped(ordered, [axis])]
+        self.is_numeric = all(type(value) in (int, float) for value in self.values)
 
     def at(self, value: Any) -> float:  # noqa: ANN401
         return value if self.is_numeric else self.values.index(value)
 
-    def mark(self, panel: Panel, axis: str) -> None:
+    def mark(self, panel: Panel) -> None:
         """Give a panel this scale, with its ticks and label."""
-        panel.set_xlabel(column_label(axis))
+        panel.set_xlabel(column_label(self.axis))
         if not self.is_numeric:
             panel.set_xlim(-0.5, len(self.values) - 0.5)
-        elif axis != "seed" and 0 < self.values[0] <= self.values[-1] / LOG_FROM:
+        elif self.axis != "seed" and 0 < self.values[0] <= self.values[-1] / LOG_FROM:
             panel.set_xscale("log")
             panel.xaxis.set_minor_locator(NullLocator())
         shown = self.values[:: (len(self.values) - 1) // MOST_TICKS + 1] if self.is_numeric else self.values
@@ -66,36 +50,33 @@ class _Scale:
         panel.update_datalim([(self.at(value), 0) for value in self.values], updatey=False)  # also where runs failed
 
 
-def _style(index: int, count: int) -> dict[str, Any]:
+def _style(index: int, count: int) -> Style:
     """More series than there are colours are all grey."""
     return series_style(index) if count <= len(PALETTE) else {"color": GREY, "marker": "o", "markersize": 3}
 
 
-def _draw_series(
-    panel: Panel, series: Sequence[Runs], score: Score, axis: str, scale: _Scale, shift: float, style: dict[str, Any]
-) -> None:
+def _draw_series(panel: Panel, series: Sequence[Runs], score: str, scale: _Scale, shift: float, style: Style) -> None:
+    by_seed = scale.axis == "seed"
+    colour = style["color"]
     means = []
-    for runs in sorted(series, key=lambda runs: place(runs.values, axis)):
-        values = runs.score(score.name, of_clusters=score.of_clusters)
-        nulls = runs.score(score.null, of_clusters=score.of_clusters)
-        rows = runs.every_run.loc[values.index]
-        x = scale.at(runs.values.get(axis)) + shift
-        xs = rows["seed"].to_numpy() if axis == "seed" else np.full(len(rows), x)
-        solved = rows["status"].isin(SOLVED).to_numpy()
-        opacity = 1 if axis == "seed" else 0.35
-        panel.plot(xs[solved], values[solved], ".", color=style["color"], alpha=opacity, markeredgewidth=0)
-        panel.plot(xs[~solved], values[~solved], "x", color=style["color"], markersize=4, markeredgewidth=0.8)
-        if axis == "seed" and len(nulls):
-            panel.axhline(nulls.mean(), color=style["color"], linestyle=":", linewidth=1)
-        means.append((x, values.mean(), nulls.mean()))
-    if axis != "seed":
+    for runs in sorted(series, key=lambda runs: place(runs.values, scale.axis)):
+        rows = runs.scores(score)
+        x = scale.at(runs.values.get(scale.axis)) + shift
+        points = np.column_stack([rows["seed"] if by_seed else np.full(len(rows), x), rows["score"]])
+        solved = rows["status"].isin(SOLVED)
+        panel.plot(*points[solved].T, ".", color=colour, alpha=1 if by_seed else 0.35, markeredgewidth=0)
+        panel.plot(*points[~solved].T, "x", color=colour, markersize=4, markeredgewidth=0.8)
+        if by_seed and rows["null"].notna().any():
+            panel.axhline(rows["null"].mean(), color=colour, linestyle=":", linewidth=1)
+        means.append((x, rows["score"].mean(), rows["null"].mean()))
+    if not by_seed:
         places, scores, controls = np.transpose(means)
         panel.plot(places, scores, linewidth=1.2 if scale.is_numeric else 0, **style)
-        panel.plot(places, controls, "_", linestyle=":" if scale.is_numeric else "", color=style["color"], linewidth=1)
+        panel.plot(places, controls, "_", linestyle=":" if scale.is_numeric else "", color=colour, linewidth=1)
 
 
-def _finish_scores(panel: Panel, score: Score) -> None:
-    panel.set_title(column_label(score.name), loc="left")
+def _finish_scores(panel: Panel, score: str) -> None:
+    panel.set_title(column_label(score), loc="left")
     low, high = panel.dataLim.intervaly
     if not np.isfinite(low):
         panel.set_yticks([])
@@ -108,7 +89,7 @@ def _finish_scores(panel: Panel, score: Score) -> None:
 
 
 def draw(
-    panels: Sequence[Panel], settings: Sequence[Runs], scores: Sequence[Score], axis: str, axes: Sequence[str]
+    panels: Sequence[Panel], settings: Sequence[Runs], scores: Sequence[str], axis: str, axes: Sequence[str]
 ) -> None:
     """Each score against one axis, with a series for each combination of the other axes.
 
@@ -123,13 +104,13 @@ def draw(
     # Where the folder is not a full grid, a setting may have been tried at only one value of this axis.
     compared = [series for series in every_series if len(series) > 1] or every_series
     others = differing([series[0] for series in compared], [other for other in axes if other != axis])
-    scale = _Scale.of([runs for series in compared for runs in series], axis)
+    scale = _Scale([runs for series in compared for runs in series], axis)
     styles = [_style(index, len(compared)) for index in range(len(compared))]
     shifts = (np.arange(len(compared)) - (len(compared) - 1) / 2) * (0 if scale.is_numeric else DODGE / len(compared))
     for panel, score in zip(panels, scores, strict=True):
         for series, shift, style in zip(compared, shifts, styles, strict=True):
-            _draw_series(panel, series, score, axis, scale, shift, style)
-        scale.mark(panel, axis)
+            _draw_series(panel, series, score, scale, shift, style)
+        scale.mark(panel)
         panel.autoscale_view()
         _finish_scores(panel, score)
 

@@ -1,18 +1,16 @@
 """The whole figure of a sweep."""
 
 from collections.abc import Iterable, Sequence
-from itertools import islice
 from typing import TYPE_CHECKING, Literal, get_args
 
 import pandas as pd
 
 from mechdihedral.errors import InputError, require_choice
-from mechdihedral.notes import Note, counted, listed
-from mechdihedral.viz.canvas import SMALL_SIZE, Figure, Panel, canvas
+from mechdihedral.notes import counted, listed
+from mechdihedral.viz.canvas import SMALL_SIZE, Figure, add_panels, canvas
 from mechdihedral.viz.labels import setting_label
 from mechdihedral.viz.sweeps import irreps, scores
 from mechdihedral.viz.sweeps.runs import Runs, by_group, by_setting, differing
-from mechdihedral.viz.sweeps.scores import Score
 
 if TYPE_CHECKING:
     from mechdihedral.sweeps import Sweep
@@ -37,21 +35,15 @@ def _names(chosen: str | Iterable[str]) -> list[str]:
     return [chosen] if isinstance(chosen, str) else list(dict.fromkeys(chosen))
 
 
-def _numeric(tables: Iterable[pd.DataFrame]) -> list[str]:
-    """The columns that hold numbers, in any of some tables."""
-    return [name for table in tables for name in table.infer_objects().select_dtypes(["number", "bool"])]
-
-
-def _scores(settings: Sequence[Runs], chosen: str | Iterable[str] | None) -> list[Score]:
+def _scores(settings: Sequence[Runs], chosen: str | Iterable[str] | None) -> list[str]:
     names = _names(DEFAULT_SCORES if chosen is None else chosen)
     if not 1 <= len(names) <= MOST_SCORES:
         raise InputError(f"Give from 1 to {MOST_SCORES} scores, not {len(names)}.")
-    of_runs = _numeric(runs.measured for runs in settings)
-    # A cluster's row repeats some of its run's. R² is in both tables, but only a cluster's has a null.
-    of_clusters = [name for name in _numeric(runs.clusters for runs in settings) if name not in of_runs] + ["r2"]
+    tables = [table.infer_objects() for runs in settings for table in (runs.measured, runs.clusters)]
+    numeric = [name for table in tables for name in table.select_dtypes(["number", "bool"])]
     for name in names:
-        require_choice("score", name, dict.fromkeys([*DEFAULT_SCORES, *of_runs, *of_clusters]))
-    return [Score(name, of_clusters=name in of_clusters) for name in names]
+        require_choice("score", name, dict.fromkeys([*DEFAULT_SCORES, *numeric]))
+    return names
 
 
 def _against(axes: Sequence[str], chosen: str | Iterable[str] | None) -> list[str]:
@@ -71,23 +63,6 @@ def _title(settings: Sequence[Runs], axes: Sequence[str], layer: int) -> str:
     is_deep = any(runs.depth > 1 for runs in settings)
     pieces = [counted(len(statuses), "run") + outcome, common, f"layer {layer}" if is_deep else ""]
     return "; ".join(piece for piece in pieces if piece)
-
-
-def _rows_of_panels(
-    title: str, notes: Sequence[Note], size: tuple[float, float], heights: Sequence[float], counts: Sequence[int]
-) -> tuple[Figure, list[list[Panel]]]:
-    """Each row has a grid of its own, so that one's long labels do not squeeze the others."""
-    drawn, axes = canvas(title, notes, size, 1, sum(counts), squeeze=False)
-    unplaced = iter(axes[0])
-    grid = drawn.figure.add_gridspec(len(heights), height_ratios=heights, hspace=ROW_GAP * len(heights) / size[1])
-    rows = []
-    for row, count in enumerate(counts):
-        cells = grid[row].subgridspec(1, count)
-        panels = list(islice(unplaced, count))
-        for column, panel in enumerate(panels):
-            panel.set_subplotspec(cells[column])
-        rows.append(panels)
-    return drawn, rows
 
 
 def sweep(
@@ -141,12 +116,14 @@ def sweep(
     title = _title(settings, axes, layer)
     width = max(SCORE_SIZE[0] * columns + LEGEND_WIDTH, LEAST_WIDTH)
     heights = [irreps.height(own) for own in groups] + [SCORE_SIZE[1]] * len(score_rows)
-    size = (width, sum(heights) + FRAME_HEIGHT)
-    counts = [1] * len(groups) + [columns] * len(score_rows)
-    drawn, rows = _rows_of_panels(title, result.notes, size, heights, counts)
-    for (panel,), own in zip(rows, groups, strict=False):
-        irreps.draw(panel, own, differing(own, axes))
-    for panels, axis in zip(rows[len(groups) :], score_rows, strict=True):
+    height = sum(heights) + FRAME_HEIGHT
+    drawn, whole = canvas(title, result.notes, (width, height))
+    whole.remove()  # each row gets a grid of its own, so that one's long labels do not squeeze the others
+    rows = drawn.figure.add_gridspec(len(heights), height_ratios=heights, hspace=ROW_GAP * len(heights) / height)
+    for row, own in enumerate(groups):
+        irreps.draw(add_panels(rows[row].subgridspec(1, 1)), own, differing(own, axes))
+    for row, axis in enumerate(score_rows, start=len(groups)):
+        (panels,) = add_panels(rows[row].subgridspec(1, columns), squeeze=False)
         scores.draw(panels, settings, chosen, axis, axes)
     if score_rows:
         drawn.figure.supxlabel(SCORES_KEY, fontsize=SMALL_SIZE)

@@ -1,6 +1,7 @@
 """Each neuron's hinge on a dial, beside the hinges that a reflection would negate."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from jaxtyping import Float
@@ -25,17 +26,17 @@ ON_A_MARK = 0.15  # of their spacing
 RINGS = (30, 60)  # degrees from the centre of a map
 
 Vectors = Float[np.ndarray, "vector d"]
+TurnsOf = Callable[[Vectors], Float[np.ndarray, " vector"]]  # where hinges lie round a dial
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(kw_only=True)
 class _Face:
-    """A dial before the neurons are coloured: each one's place, then any copies in a close-up."""
+    """A dial before the neurons are coloured. `neurons` has each one's place, and then its place in any close-up."""
 
     neurons: Points
     lines: list[Lines]
     labels: list[Label]
     key: str
-    copies: Points = field(default_factory=lambda: np.empty((0, 3)))
 
 
 def _reflections(cluster: ClusterHinges) -> tuple[list[str], Vectors]:
@@ -56,6 +57,10 @@ def _marked(cluster: ClusterHinges) -> set[str]:
     return {name for part in cluster.parts for name in (part.generators[1:] if is_dihedral else part.negating)}
 
 
+def _name(name: str, point: Float[np.ndarray, " 3"], marked: set[str]) -> Label:
+    return Label(name, point, VERMILLION if name in marked else GREY)
+
+
 def _circle(radius: float, colour: str) -> Lines:
     points = on_circle(np.linspace(0, 1, 73)) * radius
     return Lines(segments=np.stack([points[:-1], points[1:]], axis=1), colour=colour, width=0.7)
@@ -69,8 +74,9 @@ def _marks(segments: Float[np.ndarray, "mark 2 3"], is_marked: list[bool]) -> li
     ]
 
 
-def _close_up(cluster: ClusterHinges, turns: Float[np.ndarray, " member"], marks: dict[str, float], at: float) -> _Face:
-    """A straight ruler of the few reflections round the turn `at`, inside the dial."""
+def _add_close_up(face: _Face, cluster: ClusterHinges, turns_of: TurnsOf, marks: dict[str, float]) -> None:
+    """A straight ruler of the few reflections round the hinge, inside the dial."""
+    (at,) = turns_of(cluster.parts[0].vector[None])
     height = -CLOSE_UP_HEIGHT if np.cos(2 * np.pi * at) > 0 else CLOSE_UP_HEIGHT
 
     def across(turn: Float[np.ndarray, " _"]) -> Points:
@@ -83,15 +89,13 @@ def _close_up(cluster: ClusterHinges, turns: Float[np.ndarray, " member"], marks
     marked = _marked(cluster)
     ruler = np.array([[[-CLOSE_UP_WIDTH, height, 0], [CLOSE_UP_WIDTH, height, 0]]])
     strokes = ticks[near][:, None] + [[0, -0.04, 0], [0, 0.04, 0]]
-    labels = [
-        Label(name, tick - [0, 0.1, 0], VERMILLION if name in marked else GREY)
-        for name, tick in zip(names, ticks[near], strict=True)
-    ]
-    copies = across(turns)
+    face.labels += [_name(name, tick - [0, 0.1, 0], marked) for name, tick in zip(names, ticks[near], strict=True)]
+    copies = across(turns_of(cluster.each.vectors))
     copies[:, 0] = copies[:, 0].clip(-CLOSE_UP_WIDTH, CLOSE_UP_WIDTH)
     copies[:, 1] += 0.05 + 0.1 * cluster.each.effect / cluster.each.effect.max()
-    lines = [Lines(segments=ruler, colour=GREY, width=0.7), *_marks(strokes, [name in marked for name in names])]
-    return _Face(neurons=copies, lines=lines, labels=labels, key="The ruler is a close-up.")
+    face.lines += [Lines(segments=ruler, colour=GREY, width=0.7), *_marks(strokes, [name in marked for name in names])]
+    face.neurons = np.vstack([face.neurons, copies])
+    face.key += " The ruler is a close-up."
 
 
 def _dial(cluster: ClusterHinges) -> _Face:
@@ -114,26 +118,15 @@ def _dial(cluster: ClusterHinges) -> _Face:
     in_order = sorted(marks, key=marks.__getitem__)
     others = in_order if len(names) <= ALL_NAMED else in_order[:: -(-len(names) // SOME_NAMED)]
     named = dict.fromkeys([*(name for name in names if name in marked), *others])
-    wanted = [
-        (Label(name, rim[name] * (1 + TICK / 2), VERMILLION if name in marked else GREY), outward(rim[name]))
-        for name in named
-    ]
-    labels = [label for label in place(wanted, np.empty((0, 3))) if label is not None]
+    labels = place([_name(name, rim[name] * (1 + TICK / 2), marked) for name in named], np.empty((0, 3)))
 
-    turns = turns_of(cluster.each.vectors)
     effect = cluster.each.effect / cluster.each.effect.max()
-    neurons = on_circle(turns) * RADIUS * (HUB + (1 - 2 * TICK - HUB) * effect[:, None])
+    neurons = on_circle(turns_of(cluster.each.vectors)) * RADIUS * (HUB + (1 - 2 * TICK - HUB) * effect[:, None])
     key = "A dot is a neuron, farther out if it does more."
-    if len(names) <= ALL_NAMED or cluster.arrangement != "one":
-        return _Face(neurons=neurons, lines=lines, labels=labels, key=key)
-    close = _close_up(cluster, turns, marks, float(turns_of(cluster.parts[0].vector[None])[0]))
-    return _Face(
-        neurons=neurons,
-        lines=lines + close.lines,
-        labels=labels + close.labels,
-        key=f"{key} {close.key}",
-        copies=close.neurons,
-    )
+    face = _Face(neurons=neurons, lines=lines, labels=list(labels.values()), key=key)
+    if len(names) > ALL_NAMED and cluster.arrangement == "one":
+        _add_close_up(face, cluster, turns_of, marks)
+    return face
 
 
 def _nearest_vectors(cluster: ClusterHinges, centre: Float[np.ndarray, " d"]) -> Vectors:
@@ -162,11 +155,8 @@ def _map(cluster: ClusterHinges) -> _Face:
     lines = [_circle(RADIUS * degrees / 90, "#e3e3e3") for degrees in RINGS]
     lines += [_circle(RADIUS, FAINT_INK), *_marks(crosses, [name in marked for name in names for _ in arms])]
     by_importance = sorted(zip(names, marks, strict=True), key=lambda each: each[0] not in marked)
-    wanted = [
-        (Label(name, mark + np.append(outward(mark), 0) * 0.03, VERMILLION if name in marked else GREY), outward(mark))
-        for name, mark in by_importance
-    ]
-    labels = [label for label in place(wanted, points) if label is not None]
+    wanted = [_name(name, mark + in_space(outward(mark)) * 0.03, marked) for name, mark in by_importance]
+    labels = list(place(wanted, points).values())
     key = "A dot is a neuron, at its angle from the main hinge; the rings are 30° apart."
     if len(centre) > 3:
         key += f" Its bearing is a shadow of {len(centre) - 1} dimensions."
@@ -206,14 +196,13 @@ def dial_scene(cluster: ClusterHinges) -> Scene:
     stray = FAINT_INK if cluster.parts else BLUE
     if cluster.parts and len(colour_of) < len(cluster.neurons):
         keys[f"{len(cluster.neurons) - len(colour_of)} with no shared hinge"] = stray
-    points = np.vstack([face.neurons, face.copies])
-    neurons = np.resize(cluster.neurons, len(points)).tolist()
+    neurons = np.resize(cluster.neurons, len(face.neurons)).tolist()
     marks = " A mark is the hinge that one reflection negates." if face.labels else ""
     return Scene(
         title=f"{cluster.irrep}: {_verdict(cluster)}",
         caption=face.key + marks,
-        points=points,
-        sizes=np.full(len(points), 4.2),
+        points=face.neurons,
+        sizes=np.full(len(neurons), 4.2),
         colours=[colour_of.get(neuron, stray) for neuron in neurons],
         hints=[f"neuron {neuron}" for neuron in neurons],
         keys=keys,

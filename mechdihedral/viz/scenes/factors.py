@@ -52,17 +52,17 @@ def _vertex_labels(placed: Placed, points: Points, colours: list[str]) -> dict[i
     halves = placed.halves
     crowded = is_crowded(placed)
     vertices = _to_name(placed).tolist()
-    wanted = []
+    directions = []
     for vertex in vertices:
         direction = np.array([-1.0, 0.0]) if placed.layout.is_flat else outward(points[vertex])
         if crowded and halves is not None and halves[vertex] == 1:
             direction = -direction
         if placed.dimension > 2 or (placed.layout.of == "label" and not crowded):  # where the vertices lie unevenly
             direction = any_way(points[vertex])
-        wanted.append((Label(placed.layout.labels[vertex], points[vertex], colours[vertex]), direction))
+        directions.append(direction)
+    labels = [Label(placed.layout.labels[vertex], points[vertex], colours[vertex]) for vertex in vertices]
     obstacles = points[vertices] if placed.turning else points  # a shadow's dots leave no gaps
-    found = zip(vertices, place(wanted, obstacles), strict=True)
-    return {vertex: label for vertex, label in found if label is not None}
+    return {vertices[index]: label for index, label in place(labels, obstacles, directions).items()}
 
 
 def _coset(placed: Placed, vertex: int, most: int = 6) -> str:
@@ -166,10 +166,7 @@ def nested_scene(a: Placed, b: Placed) -> Scene:
     colours, sizes = dot_styles(a)
     host_colours, _ = dot_styles(b)
     rims = [centre + np.append(outward(centre), 0) * radius for centre in centres]
-    wanted = [
-        (Label(b.layout.labels[host], rim, host_colours[host]), outward(rim))
-        for host, rim in zip(hosts, rims, strict=True)
-    ]
+    labels = [Label(b.layout.labels[host], rim, host_colours[host]) for host, rim in zip(hosts, rims, strict=True)]
     cosets = b.layout.cosets
     where = "each vertex of b's" if len(hosts) == cosets else f"{len(hosts)} of the {cosets} vertices of b's"
     return Scene(
@@ -180,7 +177,7 @@ def nested_scene(a: Placed, b: Placed) -> Scene:
         colours=colours * len(hosts),
         hints=_joint_hints(a, b, [(vertex, host) for host in hosts for vertex in range(cosets)]),
         lines=backdrop + copies,
-        labels=[label for label in place(wanted, points) if label is not None],
+        labels=list(place(labels, points).values()),
     )
 
 
@@ -190,7 +187,7 @@ def square_scene(graph: CayleyGraph, a: Placed, b: Placed) -> Scene:
     held = graph.embedding.explained[:2].sum()
     pairs = [(of_a, of_b) for of_a in (0, 1) for of_b in (0, 1)]
     names = [raised(f"{a.layout.labels[of_a]} · {b.layout.labels[of_b]}") for of_a, of_b in pairs]
-    wanted = [(Label(name, point), any_way(point)) for name, point in zip(names, points, strict=True)]
+    labels = [Label(name, point) for name, point in zip(names, points, strict=True)]
     lines = [
         Lines(
             segments=points[wire.joint_edges(factor, 2)],
@@ -209,7 +206,7 @@ def square_scene(graph: CayleyGraph, a: Placed, b: Placed) -> Scene:
         colours=[INK] * len(points),
         hints=_joint_hints(a, b, pairs),
         lines=lines,
-        labels=[label for label in place(wanted, points) if label is not None],
+        labels=list(place(labels, points, map(any_way, points)).values()),
     )
 
 

@@ -1,6 +1,7 @@
 """Labels beside the dots that they name, as many as there is room for."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 
 import numpy as np
 from jaxtyping import Float
@@ -42,31 +43,31 @@ def any_way(point: Float[np.ndarray, " 3"]) -> Directions:
     return compass[np.argsort(-compass @ outward(point), kind="stable")]
 
 
-def place(wanted: Iterable[tuple[Label, Directions]], dots: Points) -> list[Label | None]:
+def place(labels: Sequence[Label], dots: Points, directions: Iterable[Directions] = ()) -> dict[int, Label]:
     """Move each label off its point, in the first of its directions in which it has room.
 
     Args:
-        wanted: The labels, the most important first, each with one direction or several.
+        labels: The most important first.
         dots: What a label must not cover.
+        directions: For each label, one or several. By default `outward`.
 
     Returns:
-        Each label in its place, or None where it would cover a dot or an earlier label.
+        By its index, each label that covers neither a dot nor an earlier label, in its place.
     """
     centres = dots[:, :2]
     extents = np.zeros_like(centres)  # half the width and height of each thing on the page
-    placed: list[Label | None] = []
-    for label, directions in wanted:
+    placed = {}
+    for index, (label, own) in enumerate(zip_longest(labels, directions)):
         text = shortened(label.text)
         extent = np.array([width_of(text), LINE]) / 2
-        ways = np.atleast_2d(directions)
+        ways = np.atleast_2d(outward(label.point) if own is None else own)
         choices = label.point[:2] + ways * GAP + np.clip(1.5 * ways, -1, 1) * extent
         choices = np.clip(choices, extent - 1, 1 - extent)
         collides = (np.abs(centres - choices[:, None]) < extents + extent).all(axis=2).any(axis=1)
         if collides.all():
-            placed.append(None)
             continue
         centre = choices[collides.argmin()]
         centres = np.vstack([centres, centre])
         extents = np.vstack([extents, extent])
-        placed.append(Label(text, np.append(centre, label.point[2]), label.colour))
+        placed[index] = Label(text, np.append(centre, label.point[2]), label.colour)
     return placed

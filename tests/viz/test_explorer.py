@@ -33,7 +33,7 @@ def names_of(parts, members):
 def explorer_page(model, by=None, **options):
     """The report's explorer alone, over every input."""
     parts = contributions(probes.Analysis(model, **options), torch.arange(model.task.size), by=by)
-    values = {"title": "", "model": "", "cautions": [], "explorer": explorer.explorer_data(parts)}
+    values = {"title": "", "model": "", "notes": [], "explorer": explorer.explorer_data(parts)}
     return render("decomposition.html", 600, **values).html
 
 

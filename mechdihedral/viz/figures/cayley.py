@@ -6,7 +6,7 @@ from typing import get_args
 
 from mechdihedral._util import files
 from mechdihedral.errors import InputError, require_choice
-from mechdihedral.notes import Note, cautions
+from mechdihedral.notes import Note
 from mechdihedral.probes import CayleyGraph, Embedding, LabelGraph, LabelGraphs
 from mechdihedral.viz.canvas import PRINT_FORMATS, Figure, suffix_of
 from mechdihedral.viz.page import Page, render
@@ -41,7 +41,7 @@ class Drawing:
     def page(self) -> Page:
         """The factors' graphs, and under them the joint PCA with a menu of colourings."""
         height = 1200 if self.factors and self.joint else 740
-        return render("scene.html", height=height, title=self.title, cautions=cautions(self.notes), drawing=self)
+        return render("scene.html", height=height, title=self.title, notes=self.notes, drawing=self)
 
     def still(self) -> Figure:
         """The picture for print: the factors' graphs if it has them, and otherwise the joint PCA."""

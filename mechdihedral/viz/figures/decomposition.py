@@ -6,7 +6,6 @@ from typing import get_args
 
 from mechdihedral._util import files
 from mechdihedral.errors import require_choice
-from mechdihedral.notes import cautions
 from mechdihedral.probes import Decomposition
 from mechdihedral.viz.canvas import PRINT_FORMATS, Figure, suffix_of
 from mechdihedral.viz.figures.decomposition_still import draw_still
@@ -69,7 +68,7 @@ def decomposition(parts: Decomposition, *, order: Order = "index") -> LogitsPage
         height=HEADING_PIXELS + ROW_PIXELS * len(parts.rows),
         title=parts.title,
         model=parts.model,
-        cautions=cautions(parts.notes[1:]),  # the explorer shows the first, which names the split
+        notes=parts.notes[1:],  # the explorer shows the first, which names the split
         explorer=explorer_data(parts.parts, order),
     )
     return LogitsPage(page.html, page.height, parts=parts, order=order)

@@ -1,7 +1,7 @@
 """Each cluster's pictures in the report. The browser draws them, which is far quicker than matplotlib."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 
@@ -20,7 +20,6 @@ THUMBNAIL_DOT = 3.0  # the largest dot of a joint PCA in a small picture, in poi
 Graph = CayleyGraph | LabelGraph
 
 
-@dataclass(frozen=True, kw_only=True)
 class ClusterSection:
     """One cluster. One of the smallest may have no pictures.
 
@@ -34,13 +33,27 @@ class ClusterSection:
         neurons: Its strongest neurons, each with the image of its preactivations, and its two parts.
     """
 
-    graph: Graph
-    size: str
-    description: str
-    thumbnail: Scene | None = None
-    scenes: list[Scene] = field(default_factory=list)
-    joint: dict[str, Menu] = field(default_factory=dict)
-    neurons: list[tuple[Neuron, str, list[Scene]]] = field(default_factory=list)
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.size = _size(graph)
+        self.description = describe(graph)
+        self.thumbnail: Scene | None = None
+        self.scenes: list[Scene] = []
+        self.joint: dict[str, Menu] = {}
+        self.neurons: list[tuple[Neuron, str, list[Scene]]] = []
+
+    def draw(self, survey: Survey) -> None:
+        """Add its pictures. An irrep over the answer may have no cluster, and so no joint PCA or neurons."""
+        graph = self.graph
+        self.scenes = _scenes(graph)
+        clusters: Mapping[str, CayleyGraph] = survey.find("cayley", CayleyGraphs, graph.layer) or {}
+        if (cluster := graph if isinstance(graph, CayleyGraph) else clusters.get(graph.irrep)) is not None:
+            logits = survey.find("logit-pca", Embeddings, graph.layer)
+            embeddings = [cluster.embedding] if logits is None else [cluster.embedding, logits[graph.irrep]]
+            self.joint = {each.space: joint_menu(cluster, each, usual_colouring(cluster)) for each in embeddings}
+            strongest = survey.neurons[cluster.layer].get(graph.irrep, [])
+            self.neurons = [(each, grid_url(each), [part_scene(each, 0), part_scene(each, 1)]) for each in strongest]
+        self.thumbnail = _bare(graph, self.scenes[0]) if self.scenes else _small(next(iter(self.joint.values())))
 
 
 def describe(graph: Graph) -> str:
@@ -88,35 +101,10 @@ def _scenes(graph: Graph) -> list[Scene]:
     return [*factor_scenes(graph), dial_scene(graph.hinges)]
 
 
-def _drawn(section: ClusterSection, survey: Survey) -> ClusterSection:
-    """A section with its pictures. An irrep over the answer may have no cluster, and so no joint PCA or neurons."""
-    graph = section.graph
-    scenes = _scenes(graph)
-    clusters: Mapping[str, CayleyGraph] = survey.find("cayley", CayleyGraphs, graph.layer) or {}
-    cluster = graph if isinstance(graph, CayleyGraph) else clusters.get(graph.irrep)
-    if cluster is None:
-        return replace(section, thumbnail=_bare(graph, scenes[0]), scenes=scenes)
-    logits = survey.find("logit-pca", Embeddings, graph.layer)
-    embeddings = [cluster.embedding] if logits is None else [cluster.embedding, logits[graph.irrep]]
-    joint: dict[str, Menu] = {each.space: joint_menu(cluster, each, usual_colouring(cluster)) for each in embeddings}
-    strongest = survey.neurons[cluster.layer].get(graph.irrep, [])
-    return replace(
-        section,
-        thumbnail=_bare(graph, scenes[0]) if scenes else _small(joint[cluster.embedding.space]),
-        scenes=scenes,
-        joint=joint,
-        neurons=[(each, grid_url(each), [part_scene(each, 0), part_scene(each, 1)]) for each in strongest],
-    )
-
-
 def cluster_sections(survey: Survey) -> list[list[ClusterSection]]:
     """For each layer, its clusters, or its irreps over the answer, largest first. Only the largest are drawn."""
-    by_share = partial(sorted, key=lambda graph: graph.share, reverse=True)
-    layers: list[list[Graph]] = [by_share(graphs.values()) for graphs in survey.summary.layers]
-    largest = by_share(chain(*layers))[:MAX_CLUSTERS]
-
-    def section(graph: Graph) -> ClusterSection:
-        words = ClusterSection(graph=graph, size=_size(graph), description=describe(graph))
-        return _drawn(words, survey) if graph in largest else words
-
-    return [[section(graph) for graph in graphs] for graphs in layers]
+    by_share = partial(sorted, key=lambda section: section.graph.share, reverse=True)
+    layers = [by_share(map(ClusterSection, graphs.values())) for graphs in survey.summary.layers]
+    for section in by_share(chain(*layers))[:MAX_CLUSTERS]:
+        section.draw(survey)
+    return layers

@@ -2,7 +2,6 @@
 
 from mechdihedral import probes
 from mechdihedral.hooks.prompting import Prompts
-from mechdihedral.notes import cautions
 from mechdihedral.results.result import Result
 from mechdihedral.viz.canvas import Figure
 from mechdihedral.viz.figures.cayley import Drawing, cayley
@@ -27,7 +26,7 @@ def prompts_report(words: Prompts) -> Page:
         "prompts.html",
         height=FRAME_PIXELS,
         title=f"{words.title}, as {words.group.name}",
-        cautions=cautions(words.notes),
+        notes=words.notes,
         finding=f"At {middle}, midway through the model: {spectra[middle].headline()}",
         words=words,
         parts=parts,

@@ -3,7 +3,6 @@
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import Unpack
 
 from mechdihedral import probes
@@ -13,16 +12,15 @@ from mechdihedral.hooks.prompting import Prompts
 from mechdihedral.notes import Note, cautions
 from mechdihedral.probes import Options, Source, Survey
 from mechdihedral.viz.page import Page, render
-from mechdihedral.viz.reporting.clusters import MAX_CLUSTERS, ClusterSection, cluster_sections
+from mechdihedral.viz.reporting.clusters import MAX_CLUSTERS, cluster_sections
 from mechdihedral.viz.reporting.explorer import explorer_data
 from mechdihedral.viz.reporting.findings import findings
 from mechdihedral.viz.reporting.prompts import prompts_report
-from mechdihedral.viz.reporting.topics import Topic, topics, without_opening
+from mechdihedral.viz.reporting.topics import topics, without_opening
 
 FRAME_PIXELS = 900
 
 
-@dataclass(frozen=True, kw_only=True)
 class Chapter:
     """What the report says of one group. A mixture has a chapter for the whole, and then one for each group.
 
@@ -37,14 +35,15 @@ class Chapter:
         topics: The further probes.
     """
 
-    name: str
-    prefix: str
-    findings: list[str]
-    cautions: list[Note]
-    layers: list[list[ClusterSection]]
-    layer_tables: list[str]
-    explorer: dict[str, object] | None
-    topics: list[Topic]
+    def __init__(self, survey: Survey, name: str = "", prefix: str = "") -> None:
+        self.name = name
+        self.prefix = prefix
+        self.findings = findings(survey)
+        self.cautions = _cautions(survey)
+        self.layers = cluster_sections(survey)
+        self.layer_tables = [without_opening(survey, graphs)._repr_html_() for graphs in survey.summary.layers]
+        self.explorer = explorer_data(survey.contributions) if survey.contributions else None
+        self.topics = topics(survey, in_mixture=bool(name))
 
 
 def _cautions(survey: Survey) -> list[Note]:
@@ -59,27 +58,14 @@ def _cautions(survey: Survey) -> list[Note]:
     return found
 
 
-def _chapter(survey: Survey, name: str = "", prefix: str = "") -> Chapter:
-    return Chapter(
-        name=name,
-        prefix=prefix,
-        findings=findings(survey),
-        cautions=_cautions(survey),
-        layers=cluster_sections(survey),
-        layer_tables=[without_opening(survey, graphs)._repr_html_() for graphs in survey.summary.layers],
-        explorer=explorer_data(survey.contributions) if survey.contributions else None,
-        topics=topics(survey, in_mixture=bool(name)),
-    )
-
-
 def _page(survey: Survey) -> Page:
-    views = [_chapter(view, name, f"g{number}-") for number, (name, view) in enumerate(survey.views.items(), start=1)]
+    views = [Chapter(view, name, f"g{number}-") for number, (name, view) in enumerate(survey.views.items(), start=1)]
     return render(
         "report.html",
         height=FRAME_PIXELS,
         title=survey.summary.title,
-        cautions=[],
-        chapters=[_chapter(survey), *views],
+        notes=(),  # each chapter has its own
+        chapters=[Chapter(survey), *views],
         provenance=[note for note in survey.summary.notes if not cautions([note])],
         terms=TERMS,
         max_clusters=MAX_CLUSTERS,

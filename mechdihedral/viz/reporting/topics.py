@@ -1,6 +1,6 @@
 """The report's section for each further probe: a question in plain words, the probe's figures, and its table."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import get_args
 
 from mechdihedral.probes import Survey
@@ -8,17 +8,6 @@ from mechdihedral.probes.registry import Part, Probe, Section
 from mechdihedral.results.result import Result
 from mechdihedral.viz.canvas import Figure
 from mechdihedral.viz.figures.cayley import Drawing
-
-
-@dataclass(frozen=True, kw_only=True)
-class Topic:
-    """One probe, with its result for each layer and that result's figures."""
-
-    name: str
-    heading: str
-    method: str
-    part: Part
-    results: list[tuple[int | None, Result, list[Figure | Drawing]]]
 
 
 def without_opening(survey: Survey, result: Result) -> Result:
@@ -33,19 +22,19 @@ def _figures(survey: Survey, probe: Probe, result: Result) -> list[Figure | Draw
     return [plot.function(result) for plot in plots]
 
 
-def _topic(survey: Survey, probe: Probe, section: Section) -> Topic:
-    found = [finding for finding in survey.findings if finding.probe is probe and finding.result.shown()]
-    results = []
-    for finding in found:
-        result = without_opening(survey, finding.result)
-        results.append((finding.layer, result, _figures(survey, probe, result) if section.figures else []))
-    return Topic(
-        name=probe.name,
-        heading=section.heading or probe.name.replace("-", " ").capitalize(),
-        method=section.method or probe.summary,
-        part=section.part,
-        results=results,
-    )
+class Topic:
+    """One probe, with its result for each layer and that result's figures."""
+
+    def __init__(self, survey: Survey, probe: Probe, section: Section) -> None:
+        self.name = probe.name
+        self.heading = section.heading or probe.name.replace("-", " ").capitalize()
+        self.method = section.method or probe.summary
+        self.place = (get_args(Part).index(section.part), probe.name)
+        self.results: list[tuple[int | None, Result, list[Figure | Drawing]]] = []
+        for finding in survey.findings:
+            if finding.probe is probe and finding.result.shown():
+                result = without_opening(survey, finding.result)
+                self.results.append((finding.layer, result, _figures(survey, probe, result) if section.figures else []))
 
 
 def topics(survey: Survey, *, in_mixture: bool = False) -> list[Topic]:
@@ -61,6 +50,5 @@ def topics(survey: Survey, *, in_mixture: bool = False) -> list[Topic]:
             continue
         is_of_whole_run = probe.mixtures and probe.section.part == "training"
         if not (in_mixture and is_of_whole_run):
-            every.append(_topic(survey, probe, probe.section))
-    shown = [topic for topic in every if topic.results]
-    return sorted(shown, key=lambda topic: (get_args(Part).index(topic.part), topic.name))
+            every.append(Topic(survey, probe, probe.section))
+    return sorted((topic for topic in every if topic.results), key=lambda topic: topic.place)

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated, cast
 from typer import Argument, Option
 
 import mechdihedral as md
+from mechdihedral.cli.destination import STILLS, Destination
 from mechdihedral.cli.opening import File, Opening, with_opening
 from mechdihedral.cli.options import By, Json, output, show
-from mechdihedral.cli.pages import PageFile
 
 if TYPE_CHECKING:
     from mechdihedral.probes.logits import splits
@@ -26,7 +26,7 @@ def explain(
     opening: Opening,
 ) -> None:
     """Split one input's logits by cluster or by irrep (Figure 7)."""
-    page = PageFile(out, "figure7.html", stills=(".pdf", ".svg", ".png"))
+    page = Destination(out, Path("figure7.html"), ".html", *STILLS)
     stored = opening.read(file)
     opening.task(stored).encode(*elements)  # a wrong element is refused before TransformerLens loads
     a, b, *more = elements

@@ -1,31 +1,30 @@
-"""The options of `md.train` as a command's flags."""
+"""The options of `md.train` on the command line: as flags, or with --set."""
 
-import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from inspect import Parameter
 from typing import Annotated, Any
 
 from typer import Option
 
-from mechdihedral.errors import InputError
+from mechdihedral.cli.options import Command, with_options
+from mechdihedral.errors import InputError, require_choice
 from mechdihedral.options import ARCHITECTURE_OPTIONS, OPTIONS
 from mechdihedral.options.architecture import ArchitectureSettings
 from mechdihedral.options.kinds import Choice, Switch
 
-Command = Callable[..., None]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="Any option of train, by its name in Python. May be repeated."),
+]
 
 
-def with_flags(command: Command, *, repeatable: bool = False) -> Command:
-    """Give a command a flag for each option, in place of its `**` parameter.
+def with_flags(*, repeatable: bool = False) -> Callable[[Command], Command]:
+    """Give a command a flag for each option, and their values as the dict `flags`.
 
-    Args:
-        command: It receives None for a flag that was not given, a bool for a switch, and otherwise the text.
-        repeatable: Whether a flag may be given several times. The command then receives a list of texts.
-
-    Returns:
-        The same command.
+    A value is None for a flag that was not given, a bool for a switch, and otherwise the text. If the flags are
+    `repeatable`, it is a list of texts.
     """
-    signature = inspect.signature(command)
-    parameters = [each for each in signature.parameters.values() if each.kind is not each.VAR_KEYWORD]
+    parameters = {}
     for name, option in OPTIONS.items():
         metavar = None if isinstance(option, Switch) else option.metavar
         flag = Option(*option.flags(name), help=_help(name), metavar=metavar)
@@ -34,9 +33,8 @@ def with_flags(command: Command, *, repeatable: bool = False) -> Command:
             annotation = Annotated[bool | None, flag]
         elif repeatable:
             annotation = Annotated[list[str] | None, flag]
-        parameters.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation))
-    command.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
-    return command
+        parameters[name] = Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+    return with_options("flags", parameters, dict)
 
 
 def _help(name: str) -> str:
@@ -64,3 +62,20 @@ def read_flags(flags: Mapping[str, str | bool | None]) -> dict[str, Any]:
         except InputError as error:
             raise InputError(f"{option.flags(name)[0]}: {error}") from None
     return options
+
+
+def split_settings(settings: Iterable[str] | None, names: Collection[str]) -> list[tuple[str, str]]:
+    """Each NAME=VALUE as its name and its text.
+
+    Raises:
+        InputError: One is not of that form, or its name is not among `names`.
+    """
+    pairs = []
+    for setting in settings or ():
+        name, _, text = setting.partition("=")
+        if not text.strip():
+            raise InputError(f"Cannot read --set {setting!r}; write it like --set rounds=6.")
+        name = name.strip().replace("-", "_")
+        require_choice("option", name, names)
+        pairs.append((name, text))
+    return pairs

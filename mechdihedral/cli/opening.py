@@ -3,7 +3,6 @@
 import functools
 import inspect
 import sys
-from collections.abc import Callable
 from contextlib import redirect_stdout
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,7 +12,7 @@ from typer import Argument, Option
 
 import mechdihedral as md
 from mechdihedral._util import files
-from mechdihedral.cli.options import GROUP_HELP, Device
+from mechdihedral.cli.options import GROUP_HELP, Device, with_options
 from mechdihedral.errors import InputError
 from mechdihedral.notes import Note, percent
 
@@ -149,18 +148,4 @@ class Opening:
         return self.analyse(self.read(file))
 
 
-def with_opening(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the fields of `Opening` as options. It receives them as its keyword `opening`."""
-    shared = inspect.signature(Opening).parameters
-    own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != "opening"]
-    parameters = [*own, *shared.values()]
-
-    @functools.wraps(command)
-    def run(**values: Any) -> None:  # noqa: ANN401
-        opening = Opening(**{name: values.pop(name) for name in shared})
-        command(**values, opening=opening)
-
-    # Typer reads both of these.
-    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    return run
+with_opening = with_options("opening", inspect.signature(Opening).parameters, Opening)

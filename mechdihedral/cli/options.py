@@ -1,15 +1,15 @@
 """The options that several commands share, and how they print."""
 
+import functools
+import inspect
 import json
-from collections.abc import Iterable, Mapping
-from pathlib import Path
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 from typer.models import OptionInfo
 
 import mechdihedral as md
-from mechdihedral._util import files
 from mechdihedral.errors import InputError
 from mechdihedral.notes import listed
 
@@ -25,6 +25,8 @@ GROUP_HELP = (
 ARCH_HELP = "mlp, transformer, rnn, gru, lstm, linear_rnn, or a plugin's. Default: mlp; rnn for running products."
 LENGTH_HELP = "Factors in a product, 2 to 5; or a word's length for running products, to 4096. Default: 2, or 16."
 
+Command = Callable[..., None]
+
 By = Annotated[
     str | None, Option(help="Split Figure 7 by cluster or by irrep. Default: by cluster where that is faithful.")
 ]
@@ -33,6 +35,9 @@ Json = Annotated[bool, Option("--json", help="Print JSON and nothing else.")]
 Layer = Annotated[int | None, Option(help="Counted from 0.")]
 Over = Annotated[
     str | None, Option(help="Read a layer over the inputs, or over the answer, as a deep layer needs. Default: inputs.")
+]
+Patience = Annotated[
+    float | None, Option(metavar="SECONDS", help="How long to wait while the cluster has no workers. Default: 300.")
 ]
 Scheduler = Annotated[str | None, Option(metavar="ADDRESS", help="A dask scheduler. Default: a local cluster.")]
 Workers = Annotated[int | None, Option(min=1, help="Local worker processes. Default: one a core.")]
@@ -43,15 +48,26 @@ def output(help: str) -> OptionInfo:
     return Option("--output", "-o", help=help)
 
 
-def check_output(path: Path, *suffixes: str) -> None:
-    """Check an output's name before the work starts. Insisting on the suffix keeps a page from replacing a model.
+def with_options(
+    keyword: str, shared: Mapping[str, inspect.Parameter], gather: Callable[..., object]
+) -> Callable[[Command], Command]:
+    """Give a command some `shared` options. It receives their values as one `keyword`, made by `gather`."""
 
-    Raises:
-        InputError: If the name ends otherwise, or its folder takes no files.
-    """
-    if path.suffix.lower() not in suffixes:
-        raise InputError(f"Cannot write {path}; end the name with {' or '.join(suffixes)}.")
-    files.check_writable(path)
+    def decorate(command: Command) -> Command:
+        own = [parameter for name, parameter in inspect.signature(command).parameters.items() if name != keyword]
+        parameters = [*own, *shared.values()]
+
+        @functools.wraps(command)
+        def run(**values: object) -> None:
+            values[keyword] = gather(**{name: values.pop(name) for name in shared})
+            command(**values)
+
+        # Typer reads both of these.
+        run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+        return run
+
+    return decorate
 
 
 def as_value(results: Mapping[str, "Result"]) -> dict[str, object]:

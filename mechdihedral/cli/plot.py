@@ -1,24 +1,21 @@
 """`mechdihedral plot`."""
 
 import inspect
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Argument, Exit, Option
 
 import mechdihedral as md
-from mechdihedral._util.outputs import Outputs
+from mechdihedral.cli.destination import STILLS, Destination, check_output
 from mechdihedral.cli.opening import Opening, with_opening
-from mechdihedral.cli.options import By, Layer, Over, check_output, keywords_for, output
+from mechdihedral.cli.options import By, Layer, Over, keywords_for, output
 from mechdihedral.cli.samples import LabelsFile, TogetherFile, open_source
 from mechdihedral.errors import InputError, require_choice
 
 if TYPE_CHECKING:
     from mechdihedral.probes import Plot
-    from mechdihedral.sweeps import Sweep
-    from mechdihedral.viz import Figure
     from mechdihedral.viz.sweeps.sweep import Part
 
 SUBJECTS = {"result": "", "cluster": "CLUSTER", "neuron": "INDEX", "input": "A B"}  # what follows a figure's name
@@ -46,16 +43,6 @@ def _check_subject(figure: str, plot: "Plot", which: list[str]) -> None:
         raise InputError(f"Give the factors, as in: plot FILE {figure} r^5 sr^3.")
     if plot.of == "result" and which:
         raise InputError(f"The figure {figure} shows the whole model; leave out {' '.join(which)!r}.")
-
-
-def _plot_sweep(folder: Path, out: Path | None, draw: Callable[["Sweep"], "Figure"]) -> Path:
-    if out is not None:
-        check_output(out, ".png", ".svg", ".pdf")
-    drawn = draw(md.sweeps.open_sweep(folder))
-    if out is not None:
-        return drawn.save(out)
-    (written,) = Outputs(folder).write({SWEEP_FILE: drawn.render("png")})
-    return written
 
 
 @with_opening
@@ -92,9 +79,11 @@ def plot(
     if file.expanduser().is_dir():
         if which or color is not None or by is not None or over is not None or labels or together:
             raise InputError("A sweep's figure has no cluster, split, labels or colouring to choose.")
+        destination = Destination(out, file / SWEEP_FILE, *STILLS)
+        runs = md.sweeps.open_sweep(file)
         part = cast("Part | None", figure)
-        draw = partial(md.viz.sweep, part=part, score=score, against=against, group=opening.group, layer=layer or 0)
-        print(f"Wrote {_plot_sweep(file, out, draw)}")
+        drawn = md.viz.sweep(runs, part, score=score, against=against, group=opening.group, layer=layer or 0)
+        print(f"Wrote {destination.write(drawn)}")
         return
     if figure is None or out is None:
         missing = "" if file.expanduser().exists() else f"There is no folder {file}. "

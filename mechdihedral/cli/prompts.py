@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import mechdihedral as md
-from mechdihedral.cli.options import Device, Json, check_output, output, show
+from mechdihedral.cli.destination import STILLS, check_output
+from mechdihedral.cli.options import Device, Json, output, show
 from mechdihedral.errors import InputError
 
 if TYPE_CHECKING:
@@ -41,8 +42,7 @@ def prompts(
         raise InputError(
             "--at HOOK goes with either --remove or --keep, as in --remove 2D_1 --at blocks.3.hook_resid_post."
         )
-    if out is not None:
-        check_output(out, ".html", ".png", ".svg", ".pdf")
+    check_output(out, ".html", *STILLS)
     place = md.models.find_device(device)
     source = md.hooks.prompts(model, templates, words if words[1:] else _split(words[0]), group)
     source.model.to(place)

@@ -4,9 +4,9 @@ from pathlib import Path
 from typing import Annotated
 
 import mechdihedral as md
+from mechdihedral.cli.destination import Destination
 from mechdihedral.cli.opening import File, Opening, with_opening
 from mechdihedral.cli.options import output
-from mechdihedral.cli.pages import PageFile
 
 
 @with_opening
@@ -17,7 +17,7 @@ def report(
     opening: Opening,
 ) -> None:
     """Write one self-contained page with every analysis and figure."""
-    page = PageFile(out, "report.html")
+    page = Destination(out, Path("report.html"), ".html")
     analysis = opening.open(file)
     path = page.write(md.viz.report(analysis))
     print(*analysis.reader.notes, f"Wrote {path}", sep="\n")

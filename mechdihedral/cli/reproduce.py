@@ -6,9 +6,8 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import mechdihedral as md
-from mechdihedral.cli.flags import read_flags
-from mechdihedral.cli.options import Device, Json, Scheduler, Workers, output, show
-from mechdihedral.cli.sweep_options import Patience, Settings, split_settings
+from mechdihedral.cli.flags import Settings, read_flags, split_settings
+from mechdihedral.cli.options import Device, Json, Patience, Scheduler, Workers, output, show
 from mechdihedral.options import OPTIONS
 from mechdihedral.paper.names import NAMES, chosen_names
 

@@ -3,16 +3,25 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
 import mechdihedral as md
-from mechdihedral.cli.flags import with_flags
-from mechdihedral.cli.options import ARCH_HELP, GROUP_HELP, LENGTH_HELP, Device, Json, Scheduler, Workers, output, show
-from mechdihedral.cli.sweep_options import Patience, Settings, split_settings
+from mechdihedral.cli.flags import Settings, split_settings, with_flags
+from mechdihedral.cli.options import (
+    ARCH_HELP,
+    GROUP_HELP,
+    LENGTH_HELP,
+    Device,
+    Json,
+    Patience,
+    Scheduler,
+    Workers,
+    output,
+    show,
+)
 from mechdihedral.errors import InputError
 from mechdihedral.options import OPTIONS
 from mechdihedral.sweeps.seeds import parse_seeds
@@ -21,7 +30,7 @@ Texts = list[str] | None
 BETWEEN_GROUPS = re.compile(r",(?![^()]*\))")  # any comma but those of D6:running(r,s)
 
 
-@partial(with_flags, repeatable=True)
+@with_flags(repeatable=True)
 def sweep(
     out: Annotated[Path, output("The sweep folder. Runs that it already holds are skipped.")],
     groups: Annotated[Texts, Argument(help=f"{GROUP_HELP} Or a .toml file of the whole grid.")] = None,
@@ -38,7 +47,8 @@ def sweep(
     patience: Patience = None,
     device: Device = "cpu",
     as_json: Json = False,
-    **flags: Texts | bool,
+    *,
+    flags: dict[str, Texts | bool],
 ) -> None:
     """Train and probe a grid of models, into runs.csv and clusters.csv.
 

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from mechdihedral.training import CheckpointDir
 
 
-@with_flags
+@with_flags()
 def train(
     group: Annotated[str, Argument(metavar="GROUP", help=GROUP_HELP)],
     out: Annotated[Path | None, output("The checkpoint to write. Default: GROUP-ARCH-SEED.safetensors.")] = None,
@@ -33,7 +33,8 @@ def train(
         float, Option(metavar="SECONDS", help="How often an unfinished run is saved beside its output; inf is never.")
     ] = CHECKPOINT_SECONDS,
     as_json: Json = False,
-    **flags: str | bool | None,
+    *,
+    flags: dict[str, str | bool | None],
 ) -> None:
     """Train a model and save it. After Ctrl-C or a kill, the same command resumes."""
     options = read_flags(flags)

@@ -6,8 +6,9 @@ from typing import Annotated
 from typer import Argument, Option
 
 import mechdihedral as md
+from mechdihedral.cli.destination import STILLS, check_output
 from mechdihedral.cli.opening import Opening, with_opening
-from mechdihedral.cli.options import Json, check_output, output, show
+from mechdihedral.cli.options import Json, output, show
 
 FILES_HELP = "A run's checkpoints, their folder, or one file that holds snapshots or a list of state dicts."
 MASK_HELP = "The training rows, as a .npy, .pt, .csv or .txt file of booleans, row indices or tokens."
@@ -24,8 +25,7 @@ def trajectory(
     opening: Opening,
 ) -> None:
     """Follow each irrep's rise over the checkpoints of one run, or the stages in which running products are learned."""
-    if out is not None:
-        check_output(out, ".png", ".svg", ".pdf")
+    check_output(out, *STILLS)
     from mechdihedral.probes.dynamics.trajectory import follow  # only now, so that a mistake above is told quickly
 
     steps = opening.read_history(files, train_mask)

@@ -9,7 +9,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from itertools import islice
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import torch
 from jaxtyping import Float
@@ -20,13 +20,6 @@ Values: TypeAlias = dict[str, Tensor]  # by the name of their hook
 See: TypeAlias = Callable[[str, Tensor], Tensor]  # is shown a value, and gives the one to go on with
 Step: TypeAlias = Callable[[Tensor, Values, See], object]
 Hook: TypeAlias = Callable[[Tensor], Tensor]
-
-
-class _Place(NamedTuple):
-    """A position, and a hook's turn within its step. Places compare in the order in which they are computed."""
-
-    position: int
-    turn: int
 
 
 def unroll(step: Step, inputs: Sequence[Tensor], hooks: Mapping[str, Hook]) -> Values:
@@ -43,61 +36,41 @@ def unroll(step: Step, inputs: Sequence[Tensor], hooks: Mapping[str, Hook]) -> V
     """
     length = len(inputs)
     names = list(hooks)
-    steps = _Steps(step, inputs)
-    steps.take(0, length)
-    settled = _Place(-1, len(names))  # every edit up to here has been made
+    edits: dict[tuple[int, str], Tensor] = {}  # what hooks have put in a value's place
+    computed: list[Values] = [{} for _ in inputs]  # each position's values before those edits
+    used: list[Values] = [{} for _ in inputs]  # and after them
+
+    def see(position: int, name: str, value: Tensor) -> Tensor:
+        computed[position][name] = value
+        used[position][name] = edits.get((position, name), value)
+        return used[position][name]
+
+    # A place is a position and a hook's turn within its step, so places compare in the order of their computation.
+    settled = (-1, len(names))  # every edit up to this place has been made
+    start, stop = 0, length
     while True:
+        for position in range(start, stop):
+            step(inputs[position], used[position - 1] if position else {}, partial(see, position))
         shown = {}
         waiting = []
         for turn, name in enumerate(names):
-            start = settled.position if turn > settled.turn else settled.position + 1
-            shown[name], positions = _show(hooks[name], [values[name] for values in steps.computed], start)
-            waiting += [_Place(position, turn) for position in positions]
-        if waiting and min(waiting).position < steps.ready:
-            settled = min(waiting)
-            name = names[settled.turn]
+            unsettled = settled[0] if turn > settled[1] else settled[0] + 1
+            shown[name], positions = _show(hooks[name], [values[name] for values in computed], unsettled)
+            waiting += [(position, turn) for position in positions]
+        waiting.sort()
+        if waiting and waiting[0][0] < stop:
+            settled, *later = waiting
+            start, turn = settled
             # A view would keep all the positions of every call in memory.
-            steps.edits[name, settled.position] = shown[name][:, settled.position].clone()
+            edits[start, names[turn]] = shown[names[turn]][:, start].clone()
             # Steps beyond the next edit would only have to be taken again.
-            stops = [place.position + 1 for place in waiting if place > settled]
-            steps.take(settled.position, min(stops, default=length))
-        elif steps.ready < length:
-            steps.take(steps.ready, length)
-        elif steps.edits:
-            return {name: torch.stack([values[name] for values in steps.used], dim=1) for name in names}
+            stop = later[0][0] + 1 if later else length
+        elif stop < length:
+            start, stop = stop, length
+        elif edits:
+            return {name: torch.stack([values[name] for values in used], dim=1) for name in names}
         else:
             return shown
-
-
-class _Steps:
-    """The values at each position.
-
-    Attributes:
-        edits: What hooks have put in a value's place, by name and position.
-        computed: Each position's values before those edits.
-        used: The same after them.
-        ready: The positions before this one are up to date.
-    """
-
-    def __init__(self, step: Step, inputs: Sequence[Tensor]) -> None:
-        self._step = step
-        self._inputs = inputs
-        self.edits: dict[tuple[str, int], Tensor] = {}
-        self.computed: list[Values] = [{} for _ in inputs]
-        self.used: list[Values] = [{} for _ in inputs]
-        self.ready = 0
-
-    def take(self, start: int, stop: int) -> None:
-        """Compute some positions from the one before them."""
-        for position in range(start, stop):
-            previous = self.used[position - 1] if position else {}
-            self._step(self._inputs[position], previous, partial(self._see, position))
-        self.ready = stop
-
-    def _see(self, position: int, name: str, value: Tensor) -> Tensor:
-        self.computed[position][name] = value
-        self.used[position][name] = self.edits.get((name, position), value)
-        return self.used[position][name]
 
 
 def _show(hook: Hook, values: list[Float[Tensor, "row ..."]], start: int) -> tuple[Tensor, Sequence[int]]:

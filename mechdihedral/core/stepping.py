@@ -18,7 +18,7 @@ from mechdihedral.core.readout import Readout
 from mechdihedral.core.runs import Run
 from mechdihedral.core.state import exclusive
 from mechdihedral.core.task_model import TaskModel
-from mechdihedral.core.words import States, task_of, words_for_every_product
+from mechdihedral.core.words import States, task_of
 from mechdihedral.errors import InputError, NotFinite
 from mechdihedral.notes import Note, listed, unsolved
 from mechdihedral.tasks import Running
@@ -76,11 +76,14 @@ class Step(HookedTaskModel):
 
     def _measure(self) -> None:
         """Take the mean states, and compare them and their steps with the real states."""
-        words = words_for_every_product(self.recurrent)
-        if words is None:
-            raise InputError(f"Random words of {self.recurrent.task} miss some products, which so have no mean state.")
-        tokens, labels, later = words
-        real = self._states.read(tokens)[:, later].flatten(0, 1)
+        task = task_of(self.recurrent)
+        sample = self._states.of_every_product()
+        if sample is None:
+            raise InputError(f"Random words of {task} miss some products, which so have no mean state.")
+        tokens, states = sample
+        labels = task.products(tokens)
+        later = slice(-states.shape[1], None)
+        real = states.flatten(0, 1)
         if not real.isfinite().all():
             raise NotFinite("The model's state holds NaN or infinite values, so it has no mean states.")
         products = labels[:, later].flatten()

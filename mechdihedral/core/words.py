@@ -1,9 +1,8 @@
 """Running a model of running products on words: its answers, and reading and setting its state."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import NamedTuple
 
 import torch
 from jaxtyping import Float, Int
@@ -14,6 +13,7 @@ from mechdihedral.core.matmul import LARGE
 from mechdihedral.core.passes import quick_products, run
 from mechdihedral.core.task_model import TaskModel
 from mechdihedral.tasks import Running
+from mechdihedral.tasks.scoring import margins
 
 TOKENS_AT_ONCE = 2**13  # whose values stay in the processor's cache
 PAIRS_AT_ONCE = 2**18  # of positions, likewise, in a model that attends
@@ -51,42 +51,18 @@ def _values(model: TaskModel, hooks: Sequence[str], tokens: Int[Tensor, "row pos
     return [each.flatten(2).float().cpu() for each in values]
 
 
-def logits_of(model: TaskModel, tokens: Int[Tensor, "row position"]) -> Iterator[tuple[slice, Tensor]]:
-    """Each of `batches`, with its logits [row, position, class] as float32 on the CPU."""
+def answers_to(
+    model: TaskModel, tokens: Int[Tensor, "row position"]
+) -> tuple[Int[Tensor, "row position"], Float[Tensor, "row position"]]:
+    """The model's answer at each position of some words, and the right answer's margin, which must be above 0."""
+    labels = task_of(model).products(tokens)
+    answers = torch.empty(tokens.shape, dtype=torch.long)
+    margin = torch.empty(tokens.shape)
     for rows in batches(model, tokens):
-        yield rows, _values(model, [names.LOGITS], tokens[rows])[0]
-
-
-class Words(NamedTuple):
-    """Random words, in whose later halves every element is some prefix's product.
-
-    Attributes:
-        tokens: The words.
-        labels: Their products.
-        later: The positions of that half. Before it, even an untrained model's state follows the product.
-    """
-
-    tokens: Int[Tensor, "row position"]
-    labels: Int[Tensor, "row position"]
-    later: slice
-
-
-def words_for_every_product(model: TaskModel) -> Words | None:
-    """Words that are no longer than the task's, unless a few generators need more to reach every element.
-
-    It is None if the longest words that the model can read still miss one.
-    """
-    task = task_of(model)
-    states = max(SAMPLED_STATES, STATES_PER_ELEMENT * task.order)
-    length = min(task.length, SAMPLED_LENGTH, model.longest_input)
-    while True:
-        tokens, labels = task.sample(max(2 * states // length, FEWEST_WORDS), seed=SAMPLE_SEED, length=length)
-        later = slice(length // 2, length)
-        if len(labels[:, later].unique()) == task.order:
-            return Words(tokens, labels, later)
-        if length == model.longest_input:
-            return None
-        length = min(2 * length, model.longest_input)
+        (logits,) = _values(model, [names.LOGITS], tokens[rows])
+        answers[rows] = logits.argmax(dim=-1)
+        margin[rows] = margins(logits, labels[rows])
+    return answers, margin.nan_to_num(nan=0.0)  # a model that has overflowed gives no answer
 
 
 class States:
@@ -105,14 +81,10 @@ class States:
         self.hooks = tuple(hooks)
         self.widths = [value.shape[2] for value in _values(model, hooks, model.task.some_inputs(1))]
 
-    def read(self, tokens: Int[Tensor, "row position"]) -> Float[Tensor, "row position feature"]:
-        """The states on some words, as float32 on the CPU."""
-        return self.read_with_answers(tokens)[1]
-
-    def read_with_answers(
+    def read(
         self, tokens: Int[Tensor, "row position"]
     ) -> tuple[Int[Tensor, "row position"], Float[Tensor, "row position feature"]]:
-        """The model's answers on some words, and their states, from one pass."""
+        """The model's answers on some words, and their states as float32 on the CPU."""
         answers = torch.empty(tokens.shape, dtype=torch.long)
         states = torch.empty(*tokens.shape, sum(self.widths))
         for rows in batches(self.model, tokens):
@@ -120,6 +92,25 @@ class States:
             answers[rows] = logits.argmax(dim=-1)
             torch.cat(values, dim=-1, out=states[rows])
         return answers, states
+
+    def of_every_product(self) -> tuple[Int[Tensor, "row position"], Float[Tensor, "row later feature"]] | None:
+        """Random words, and the states in their later halves, where every element is some prefix's product.
+
+        Before that half, even an untrained model's state follows the product. The words are no longer than the
+        task's, unless a few generators need more. It is None if the longest that the model reads still miss an element.
+        """
+        task = task_of(self.model)
+        longest = self.model.longest_input
+        wanted = max(SAMPLED_STATES, STATES_PER_ELEMENT * task.order)
+        length = min(task.length, SAMPLED_LENGTH, longest)
+        while True:
+            tokens, labels = task.sample(max(2 * wanted // length, FEWEST_WORDS), seed=SAMPLE_SEED, length=length)
+            if len(labels[:, length // 2 :].unique()) == task.order:
+                _, states = self.read(tokens)
+                return tokens, states[:, length // 2 :]
+            if length == longest:
+                return None
+            length = min(2 * length, longest)
 
     def set_to(self, states: Float[Tensor, "row feature"], position: int) -> AbstractContextManager:
         """Give each word of a batch its state at one position, for the length of a block."""

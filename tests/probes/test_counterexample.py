@@ -63,7 +63,7 @@ def test_going_on_from_a_state_is_the_models_own_pass(kind):
     model = md.models.build(TASK, md.models.Architecture(kind, width=12, d_model=8, layers=2))
     tokens, _ = TASK.sample(5)
     carried = States(model, model.carried)
-    states = carried.read(tokens)
+    _, states = carried.read(tokens)
     logits, after = carried.advance(states[:, -2], tokens[:, -1])
     torch.testing.assert_close(after, states[:, -1])
     torch.testing.assert_close(logits, model(tokens)[:, -1])

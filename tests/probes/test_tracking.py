@@ -12,7 +12,7 @@ import mechdihedral as md
 from mechdihedral import InputError, probes
 from mechdihedral.core import words
 from mechdihedral.notes import supports
-from mechdihedral.probes.sequences.errors import subgroup_of_errors
+from mechdihedral.probes.sequences.stretches import Stretch, with_subgroup
 
 D6 = md.tasks.running("D6", length=8)
 S4 = md.tasks.running("S4", length=8)
@@ -63,6 +63,10 @@ def test_a_tracker_of_cosets_names_its_subgroup_and_is_no_support(generators, si
     assert not supports(found.headline())
 
 
+def judged(group, answers, labels):
+    return with_subgroup(Stretch(shortest=1, longest=4, accuracy=0.0, subgroup=None), group, answers, labels)
+
+
 def test_left_cosets_are_told_from_right_ones_under_some_noise():
     group = S4.group
     members = group.subgroup("(1 2)", "(2 3)")
@@ -70,8 +74,8 @@ def test_left_cosets_are_told_from_right_ones_under_some_noise():
     labels = random.integers(24, size=(256, 4))
     answers = group.table[labels, random.choice(members, labels.shape)]
     answers = np.where(random.random(labels.shape) < 0.05, random.integers(24, size=labels.shape), answers)
-    found = subgroup_of_errors(group, answers, labels)
-    assert (found.members.tolist(), found.side) == (members.tolist(), "left")
+    found = judged(group, answers, labels)
+    assert (found.subgroup, found.side) == (tuple(group.names[each] for each in members), "left")
 
 
 @pytest.mark.parametrize("group", ["C2", "S3", "D4", "C12", "S4"])
@@ -82,13 +86,13 @@ def test_noise_names_no_subgroup(group, wrong):
     for _ in range(20):
         labels, guesses = random.integers(group.order, size=(2, 256, 4))
         answers = np.where(random.random(labels.shape) < wrong, guesses, labels)
-        assert subgroup_of_errors(group, answers, labels) is None
+        assert judged(group, answers, labels).subgroup is None
 
 
 def test_a_constant_answer_names_none_though_odd_generators_fix_the_sign():
     task = md.tasks.running("S4", generators=["(1 2)", "(2 3)", "(3 4)"])
     labels = task.sample(256, length=8)[1][:, -1:].numpy()
-    assert subgroup_of_errors(task.group, np.full_like(labels, task.group.identity), labels) is None
+    assert judged(task.group, np.full_like(labels, task.group.identity), labels).subgroup is None
 
 
 @pytest.mark.parametrize("kind", KINDS)

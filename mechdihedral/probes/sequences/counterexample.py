@@ -4,13 +4,13 @@ import itertools
 from dataclasses import dataclass
 
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Int
 from torch import Tensor
 
 from mechdihedral._util.checks import whole_number
 from mechdihedral.analysis.analysis import Analysis, Source
 from mechdihedral.core.task_model import TaskModel
-from mechdihedral.core.words import States, logits_of, task_of
+from mechdihedral.core.words import States, answers_to, task_of
 from mechdihedral.notes import Claim, Note
 from mechdihedral.probes import needs
 from mechdihedral.probes.registry import Columns, Plot, Section, register
@@ -88,23 +88,28 @@ class Counterexample(Result):
         return {"tokens": tokens, "word": self.word, "found_by": self.found_by, "tried": self.tried}
 
 
-def _margins(model: TaskModel, tokens: Int[Tensor, "row position"]) -> Float[Tensor, "row position"]:
-    labels = task_of(model).products(tokens)
-    found = torch.cat([margins(logits, labels[rows]) for rows, logits in logits_of(model, tokens)])
-    return found.nan_to_num(nan=0.0)  # a model that has overflowed gives no answer
-
-
-def _alone(model: TaskModel, word: Word) -> Float[Tensor, "position answer"]:
-    """The logits of the model's own pass on one word, whose rounding may differ from a batch's."""
+def _positions(model: TaskModel, word: Word) -> tuple[Row, ...]:
+    """The rows of a word, from the model's own pass on it alone, whose rounding may differ from a batch's."""
+    task = task_of(model)
     with torch.no_grad():
-        return model.answer(word[None])[0].float().cpu()
+        logits = model.answer(word[None])[0].float().cpu()
+    products = task.products(word[None])[0]
+    columns = {
+        "position": range(len(word)),
+        "token": [task.names[each] for each in word.tolist()],
+        "product": [task.names[each] for each in products.tolist()],
+        "answer": [task.names[each] for each in logits.argmax(dim=-1).tolist()],
+        "margin": margins(logits, products).tolist(),
+    }
+    return tuple(dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True))
 
 
 def _shortest_failure(model: TaskModel, tokens: Int[Tensor, "row position"]) -> Word | None:
     """The shortest wrong prefix of some words that is also wrong alone."""
-    for position, row in (_margins(model, tokens).T <= 0).nonzero()[:BEAM].tolist():
+    _, margin = answers_to(model, tokens)
+    for position, row in (margin.T <= 0).nonzero()[:BEAM].tolist():
         word = tokens[row, : position + 1].clone()
-        if not margins(_alone(model, word), task_of(model).products(word[None])[0])[-1] > 0:
+        if not _positions(model, word)[-1]["margin"] > 0:
             return word
     return None
 
@@ -130,8 +135,8 @@ def _beam(model: TaskModel, length: int, width: int) -> Word | None:
     table = torch.tensor(task.group.table, dtype=torch.long)
     words = alphabet[:, None]
     products = alphabet
-    states = None if carried is None else carried.read(words)[:, 0]
-    least = _margins(model, words)[:, -1]
+    states = None if carried is None else carried.read(words)[1][:, 0]
+    least = answers_to(model, words)[1][:, 0]
     kept = least.argsort(stable=True)[:width]
     words = words[kept]
     while True:
@@ -143,27 +148,12 @@ def _beam(model: TaskModel, length: int, width: int) -> Word | None:
         tokens = alphabet.repeat(len(kept))
         products = table[products[kept[parents]], tokens]
         if carried is None or states is None:
-            longer = torch.column_stack([words[parents], tokens])
-            logits = torch.cat([each[:, -1].clone() for _, each in logits_of(model, longer)])
+            least = answers_to(model, torch.column_stack([words[parents], tokens]))[1][:, -1]
         else:
             logits, states = carried.advance(states[kept[parents]], tokens)
-        least = margins(logits, products).nan_to_num(nan=0.0)
+            least = margins(logits, products).nan_to_num(nan=0.0)
         kept = least.argsort(stable=True)[:width]
         words = torch.column_stack([words[parents[kept]], tokens[kept]])
-
-
-def _positions(model: TaskModel, word: Word) -> tuple[Row, ...]:
-    task = task_of(model)
-    logits = _alone(model, word)
-    products = task.products(word[None])[0]
-    columns = {
-        "position": range(len(word)),
-        "token": [task.names[each] for each in word],
-        "product": [task.names[each] for each in products],
-        "answer": [task.names[each] for each in logits.argmax(dim=-1)],
-        "margin": margins(logits, products).tolist(),
-    }
-    return tuple(dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True))
 
 
 def _spelt(word: list[str]) -> Note:

@@ -1,7 +1,8 @@
 """Which partial products each layer and position holds: those of a recurrence, a scan or a shortcut."""
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from functools import partial
+from typing import Literal
 
 import numpy as np
 import torch
@@ -211,29 +212,29 @@ def _cosets(group: Group, is_held: Bool[np.ndarray, " irrep"]) -> Int[Tensor, " 
     return torch.from_numpy(first[places.ravel()])
 
 
-class _Trial(NamedTuple):
-    """A patch to make. With `by_means`, only the mean values of the product's coset are exchanged."""
-
-    layer: int
-    position: int
-    tokens: int
-    by_means: bool = False
-
-
 def _patch(
-    source: States, trial: _Trial, words: Int[Tensor, "word position"], cosets: Int[Tensor, " element"]
+    source: States,
+    words: Int[Tensor, "word position"],
+    cosets: Int[Tensor, " element"],
+    layer: int,
+    interval: range,
+    *,
+    by_means: bool = False,
 ) -> Patch:
-    """Give each word its neighbour's values at one position, and read the answer at the last."""
+    """Give each word its neighbour's values where an interval of tokens ends, and read the last answer.
+
+    With `by_means`, only the mean values of the product's coset are exchanged.
+    """
     task = task_of(source.model)
-    interval = slice(trial.position + 1 - trial.tokens, trial.position + 1)
+    position = interval[-1]
     spliced = words.clone()
     spliced[:, interval] = words.roll(1, dims=0)[:, interval]
     before = cosets[task.products(words)[:, -1]]
     expected = cosets[task.products(spliced)[:, -1]]
-    unpatched, states = source.read_with_answers(words)
-    own = states[:, trial.position]
+    unpatched, states = source.read(words)
+    own = states[:, position]
     patched = own.roll(1, dims=0)
-    if trial.by_means:  # the whole of a last layer would bring the other word's answer, whatever it held
+    if by_means:  # the whole of a last layer would bring the other word's answer, whatever it held
         sums = own.new_zeros(task.order, own.shape[1]).index_add_(0, before, own)
         means = sums / before.bincount(minlength=task.order).clamp(min=1)[:, None]
         patched = own + means[expected] - means[before]
@@ -243,10 +244,10 @@ def _patch(
         return float(is_following[expected != before].float().mean())
 
     return Patch(
-        layer=trial.layer,
-        position=trial.position,
-        tokens=trial.tokens,
-        follows=following(source.answers_from(patched, trial.position, words)),
+        layer=layer,
+        position=position,
+        tokens=len(interval),
+        follows=following(source.answers_from(patched, position, words)),
         unpatched=following(unpatched),
         chance=1 / len(expected.unique()),
     )
@@ -267,29 +268,26 @@ def _judge(
     knows_more = accuracy >= _halfway(len(mapped.unique()) / group.order)
     cosets = torch.arange(group.order) if knows_more else mapped
 
-    def tried(trial: _Trial, hooks: list[str] | None = None) -> Patch:
-        return _patch(States(model, hooks or layers[trial.layer]), trial, words, cosets)
-
     def tells_all(irreps: Bool[np.ndarray, " irrep"]) -> bool:
         return bool(irreps.any()) and torch.equal(_cosets(group, irreps), mapped)
 
     holding = [layer for layer, irreps in enumerate(prefix_so_far) if tells_all(irreps)]
     first = min(holding, default=len(layers) - 1)
-    at_once = _Trial(first, length - 1, length, by_means=True)
+    at_once = partial(_patch, States(model, layers[first]), words, cosets, first, range(length), by_means=True)
     if len(cosets.unique()) < group.order:
-        return "shortcut", tried(at_once)
+        return "shortcut", at_once()
 
-    handed_on = tried(_Trial(first, length // 2 - 1, length // 2), list(model.carried))
+    handed_on = _patch(States(model, model.carried or layers[first]), words, cosets, first, range(length // 2))
     if model.carried or handed_on.confirms:
         return "recurrence", handed_on
     earlier = [(back + 1, layer) for layer in range(first) for back in range(1, length - 1)]
     shorter = [(tokens, layer) for tokens, layer in earlier if tells_all(is_held[layer, tokens - 1])]
     if shorter:
         tokens, layer = max(shorter)
-        return "scan", tried(_Trial(layer, length - 1, tokens))
+        return "scan", _patch(States(model, layers[layer]), words, cosets, layer, range(length - tokens, length))
     # Attention can add up a commutative group's tokens in one step.
     if np.array_equal(group.table, group.table.T) and layers[first][0].endswith("hook_resid_post"):
-        return "shortcut", tried(at_once)
+        return "shortcut", at_once()
     return None, handed_on
 
 
@@ -312,7 +310,7 @@ def _measure(analysis: Analysis, length: int, seed: int) -> Intervals:
     task = task_of(model)
     tokens, _ = task.sample(WORDS, seed=seed, length=length)
     source = States(model, state_hooks(model))
-    answers, states = source.read_with_answers(tokens)
+    answers, states = source.read(tokens)
     if not states.sum().isfinite():
         raise NotFinite("The model's state holds NaN or infinite values: the run diverged. Train at a lower rate.")
     widths = dict(zip(source.hooks, source.widths, strict=True))

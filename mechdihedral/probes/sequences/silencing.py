@@ -4,17 +4,15 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
 import numpy as np
-import torch
 from jaxtyping import Float
 
 from mechdihedral import hooks
 from mechdihedral.analysis.analysis import Analysis
-from mechdihedral.core.words import logits_of, task_of
+from mechdihedral.core.words import answers_to, task_of
 from mechdihedral.errors import InputError
 from mechdihedral.hooks.interventions import Mode
 from mechdihedral.notes import Note, counted, percent
 from mechdihedral.results.result import Result, Row
-from mechdihedral.tasks.scoring import margins
 
 WORDS = 512
 LEFT = {"zero": "zero", "mean": "their mean there", "resample": "their values on another word"}
@@ -106,12 +104,12 @@ def silencing(
             name = f"{kind} {counted(len(set(neurons)), 'neuron')}"
             blocks[name] = edit(model, neurons, layer=layer, mode=mode, seed=seed, position=position)
 
-    tokens, labels = task.sample(WORDS, seed=seed)
+    tokens, _ = task.sample(WORDS, seed=seed)
     accuracy = {}
     for name, block in blocks.items():
         with block:
-            right = torch.cat([margins(logits, labels[rows]) > 0 for rows, logits in logits_of(model, tokens)])
-        accuracy[name] = right.double().mean(dim=0).numpy()
+            _, margin = answers_to(model, tokens)
+        accuracy[name] = (margin > 0).double().mean(dim=0).numpy()
     method = Note(f"Removed neurons are set to {LEFT[mode]}. The scores are of {WORDS} random words.")
     return Silencing(
         title=f"Ablation: {task}, layer {layer}, position {position}",

@@ -1,7 +1,6 @@
 """A running model's state as a function of the product, and whether the later answers rest on its graphs."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -11,7 +10,7 @@ from torch import Tensor
 from mechdihedral.analysis.labelled import Samples
 from mechdihedral.core import names
 from mechdihedral.core.task_model import TaskModel
-from mechdihedral.core.words import SAMPLE_SEED, States, task_of, words_for_every_product
+from mechdihedral.core.words import SAMPLE_SEED, States, task_of
 from mechdihedral.notes import Note
 from mechdihedral.probes.graphs.label_graphs import LabelGraphs, graphs_of
 from mechdihedral.probes.spectral.labelled_spectrum import LabelledSpectrum, labelled_spectrum
@@ -46,14 +45,6 @@ class Swap:
     def moves_answers(self) -> bool:
         """Whether half of the later answers follow the graphs' directions, beyond those that follow the control."""
         return self.followed - self.control >= MOSTLY
-
-
-class StateGraphs(NamedTuple):
-    """The irreps and graphs of the mean state for each product, and the test of those. Each is None if unmeasured."""
-
-    spectrum: LabelledSpectrum | None = None
-    graphs: LabelGraphs | None = None
-    swap: Swap | None = None
 
 
 def state_hooks(model: TaskModel) -> tuple[str, ...]:
@@ -95,7 +86,7 @@ def _swap(
     is_counted[:, : position + 1] = False
     if not is_counted.any():
         return None
-    states = source.read(tokens)[:, position]
+    states = source.read(tokens)[1][:, position]
     differences = states.roll(1, dims=0) - states
     others = _leading(differences - differences @ own.T @ own, len(own))
 
@@ -109,7 +100,9 @@ def _swap(
     )
 
 
-def state_graphs(model: TaskModel, cosets: Int[np.ndarray, " element"], notes: tuple[Note, ...]) -> StateGraphs:
+def state_graphs(
+    model: TaskModel, cosets: Int[np.ndarray, " element"], notes: tuple[Note, ...]
+) -> tuple[LabelledSpectrum, LabelGraphs, Swap | None] | None:
     """Label the states of random words by their products, and swap their graphs between other words.
 
     Args:
@@ -118,29 +111,27 @@ def state_graphs(model: TaskModel, cosets: Int[np.ndarray, " element"], notes: t
         notes: What must be said wherever the results are shown.
 
     Returns:
-        Nothing where the model shows no state or no finite one, or where random words miss some product.
+        The irreps and graphs of the mean state for each product, and the test of any graphs. It is None where the
+        model shows no state or no finite one, or where random words miss some product.
     """
     task = task_of(model)
-    words = words_for_every_product(model)
-    if words is None or not state_hooks(model):
-        return StateGraphs()
-    tokens, labels, later = words
-    count, length = tokens.shape
     source = States(model, state_hooks(model))
-    states = source.read(tokens)[:, later].flatten(0, 1)
-    if not states.isfinite().all():
-        return StateGraphs()
-    products = labels[:, later].flatten()
-    samples = Samples(states, products, task.group, together=np.arange(count).repeat(len(products) // count))
+    sample = source.of_every_product() if source.hooks else None
+    if sample is None or not sample[1].isfinite().all():
+        return None
+    tokens, states = sample
+    count, later, _ = states.shape
+    products = task.products(tokens)[:, -later:].flatten()
+    samples = Samples(states.flatten(0, 1), products, task.group, together=np.arange(count).repeat(later))
     (means,) = samples.class_means(samples.hooks)
     found = labelled_spectrum(means, samples, "the state")
     # Where a state holds many irreps evenly, as a look-up table does, none stands out. They are swapped all the same.
     every = graphs_of(means, samples, samples.title, force=(found.explained or 0) >= FOLLOWS_PRODUCT)
     held = {name: graph for name, graph in every.items() if name in found.leading or graph.share >= LARGE_SHARE}
     graphs = replace(every, title=f"Cayley graphs of the state: {task}", by_name=held, over="product")
-    fresh, _ = task.sample(count, seed=SAMPLE_SEED + 1, length=length)
-    return StateGraphs(
-        spectrum=replace(found, title=f"Spectrum of the state: {task}", notes=(*found.notes, *notes)),
-        graphs=replace(graphs, notes=(*graphs.notes, *notes)),
-        swap=_swap(source, fresh, _directions(found, graphs), torch.from_numpy(cosets)) if graphs else None,
+    fresh, _ = task.sample(count, seed=SAMPLE_SEED + 1, length=tokens.shape[1])
+    return (
+        replace(found, title=f"Spectrum of the state: {task}", notes=(*found.notes, *notes)),
+        replace(graphs, notes=(*graphs.notes, *notes)),
+        _swap(source, fresh, _directions(found, graphs), torch.from_numpy(cosets)) if graphs else None,
     )

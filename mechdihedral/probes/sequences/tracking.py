@@ -1,15 +1,12 @@
 """How far a model of running products keeps track, what it still knows when it is wrong, and where it holds that."""
 
 from dataclasses import dataclass, replace
-from itertools import pairwise
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 
 from mechdihedral._util.checks import whole_number
 from mechdihedral.analysis.analysis import Analysis, Source
-from mechdihedral.core.task_model import TaskModel
-from mechdihedral.core.words import logits_of, task_of
 from mechdihedral.groups import Group
 from mechdihedral.notes import Claim, Note, counted, listed, percent
 from mechdihedral.probes import needs
@@ -18,16 +15,14 @@ from mechdihedral.probes.dynamics import history
 from mechdihedral.probes.dynamics.history import History, Members
 from mechdihedral.probes.graphs.label_graphs import LabelGraphs
 from mechdihedral.probes.registry import Columns, Plot, Section, register
-from mechdihedral.probes.sequences.errors import Side, subgroup_of_errors
+from mechdihedral.probes.sequences.stretches import Side, Stretch, score
 from mechdihedral.probes.sequences.swapping import Swap, state_graphs
 from mechdihedral.probes.spectral.labelled_spectrum import LabelledSpectrum
 from mechdihedral.results.printing import Block
 from mechdihedral.results.result import Result, Row, Table
-from mechdihedral.tasks.scoring import margins
 
 LENGTH = 1024
 WORDS = 256
-FIRST_STRETCH = 4  # tokens; each later one ends at twice the length of the one before
 NAMED_ELEMENTS = 8  # a larger subgroup is printed by its generators
 
 COSETS: dict[Side, str] = {"right": "H·y", "left": "y·H", "both": "H·y"}
@@ -41,32 +36,6 @@ MEANINGS = {
     "null": "the same for answers that have nothing to do with the word",
 }
 NO_STATE = Note("The state is left out: the model shows no finite one, or its words miss some product.")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Stretch:
-    """The answers on the prefixes of some lengths.
-
-    Attributes:
-        shortest: The first of those lengths.
-        longest: The last.
-        accuracy: Over them all.
-        subgroup: The names of the elements of the least subgroup H that holds the errors. It is the identity alone
-            where there are none, and None where they fit no proper subgroup or are too few to tell.
-        side: The cosets that the model knows: "right" for H·y, "left" for y·H, and "both" if H is normal.
-        within: The part of the wrong answers that lie in the product's coset.
-        null: The same for answers that have nothing to do with the word.
-        step: Of training, for a snapshot.
-    """
-
-    shortest: int
-    longest: int
-    accuracy: float
-    subgroup: tuple[str, ...] | None
-    side: Side | None = None
-    within: float | None = None
-    null: float | None = None
-    step: int | None = None
 
 
 def braced(group: Group, subgroup: tuple[str, ...]) -> str:
@@ -116,7 +85,7 @@ class Tracking(Result):
     @property
     def at_task_length(self) -> Stretch:
         """The stretch that ends where the task's own words do."""
-        return _ending_at(self.stretches, self.task_length)
+        return next(stretch for stretch in self.stretches if stretch.longest == self.task_length)
 
     @property
     def _named(self) -> Stretch | None:
@@ -211,47 +180,6 @@ class Tracking(Result):
         return found | {"spectrum": self.spectrum, "graphs": self.graphs, "swap": self.swap}
 
 
-class _Answers:
-    """A model's answers on random words. A tie counts as wrong."""
-
-    def __init__(self, model: TaskModel, words: int, length: int, seed: int) -> None:
-        task = task_of(model)
-        tokens, labels = task.sample(words, seed=seed, length=length)
-        self.group = task.group
-        self.tokens = tokens.numpy()
-        self.labels = labels.numpy()
-        self.given: Int[np.ndarray, "word position"] = np.empty_like(self.labels)
-        self.is_right: Bool[np.ndarray, "word position"] = np.empty(labels.shape, dtype=bool)
-        for rows, logits in logits_of(model, tokens):
-            self.given[rows] = logits.argmax(dim=-1)
-            self.is_right[rows] = margins(logits, labels[rows]) > 0
-
-    def stretches(self, task_length: int) -> tuple[Stretch, ...]:
-        """Runs of positions that end at powers of two, at the task's length, and at the last."""
-        length = self.tokens.shape[1]
-        powers = [2**power for power in range(length.bit_length()) if 2**power >= FIRST_STRETCH]
-        ends = sorted({*powers, task_length, length})
-        return tuple(self._stretch(start, stop) for start, stop in pairwise([0, *ends]))
-
-    def _stretch(self, start: int, stop: int) -> Stretch:
-        names = self.group.names
-        accuracy = float(self.is_right[:, start:stop].mean())
-        plain = Stretch(shortest=start + 1, longest=stop, accuracy=accuracy, subgroup=None)
-        if accuracy == 1:
-            return replace(plain, subgroup=(names[self.group.identity],))
-        # A short word may be drawn twice, and is evidence only once.
-        different = sorted({word.tobytes(): row for row, word in enumerate(self.tokens[:, :stop])}.values())
-        errors = subgroup_of_errors(self.group, self.given[different, start:stop], self.labels[different, start:stop])
-        if errors is None:
-            return plain
-        subgroup = tuple(names[member] for member in errors.members)
-        return replace(plain, subgroup=subgroup, side=errors.side, within=errors.within, null=errors.null)
-
-
-def _ending_at(stretches: tuple[Stretch, ...], length: int) -> Stretch:
-    return next(stretch for stretch in stretches if stretch.longest == length)
-
-
 def _cosets(group: Group, stretch: Stretch) -> Int[np.ndarray, " element"]:
     """What a state can hand on: the coset H·y decides H·y·x, as y·H would not."""
     if stretch.subgroup is None or stretch.side not in ("right", "both"):
@@ -259,33 +187,32 @@ def _cosets(group: Group, stretch: Stretch) -> Int[np.ndarray, " element"]:
     return group.cosets(np.array([group.element(name) for name in stretch.subgroup]), "right")
 
 
-def _stages(steps: History, words: int, length: int, seed: int) -> tuple[Stretch, ...]:
-    return tuple(
-        replace(_Answers(build(), words, length, seed).stretches(length)[-1], step=step)
-        for step, build in steps.builders.items()
-    )
-
-
 def _track(analysis: Analysis, length: int, words: int, seed: int, steps: History | None) -> Tracking:
     model = analysis.model
     task_length = min(analysis.task.length, length)
-    answers = _Answers(model, words, length, seed)
-    stretches = answers.stretches(task_length)
+    accuracy, stretches = score(model, words, length, seed, task_length=task_length)
     notes = analysis.reader.notes
-    state = state_graphs(model, _cosets(analysis.group, _ending_at(stretches, task_length)), notes)
+    state = state_graphs(model, _cosets(analysis.group, stretches[task_length]), notes)
+    spectrum, graphs, swap = state or (None, None, None)
     if steps is None and needs.snapshots(analysis, 0) is None:
         steps = history.of_snapshots(model, None)
+    stages = []
+    if steps is not None:
+        notes = (*notes, *steps.notes)
+        for step, build in steps.builders.items():
+            _, earlier = score(build(), words, task_length, seed, task_length=task_length)
+            stages.append(replace(earlier[task_length], step=step))
     return Tracking(
         title=f"Tracking: {analysis.task}, on {words:,} random words",
-        notes=(*([NO_STATE] if state.graphs is None else []), *notes, *(() if steps is None else steps.notes)),
+        notes=notes if state else (NO_STATE, *notes),
         group=analysis.group,
-        accuracy=answers.is_right.mean(axis=0),
-        stretches=stretches,
+        accuracy=accuracy,
+        stretches=tuple(stretches.values()),
         task_length=task_length,
-        spectrum=state.spectrum,
-        graphs=state.graphs,
-        swap=state.swap,
-        stages=() if steps is None else _stages(steps, words, task_length, seed),
+        spectrum=spectrum,
+        graphs=graphs,
+        swap=swap,
+        stages=tuple(stages),
     )
 
 

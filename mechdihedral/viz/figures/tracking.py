@@ -6,8 +6,9 @@ import numpy as np
 from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
 from mechdihedral.probes.sequences.counterexample import Counterexample
+from mechdihedral.probes.sequences.stretches import Stretch
 from mechdihedral.probes.sequences.swapping import Swap
-from mechdihedral.probes.sequences.tracking import Stretch, Tracking
+from mechdihedral.probes.sequences.tracking import Tracking
 from mechdihedral.viz.canvas import (
     BLUE,
     GREY,

@@ -11,6 +11,7 @@ from matplotlib.text import Text
 from mechdihedral import InputError, probes, viz
 from mechdihedral.notes import Note
 from mechdihedral.viz.canvas import LABEL_SIZE, SMALL_SIZE, TITLE_SIZE
+from mechdihedral.viz.figures.irrep_bars import draw_spectra
 
 
 @pytest.fixture(scope="module")
@@ -91,3 +92,14 @@ def test_the_abstract_graph_joins_each_coset_to_its_products(graph):
     lengths = [np.linalg.norm(np.diff(each.get_segments(), axis=1), axis=2) for each in lines]
     assert [len(each) for each in lengths] == [3, 3, 3] and all(np.ptp(each) < 1e-9 for each in lengths)
     assert lengths[0][0] < lengths[2][0] < lengths[1][0]  # the spokes, the inner ring and the outer
+
+
+def test_the_line_of_chance_strikes_out_no_share(mlp):
+    found = probes.spectrum(mlp, "hook_embed")
+    just_above = {name: replace(each, chance=1.15 * each.share) for name, each in found.items()}
+    (panel,) = draw_spectra(found, {"embeddings": replace(found, by_name=just_above)}).figure.axes
+    (chances,) = (lines for lines in panel.collections if lines.get_label() == "chance")
+    assert panel.texts
+    for text in panel.texts:
+        column, foot = text.get_position()
+        assert foot > chances.get_segments()[column][0, 1]

@@ -6,6 +6,8 @@
 Loading the libraries takes longer than most commands, so the first table leaves it out: each command has a process of
 its own, forked from one that has loaded them. The second table is from start to exit. Times are CPU seconds, on one
 thread. To time another checkout, put its absolute path in PYTHONPATH; a command that fails there shows its error.
+
+`sweep` and `reproduce` work in other processes, and are left to sweeping.py. `demo` is `train`, `explain` and `report`.
 """
 
 import argparse

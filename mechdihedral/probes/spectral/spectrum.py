@@ -118,7 +118,8 @@ def spectrum(
     if isinstance(axis, tuple):
         raise InputError(f"A weight has one element axis, not {axis}.")
     position = options.pop("position", None)  # here the last position is not the default
-    return _of_model(Analysis.of(source, **options), name, over=over, axis=axis, position=position)
+    with Analysis.opened(source, **options) as analysis:
+        return _of_model(analysis, name, over=over, axis=axis, position=position)
 
 
 def _columns(analysis: Analysis, layer: int) -> Columns:

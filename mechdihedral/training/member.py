@@ -130,6 +130,10 @@ class Member:
         """The model of the best round, with the record of its run."""
         best = self.best
         assert best is not None
+        snapshots = {step: self.snapshots[step] for step in best.snapshot_steps}
+        last_step = int(best.history[-1]["step"])
+        if last_step in snapshots and not best.verdict.diverged:  # a fresh start at that step may have overwritten it
+            snapshots[last_step] = {name: weight.numpy() for name, weight in weights_of(best.model).items()}
         run = Run(
             title=f"{self._blueprint}, seed {self.seed}, {self._recipe.name} recipe",
             seed=self.seed,
@@ -142,7 +146,7 @@ class Member:
             seconds=self.seconds,
             converged=best.verdict.met,
             diverged=best.verdict.diverged,
-            snapshots={step: self.snapshots[step] for step in best.snapshot_steps},
+            snapshots=snapshots,
             stop=self.stop,
             solved_at=self.solved_at,
             word_length=self.stream.word_length,

@@ -160,5 +160,11 @@ def test_a_run_short_of_its_goal_goes_on_then_restarts_and_keeps_its_best_round(
     assert run.history[-1]["step"] == 60  # the longer try beats the fresh one
 
 
+def test_the_last_snapshot_is_the_kept_round_even_if_a_fresh_start_followed_it():
+    model = md.train("D18", steps=30, rounds=3, goal="accuracy", snapshots=3)
+    assert model.run.steps == max(model.run.snapshots) == 60
+    assert np.array_equal(model.run.snapshots[60]["unembed.W_U"], model.W_U.detach())
+
+
 def test_a_seed_gives_the_same_weights_with_or_without_snapshots(mlp):
     assert same(md.train("D18", seed=0), mlp)

@@ -20,9 +20,7 @@ def blueprint(task, *arguments, device=CPU, **options):
 
 def batches(task, seed, **options):
     """The stream of a run that has just begun."""
-    stream = stream_of(task, training.plan(task, **options)[1], seed)
-    stream.start_afresh()
-    return stream
+    return stream_of(task, training.plan(task, **options)[1], seed)
 
 
 def logits(model):

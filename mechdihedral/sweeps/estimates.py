@@ -3,7 +3,6 @@
 from mechdihedral.notes import counted
 from mechdihedral.tasks import Running
 from mechdihedral.tasks.scoring import SCORED_TOKENS
-from mechdihedral.training.backend import backend_of
 from mechdihedral.training.blueprint import Blueprint
 from mechdihedral.training.tuned import equals
 
@@ -22,7 +21,7 @@ def estimated_seconds(blueprint: Blueprint) -> float:
     task = blueprint.task
     architecture = blueprint.architecture
     recipe = blueprint.recipe
-    backend = backend_of(architecture, recipe)
+    backend = blueprint.backend
     step = STEP_SECONDS[backend] + blueprint.step_work / TRAINING_SPEED[backend]
     has_tables = backend == "tuned" and blueprint.is_full_batch and equals.applies(architecture, recipe.batch_size)
     if architecture.attends and not has_tables:

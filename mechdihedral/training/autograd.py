@@ -20,7 +20,10 @@ from mechdihedral.training.states import State
 
 
 class Autograd:
-    """A `Backend` for one seed.
+    """One seed's weights and optimiser, from a fresh start.
+
+    An example is the number of a table's row, and is answered at its last position. In running products it is a word,
+    which adds an axis of positions to the examples and to their logits.
 
     Args:
         blueprint: Builds the model. Parameters that do not require gradients stay as they are.
@@ -51,7 +54,7 @@ class Autograd:
         return [{"params": outer, "factor": 1.0}, {"params": inner, "factor": self._recipe.inner_rate}]
 
     def learn(self, rows: Int[np.ndarray, "step 1 example *position"], first_step: int) -> None:
-        """Take a step on each batch."""
+        """Take a step on each batch, at the rate and the penalty that the recipe has from `first_step` on."""
         batches = torch.from_numpy(rows[:, 0]).to(self._device)
         with _borrowed_generators() as generators:
             for step, batch in enumerate(batches, first_step):
@@ -93,29 +96,17 @@ class Autograd:
     def _table(self) -> tuple[Int[Tensor, "row position"], Int[Tensor, " row"]]:
         return self._task.tokens.to(self._device), self._task.labels.to(self._device)
 
-    def watcher(self, rows: Int[np.ndarray, "1 *example"]) -> Callable[[], Float[Tensor, "1 *example answer"]]:
-        """A function that gives the present logits of these rows."""
-        batch = torch.from_numpy(rows[0]).to(self._device)
-
-        def logits() -> Tensor:
-            self._model.eval()
-            with torch.no_grad():
-                found, _ = self._logits_and_labels(batch)
-            self._model.train()
-            return found[None]
-
-        return logits
+    @torch.no_grad()
+    def logits(self, rows: Int[np.ndarray, "1 *example"]) -> Float[Tensor, "1 *example answer"]:
+        """The present logits of some examples."""
+        self._model.eval()
+        logits, _ = self._logits_and_labels(torch.from_numpy(rows[0]).to(self._device))
+        self._model.train()
+        return logits[None]
 
     def weights(self, member: int) -> Weights:
-        """A copy of the weights."""
+        """A copy of the weights, on the CPU."""
         return weights_of(self._model)
-
-    def keep(self, members: list[int]) -> None:
-        """There is only one seed to keep."""
-
-    def retire(self, below: float) -> None:
-        """A plain module keeps its shape, so `plan` never asks for this."""
-        raise NotImplementedError
 
     def state(self) -> State:
         """The weights and the optimiser's state."""

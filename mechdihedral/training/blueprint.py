@@ -55,6 +55,11 @@ class Blueprint:
         return ()
 
     @cached_property
+    def backend(self) -> str:
+        """What computes the gradients: "tuned" or "autograd"."""
+        return backend_of(self.architecture, self.recipe)
+
+    @cached_property
     def step_work(self) -> float:
         """Roughly the multiply-adds of one seed's step at full width."""
         token_tables = self.task.length * self.task.order * self.architecture.d_model * self.architecture.width
@@ -85,7 +90,7 @@ class Blueprint:
     @property
     def cohort_size(self) -> int:
         """How many seeds train side by side. Autograd gains nothing from company, and a stop is for one seed alone."""
-        if backend_of(self.architecture, self.recipe) == "autograd" or self.recipe.may_stop:
+        if self.backend == "autograd" or self.recipe.may_stop:
             return 1
         by_work = int(COHORT_WORK[self.device.type] / self.step_work)
         by_memory = MAX_WEIGHTS // count_weights(self.task, self.architecture)

@@ -4,12 +4,11 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-import torch
+from jaxtyping import Float, Int
+from torch import Tensor
 
 from mechdihedral.tasks.scoring import Scores, row_scores
-from mechdihedral.training.backend import Backend
 from mechdihedral.training.recipe import Recipe
-from mechdihedral.training.streams import Stream
 
 COLUMNS = ("train_loss", "train_accuracy", "test_loss", "test_accuracy")
 
@@ -37,19 +36,19 @@ def recorded_steps(recipe: Recipe, start: int) -> Sequence[int]:
         due = step + max(gap, 1)
 
 
-def snapshot_steps(recipe: Recipe) -> set[int]:
-    """The steps, counted from a fresh start, at which the weights are kept."""
+def snapshot_steps(recipe: Recipe) -> list[int]:
+    """The steps at which the weights are kept, in order, and counted from a fresh start."""
     if isinstance(recipe.snapshots, tuple):
-        return set(recipe.snapshots)
+        return list(recipe.snapshots)
     if recipe.snapshots == 1:
-        return {recipe.steps}
+        return [recipe.steps]
     shares = np.linspace(0, 1, recipe.snapshots) ** 2  # denser at the start, where the graphs form
     steps = np.round(shares * recipe.steps).astype(int)
     distinct = np.maximum(steps, np.arange(recipe.snapshots))
     planned = set(np.minimum(distinct, recipe.steps).tolist())
     if recipe.snapshots and recipe.goal == "test":  # the end is not known, so more are taken, and `spare` thins them
         planned |= {root**2 for root in range(math.isqrt(recipe.steps) + 1)}
-    return planned
+    return sorted(planned)
 
 
 def spare(steps: Sequence[int]) -> int:
@@ -61,20 +60,13 @@ def spare(steps: Sequence[int]) -> int:
     return steps[1 + int(gap_without.argmin())]
 
 
-class Watch:
-    """Scores the examples that each seed's stream offers for watching."""
-
-    def __init__(self, streams: Sequence[Stream], backend: Backend) -> None:
-        examples, labels = zip(*(stream.watched() for stream in streams), strict=True)
-        self._stream = streams[0]  # their sides are alike
-        self._labels = torch.stack(labels)
-        self._logits = backend.watcher(np.stack(examples))
-
-    def scores(self) -> list[Scores]:
-        """Each seed's `COLUMNS`, for its present weights."""
-        right, loss, _ = row_scores(self._logits(), self._labels).double()
-        columns = {}
-        for side, part in self._stream.sides().items():
-            columns[f"{side}_loss"] = loss[..., part].flatten(1).mean(dim=1).tolist()
-            columns[f"{side}_accuracy"] = right[..., part].flatten(1).mean(dim=1).tolist()
-        return [{name: columns[name][seed] for name in COLUMNS} for seed in range(len(self._labels))]
+def scores(
+    logits: Float[Tensor, "seed *example answer"], labels: Int[Tensor, "seed *example"], sides: dict[str, slice]
+) -> list[Scores]:
+    """Each seed's `COLUMNS`, from the examples that its stream offers for watching."""
+    right, loss, _ = row_scores(logits, labels).double()
+    columns = {}
+    for side, part in sides.items():
+        columns[f"{side}_loss"] = loss[..., part].flatten(1).mean(dim=1).tolist()
+        columns[f"{side}_accuracy"] = right[..., part].flatten(1).mean(dim=1).tolist()
+    return [{name: columns[name][seed] for name in COLUMNS} for seed in range(len(labels))]

@@ -13,7 +13,6 @@ from mechdihedral.core.task_model import TaskModel
 from mechdihedral.models import Weights, weights_of
 from mechdihedral.tasks.scoring import Scores
 from mechdihedral.training import convergence, history, machine
-from mechdihedral.training.backend import backend_of
 from mechdihedral.training.blueprint import Blueprint
 from mechdihedral.training.callbacks import Progress, asks_to_stop
 from mechdihedral.training.convergence import Verdict
@@ -138,7 +137,7 @@ class Member:
             title=f"{self._blueprint}, seed {self.seed}, {self._recipe.name} recipe",
             seed=self.seed,
             recipe=self._recipe.to_dict(),
-            backend=backend_of(self._blueprint.architecture, self._recipe),
+            backend=self._blueprint.backend,
             train_mask=self.stream.train_mask,
             history=best.history,
             train_accuracy=best.scores["train_accuracy"],

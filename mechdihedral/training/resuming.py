@@ -65,10 +65,10 @@ class Checkpoint:
                 self.folder.rmdir()
         self._saved_at = time.monotonic()
 
-    def save_if_due(self, state: Callable[[], State]) -> None:
-        """Save, if it is `every` seconds since the last time."""
-        if time.monotonic() - self._saved_at >= self._every:
-            self.save(state)
+    @property
+    def is_due(self) -> bool:
+        """Whether it is `every` seconds since the last save."""
+        return time.monotonic() - self._saved_at >= self._every
 
     def delete(self) -> None:
         """Remove the run's folder, with any half-written file that a kill left."""

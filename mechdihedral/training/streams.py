@@ -35,23 +35,12 @@ class RowStream:
         self.train_mask = task.split(seed, recipe.train_fraction) if given is None else given.mask
         self._rows = np.flatnonzero(self.train_mask)
         self._batch_size = recipe.batch_size
+        self._steps_per_epoch = len(self._rows) // recipe.batch_size
         self._ready = np.empty((0, recipe.batch_size), dtype=np.int64)
-        self._leading_steps = 0  # those of the curriculum that are still to come
-
-    @property
-    def steps_per_epoch(self) -> int:
-        """The full batches that the training rows make."""
-        return len(self._rows) // self._batch_size
 
     def clock(self, step: int) -> dict[str, float]:
         """How much has been trained on after some steps, for the history."""
-        return {"epoch": step / self.steps_per_epoch}
-
-    def start_afresh(self) -> None:
-        """Begin the recipe's curriculum, if it has one. Its batches are drawn with replacement."""
-        if self._recipe.curriculum:
-            self._leading_steps = int(self._recipe.curriculum * self._recipe.steps)
-            self._ready = self._ready[:0]
+        return {"epoch": step / self._steps_per_epoch}
 
     @cached_property
     def _leading_chances(self) -> Float[np.ndarray, " train_row"]:
@@ -65,41 +54,43 @@ class RowStream:
         weights = other_elements ** is_identity.sum(axis=1)
         return weights / weights.sum()
 
-    def take(self, steps: int) -> Int[np.ndarray, "step example"]:
-        """The rows of the next batches."""
-        leading = min(steps, self._leading_steps)
-        if not leading:
-            return self._shuffled(steps)
-        self._leading_steps -= leading
-        drawn = self._random.choice(self._rows, (leading, self._batch_size), p=self._leading_chances)
-        return np.concatenate([drawn, self._shuffled(steps - leading)])
+    def take(self, first_step: int, most: int) -> Int[np.ndarray, "step example"]:
+        """The rows of the next batches: `most` of them, or those that are left of a fresh start's curriculum."""
+        recipe = self._recipe
+        since_start = first_step % (2 * recipe.steps)  # every other round starts afresh
+        if recipe.curriculum and since_start == 0:
+            self._ready = self._ready[:0]
+        leading = min(most, int(recipe.curriculum * recipe.steps) - since_start)
+        if leading > 0:  # these are drawn with replacement
+            return self._random.choice(self._rows, (leading, self._batch_size), p=self._leading_chances)
+        return self._shuffled(most)
 
+    @cached_property
     def watched(self) -> tuple[Int[np.ndarray, " example"], Int[Tensor, " example"]]:
         """A fixed sample of the training rows and then one of the test rows, with their labels."""
         rows = np.hstack([_sample(self._rows), _sample(np.flatnonzero(~self.train_mask))])
         return rows, self._task.labels[rows]
 
-    def sides(self) -> dict[str, slice]:
+    def sides(self, step: int) -> dict[str, slice]:
         """Which of the `watched` rows are on each side of the split."""
         boundary = min(WATCHED_ROWS, len(self._rows))
         return {"train": slice(boundary), "test": slice(boundary, None)}
 
     def state(self) -> State:
         """Where the stream has got to."""
-        return {"random": self._random.bit_generator.state, "ready": self._ready, "leading_steps": self._leading_steps}
+        return {"random": self._random.bit_generator.state, "ready": self._ready}
 
     def restore(self, state: State) -> None:
         """Go on from the `state` of a stream that was made in the same way."""
         self._random.bit_generator.state = state["random"]
         self._ready = state["ready"]
-        self._leading_steps = state["leading_steps"]
 
     def _shuffled(self, steps: int) -> Int[np.ndarray, "step example"]:
         if self._batch_size == len(self._rows):  # a full batch is the same in any order
             return np.tile(self._rows, (steps, 1))
         missing = steps - len(self._ready)
         if missing > 0:
-            epochs = [self._epoch() for _ in range(math.ceil(missing / self.steps_per_epoch))]
+            epochs = [self._epoch() for _ in range(math.ceil(missing / self._steps_per_epoch))]
             self._ready = np.concatenate([self._ready, *epochs])
         taken = self._ready[:steps]
         self._ready = self._ready[steps:]
@@ -107,7 +98,7 @@ class RowStream:
 
     def _epoch(self) -> Int[np.ndarray, "epoch_step example"]:
         shuffled = self._random.permutation(self._rows)
-        whole_batches = shuffled[: self.steps_per_epoch * self._batch_size]
+        whole_batches = shuffled[: self._steps_per_epoch * self._batch_size]
         return whole_batches.reshape(-1, self._batch_size)
 
 
@@ -122,7 +113,6 @@ class WordStream:
 
     Attributes:
         word_length: The task's.
-        length: Of the latest words.
     """
 
     train_mask = None
@@ -132,9 +122,7 @@ class WordStream:
         self._task = task
         self.word_length = task.length
         self._recipe = recipe
-        self._step = 0
         self._tokens = 0
-        self.length = self._length_at(0)
 
     def _length_at(self, step: int) -> int:
         factor = self.word_length / SHORTEST_WORD
@@ -144,43 +132,35 @@ class WordStream:
         """How much has been trained on so far, for the history."""
         return {"tokens": self._tokens}
 
-    def start_afresh(self) -> None:
-        """The words' length follows the step, so there is nothing to begin again."""
-
-    def take(self, steps: int) -> Int[np.ndarray, "1 example position"]:
-        """The next batch alone, however many are asked for, since the one after it may have another shape."""
-        self.length = self._length_at(self._step)
-        count = self._recipe.batch_size * self.word_length // self.length
-        words = self._random.choice(self._task.alphabet, (1, count, self.length))
-        self._step += 1
+    def take(self, first_step: int, most: int) -> Int[np.ndarray, "1 example position"]:
+        """The next batch alone, since the one after it may have another shape."""
+        length = self._length_at(first_step)
+        count = self._recipe.batch_size * self.word_length // length
+        words = self._random.choice(self._task.alphabet, (1, count, length))
         self._tokens += words.size
         return words
 
+    @cached_property
     def watched(self) -> tuple[Int[np.ndarray, "example position"], Int[Tensor, "example position"]]:
         """Some fixed words, with their labels."""
         tokens, labels = self._task.sample(WATCHED_TOKENS // self.word_length)
         return tokens.numpy(), labels
 
-    def sides(self) -> dict[str, slice]:
+    def sides(self, step: int) -> dict[str, slice]:
         """Of the `watched` words, "train" stands for the positions that training has reached, and "test" for all."""
-        return {"train": slice(self.length), "test": slice(None)}
+        reached = self._length_at(max(step - 1, 0))
+        return {"train": slice(reached), "test": slice(None)}
 
     def state(self) -> State:
         """Where the stream has got to."""
-        random = self._random.bit_generator.state
-        return {"random": random, "step": self._step, "tokens": self._tokens, "length": self.length}
+        return {"random": self._random.bit_generator.state, "tokens": self._tokens}
 
     def restore(self, state: State) -> None:
         """Go on from the `state` of a stream that was made in the same way."""
         self._random.bit_generator.state = state["random"]
-        self._step = state["step"]
         self._tokens = state["tokens"]
-        self.length = state["length"]
 
 
-Stream = RowStream | WordStream
-
-
-def stream_of(task: Task, recipe: Recipe, seed: int) -> Stream:
+def stream_of(task: Task, recipe: Recipe, seed: int) -> RowStream | WordStream:
     """The stream that a seed trains on."""
     return WordStream(task, recipe, seed) if isinstance(task, Running) else RowStream(task, recipe, seed)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Unpack, cast, overload
 
@@ -23,7 +23,7 @@ from mechdihedral.training.further import going_on
 from mechdihedral.training.planning import plan
 from mechdihedral.training.recipe import Recipe
 from mechdihedral.training.recipes import RecipeName
-from mechdihedral.training.resuming import Checkpoint, CheckpointDir
+from mechdihedral.training.resuming import CheckpointDir
 
 MAX_SEEDS = 10_000  # their models are all held in memory; a sweep stores each as it comes
 
@@ -171,8 +171,9 @@ def _train(blueprint: Blueprint, seeds: list[int], directory: CheckpointPlace, p
         directory = CheckpointDir(directory)
         check_writable(Path(directory.folder) / "any.partial")
     recipe = blueprint.recipe
+    cohorts = [seeds[start : start + blueprint.cohort_size] for start in range(0, len(seeds), blueprint.cohort_size)]
+    checkpoints = [directory._open(blueprint, together) for together in cohorts] if directory else []
     trained: list[TaskModel] = []
-    checkpoints: list[Checkpoint] = []
     description = f"{blueprint}, to its budget" if recipe.goal == "test" else str(blueprint)
     with bar(len(seeds) * recipe.steps, description, shown=progress) as steps:
 
@@ -181,22 +182,16 @@ def _train(blueprint: Blueprint, seeds: list[int], directory: CheckpointPlace, p
                 steps.total += recipe.steps
             steps.update(count)
 
-        for start in range(0, len(seeds), blueprint.cohort_size):
-            together = seeds[start : start + blueprint.cohort_size]
-            if directory is None:
-                trained += Cohort(blueprint, together).run(advance)
-                continue
-            checkpoint = directory._open(blueprint, together)
-            checkpoints.append(checkpoint)
+        for together, checkpoint in zip_longest(cohorts, checkpoints):
             cohort = Cohort(blueprint, together, checkpoint)
-            was_over = cohort.is_over
+            is_worth_saving = checkpoint is not None and bool(cohort.training) and together is not cohorts[-1]
             if cohort.step and progress:
                 done = cohort.step * len(together)
                 steps.initial += done  # so that the time left is judged by the new steps alone
                 advance(done)
                 say(f"Resuming at step {cohort.step}, from {checkpoint.folder}")
             trained += cohort.run(advance)
-            if not was_over and len(trained) < len(seeds):
+            if is_worth_saving:
                 checkpoint.save(cohort.state)
     if directory is not None and not directory.keep:
         for checkpoint in checkpoints:

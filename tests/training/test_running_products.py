@@ -47,7 +47,7 @@ def test_a_step_follows_the_loss_at_every_position(kind):
     options["embedding_scale"] = 1
     trained = md.train(TASK, kind, **options)
 
-    words = torch.from_numpy(batches(TASK, 0, batch_size=4, curriculum=0).take(1)[0])
+    words = torch.from_numpy(batches(TASK, 0, batch_size=4, curriculum=0).take(0, 1)[0])
     model = md.models.build(TASK, trained.architecture)
     labels = words.cumsum(dim=1) % 3
     torch.nn.functional.cross_entropy(model(words).flatten(0, 1), labels.flatten(), label_smoothing=0.2).backward()
@@ -66,7 +66,7 @@ def test_clip_bounds_a_step():
 def test_words_are_fresh_and_grow_within_their_alphabet():
     task = md.tasks.running("D6", length=32, generators=["r", "s"])
     stream = batches(task, 0, steps=20, curriculum=0.5, batch_size=8)
-    taken = [stream.take(1)[0] for _ in range(20)]
+    taken = [stream.take(step, 1)[0] for step in range(20)]
     lengths = [batch.shape[1] for batch in taken]
     assert lengths == sorted(lengths) and (lengths[0], lengths[10]) == (2, 32)
     assert all(np.isin(batch, task.alphabet).all() and 224 < batch.size <= 256 for batch in taken)

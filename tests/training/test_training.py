@@ -18,7 +18,7 @@ def test_the_paper_recipes_first_steps_are_a_plain_loops(kind, rate, penalty):
     task = tasks.dihedral(18)
     model = models.build(task, kind, seed=4)
     optimiser = torch.optim.Adam(model.parameters(), lr=rate)
-    for rows in batches(task, 4, batch_size=36).take(5):
+    for rows in batches(task, 4, batch_size=36).take(0, 5):
         optimiser.zero_grad()
         loss = torch.nn.functional.cross_entropy(model(task.tokens[rows])[:, -1], task.labels[rows])
         (loss + penalty * sum(each.square().sum() for each in model.parameters())).backward()
@@ -43,9 +43,9 @@ def test_the_paper_recipe_has_the_papers_settings():
 def test_an_epoch_visits_training_rows_once_however_it_is_taken():
     mask = tasks.dihedral(5).split(0)
     stream, another = (batches(tasks.dihedral(5), 0, batch_size=10) for _ in range(2))
-    whole = another.take(18)
+    whole = another.take(0, 18)
     assert sorted(whole[:9].ravel()) == sorted(whole[9:].ravel()) == np.flatnonzero(mask).tolist()
-    assert np.array_equal(np.concatenate([stream.take(count) for count in (4, 11, 3)]), whole)
+    assert np.array_equal(np.concatenate([stream.take(*span) for span in ((0, 4), (4, 11), (15, 3))]), whole)
 
 
 def test_the_history_scores_each_side_of_the_split():
@@ -61,8 +61,8 @@ def test_the_history_scores_each_side_of_the_split():
 def test_the_curriculum_favours_identities_and_never_leaves_the_training_rows():
     task = tasks.dihedral(6, length=4)
     stream = batches(task, 0, batch_size=100, steps=40, curriculum=0.5)
-    early, late = stream.take(20), stream.take(20)
-    assert task.split(0)[early].all()
+    early, late = stream.take(0, 30), stream.take(20, 20)
+    assert len(early) == 20 and task.split(0)[early].all()
     assert (task.tokens[early] == 0).float().mean() > 0.4 > 0.12 > (task.tokens[late] == 0).float().mean()
 
 

@@ -86,7 +86,7 @@ def test_only_a_large_plain_mlp_at_the_precision_medium_is_computed_in_bfloat16(
 
 def test_a_batch_computes_only_the_tokens_that_it_holds_however_the_steps_are_grouped():
     task = tasks.dihedral(18)
-    rows = batches(task, 0, batch_size=36).take(50)[:, None]
+    rows = batches(task, 0, batch_size=36).take(0, 50)[:, None]
     together = sorted_batches(task, "mlp", task.order, rows)
     for batch, step in zip(together, rows, strict=True):
         most = max(len(factor.unique()) for factor in task.tokens[step[0]].T)

@@ -1,4 +1,4 @@
-"""The tuned passes as a `Backend`."""
+"""The tuned passes as a back end of the training loop."""
 
 import math
 from collections.abc import Callable
@@ -25,7 +25,7 @@ from mechdihedral.training.tuned.sorted_bags import sorted_batches
 
 
 class Tuned:
-    """A `Backend` for any number of seeds.
+    """The weights and the optimiser of any number of seeds, from a fresh start. An example is a row's number.
 
     Args:
         blueprint: One for which `backend_of` gives "tuned".
@@ -56,7 +56,7 @@ class Tuned:
 
     @torch.inference_mode()
     def learn(self, rows: Int[np.ndarray, "step seed example"], first_step: int) -> None:
-        """Take a step on each batch."""
+        """Take a step on each batch, at the rate and the penalty that the recipe has from `first_step` on."""
         for step, fill_gradients in enumerate(self._gradients(rows), first_step):
             fill_gradients()
             update = self._updater(self._recipe.rate_at(step), self._recipe.penalty_at(step))
@@ -125,19 +125,14 @@ class Tuned:
             dtype = pass_type(self.parameters.architecture, work, precision, self._device)
         return Pass(self.parameters, batch, backward=backward, numpy_matmul=numpy_matmul, precise=precise, dtype=dtype)
 
-    def watcher(self, rows: Int[np.ndarray, "seed example"]) -> Callable[[], Float[Tensor, "seed example answer"]]:
-        """A function that gives the present logits of these rows."""
+    @torch.inference_mode()
+    def logits(self, rows: Int[np.ndarray, "seed example"]) -> Float[Tensor, "seed example answer"]:
+        """The present logits of some rows."""
         (batch,) = self._batches(rows[None])
-
-        @torch.inference_mode()
-        def logits() -> Tensor:
-            forward = self._new_pass(batch, backward=False)  # anew, since retiring replaces the buffers
-            return forward(batch)
-
-        return logits
+        return self._new_pass(batch, backward=False)(batch)
 
     def weights(self, member: int) -> Weights:
-        """A copy of one seed's weights at full size."""
+        """A copy of one seed's weights at full size, on the CPU."""
         return self.parameters.weights(member)
 
     @torch.inference_mode()
@@ -148,13 +143,14 @@ class Tuned:
         self._forget_passes()
 
     @torch.inference_mode()
-    def retire(self, below: float) -> None:
-        """Drop the collapsed units."""
-        if self.parameters.retire(below):
+    def retire(self) -> None:
+        """Drop the units whose strength has fallen below the recipe's `retire_below`."""
+        below = self._recipe.retire_below
+        if below and self.parameters.retire(below):
             self._forget_passes()
 
     def state(self) -> State:
-        """The weights and the optimiser's state."""
+        """The weights and the optimiser's state, which change at the next step."""
         return self.parameters.state()
 
     @torch.inference_mode()

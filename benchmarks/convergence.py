@@ -36,16 +36,16 @@ def measure(model: hooks.TaskModel) -> dict[str, int]:
     """What one run adds to each total."""
     run = model.run
     analysis = probes.Analysis(model)
-    quality = fit_quality(analysis)
+    is_fitted, survives = fit_quality(analysis)
     is_dihedral = isinstance(model.task.group, Dihedral)
     phases = list(probes.phases(analysis).values()) if is_dihedral else []
     rounds = run.history[-1]["step"] // run.recipe["steps"] if run.converged else run.recipe["rounds"]
     counts = {
         "runs": 1,
-        "passed": run.solved and quality.is_good,
+        "passed": run.solved and is_fitted and survives,
         "solved": run.solved,
-        "substituted": quality.accuracy == 1,
-        "fitted": quality.is_fitted,
+        "substituted": survives,
+        "fitted": is_fitted,
         "one_round": rounds == 1,
         "concentrated": np.sum([cluster.concentration >= CONCENTRATED for cluster in phases]),
         "planar": len(phases),

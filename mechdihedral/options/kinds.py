@@ -26,11 +26,7 @@ class Option:
     _: KW_ONLY
     alias: str | None = None
     is_axis: bool = True
-
-    @property
-    def metavar(self) -> str:
-        """Stands for its value in the help."""
-        return "NAME"
+    metavar = "NAME"  # stands for its value in the help
 
     def flags(self, name: str) -> tuple[str, ...]:
         """Its flags, given its name."""
@@ -162,12 +158,7 @@ class Choice(Option):
 class File(Option):
     """Something that is given as a path where only text can be. `training.plan` reads and checks it."""
 
-    written_as: str
-
-    @property
-    def metavar(self) -> str:
-        """Stands for its value in the help."""
-        return self.written_as
+    metavar: str
 
     def relative_to(self, value: object, folder: Path) -> object:
         """A path from that folder. "module:function" is not one."""

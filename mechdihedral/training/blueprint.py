@@ -11,6 +11,7 @@ from jaxtyping import Bool
 from torch import Tensor
 
 from mechdihedral import models
+from mechdihedral.core.matmul import has_bfloat16
 from mechdihedral.core.task_model import TaskModel
 from mechdihedral.models import Architecture, Weights
 from mechdihedral.models.weights import MAX_WEIGHTS, count_weights
@@ -24,6 +25,7 @@ from mechdihedral.training.separation import separated
 
 # Multiply-adds a step for a whole cohort. On a CPU, larger ones fall out of the cache and gain nothing.
 COHORT_WORK = {"cpu": 1.5e8, "cuda": 2e10}
+BFLOAT16_WORK = 5e8  # multiply-adds of one seed's step, as `fast` has from D96 on; smaller runs take a second or two
 ACTIVATIONS_AT_ONCE = 2**26  # 256 MB of float32; with their gradients, a few times that
 
 
@@ -72,6 +74,17 @@ class Blueprint:
         if self.recipe.matmul_precision != "auto":
             return self.recipe.matmul_precision
         return "medium" if self.step_work > SHARED_WORK else "highest"
+
+    @property
+    def gradient_type(self) -> torch.dtype:
+        """The type in which the tuned back end computes the gradient. The weights and the optimiser stay in float32.
+
+        The precision "medium" allows bfloat16, which doubles the speed of the products, but torch takes that up only on
+        processors with AMX. So the one model on which it has been compared with float32 asks for it outright.
+        """
+        pays = self.device.type == "cpu" and self.step_work >= BFLOAT16_WORK and has_bfloat16()
+        is_allowed = self.precision == "medium" and self.architecture.is_one_layer_relu_mlp
+        return torch.bfloat16 if pays and is_allowed and not self.recipe.precise_loss else torch.float32
 
     @cached_property
     def rows_at_once(self) -> int:

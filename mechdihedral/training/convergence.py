@@ -102,46 +102,32 @@ def replaces(latest: Verdict, best: Verdict) -> bool:
     return (bool(latest.met), latest.merit) >= (bool(best.met), best.merit)
 
 
-@dataclass(frozen=True, kw_only=True)
-class FitQuality:
-    """How far the paper's claim holds of a model. The goal "fits" adds this to 100% accuracy.
+def fit_quality(analysis: "Analysis") -> tuple[bool, bool]:
+    """How far the paper's claim holds of a model. One without clusters passes neither test.
 
-    Attributes:
-        is_fitted: Whether the first layer's mean R² reaches `GOOD_R2`, both over neurons and over clusters. On a
-            dihedral group the fits must also be of first order, as the paper's are.
-        accuracy: Over the whole table, with each neuron replaced by its fit.
+    Returns:
+        Whether the first layer's mean R² reaches `GOOD_R2`, over neurons and over clusters, with fits of first order on
+        a dihedral group. And whether every answer is right when each neuron is replaced by its fit.
     """
-
-    is_fitted: bool
-    accuracy: float
-
-    @property
-    def is_good(self) -> bool:
-        """Whether the neurons are well fitted, and every answer survives their replacement."""
-        return self.is_fitted and self.accuracy == 1
-
-
-def fit_quality(analysis: "Analysis") -> FitQuality:
-    """Fit every neuron of a model, and substitute the fits. A model without clusters scores nothing."""
     from mechdihedral import hooks, probes
 
     model = analysis.reader.model
     fits = [probes.sinusoids(analysis, layer=layer) for layer in range(model.n_layers)]
     first = fits[0]
     if not first.members:
-        return FitQuality(is_fitted=False, accuracy=0.0)
+        return False, False
     over_clusters = np.mean([first.r2[neurons].mean() for neurons in first.members.values()])
     over_neurons = first.r2[first.live].mean()
     has_the_papers_form = first.order == 1 or not isinstance(model.task.group, Dihedral)
     is_fitted = has_the_papers_form and min(over_clusters, over_neurons) >= GOOD_R2
     with hooks.substitute(model, fits):
         accuracy = probes.performance(model).accuracy
-    return FitQuality(is_fitted=bool(is_fitted), accuracy=accuracy)
+    return bool(is_fitted), accuracy == 1
 
 
 def has_good_fits(model: "TaskModel") -> bool:
-    """Whether the paper's claim holds of a model; see `FitQuality`."""
+    """Whether each group of a model passes both tests of `fit_quality`, which the goal "fits" asks for."""
     # Imported here and above, so that training loads the probes only for the goal "fits".
     from mechdihedral import probes
 
-    return all(fit_quality(analysis).is_good for analysis in probes.Analysis(model).views().values())
+    return all(all(fit_quality(analysis)) for analysis in probes.Analysis(model).views().values())

@@ -7,7 +7,7 @@ from architectures import every_architecture
 from backends import CPU, batches, blueprint, disturbed
 
 from mechdihedral import models, tasks
-from mechdihedral.training.tuned import matmul
+from mechdihedral.training.tuned import program
 from mechdihedral.training.tuned.one_hot import OneHotBatches
 from mechdihedral.training.tuned.packing import unpack
 from mechdihedral.training.tuned.parameters import Parameters
@@ -32,7 +32,7 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GP
 def test_the_tuned_pass_has_the_hooked_models_logits_and_gradients(
     architecture, length, examples, device, library, monkeypatch
 ):
-    monkeypatch.setattr(matmul, "on_intel", lambda: library == "mixed")
+    monkeypatch.setattr(program, "on_intel", lambda: library == "mixed")
     task, device = tasks.dihedral(4, length=length), torch.device(device)
     weights = [disturbed(task, architecture, seed) for seed in (0, 1)]
     parameters = Parameters(weights, architecture, length, device)
@@ -73,15 +73,14 @@ def test_a_pass_in_bfloat16_has_nearly_the_float32_gradients_even_where_the_loss
 
 
 def test_only_a_large_plain_mlp_at_the_precision_medium_is_computed_in_bfloat16(monkeypatch):
-    monkeypatch.setattr(matmul, "has_bfloat16", lambda: True)
+    monkeypatch.setattr("mechdihedral.training.blueprint.has_bfloat16", lambda: True)
 
     def type_of(group, *arguments, **options):
-        run = blueprint(tasks.parse(group), *arguments, **options)
-        return matmul.pass_type(run.architecture, run.step_work, run.precision, CPU)
+        return blueprint(tasks.parse(group), *arguments, **options).gradient_type
 
     assert type_of("D96") == torch.bfloat16
     others = [type_of("D64"), type_of("D96", "transformer"), type_of("D96", layers=2), type_of("D96", "mlp", "paper")]
-    assert {*others, type_of("D96", matmul_precision="highest")} == {torch.float32}
+    assert {*others, type_of("D96", matmul_precision="highest"), type_of("D96", precise_loss=True)} == {torch.float32}
 
 
 def test_a_batch_computes_only_the_tokens_that_it_holds_however_the_steps_are_grouped():

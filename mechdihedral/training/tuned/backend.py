@@ -12,12 +12,12 @@ from torch import Tensor
 
 from mechdihedral.models import Weights
 from mechdihedral.training.blueprint import Blueprint
+from mechdihedral.training.machine import SHARED_WORK
 from mechdihedral.training.recipe import Recipe
 from mechdihedral.training.states import State
 from mechdihedral.training.tuned import equals
 from mechdihedral.training.tuned.batches import Batch, Examples
 from mechdihedral.training.tuned.graphs import Graph
-from mechdihedral.training.tuned.matmul import pass_type, suits_numpy
 from mechdihedral.training.tuned.one_hot import OneHotBatches
 from mechdihedral.training.tuned.parameters import Parameters
 from mechdihedral.training.tuned.passes import Pass
@@ -116,13 +116,11 @@ class Tuned:
         self.parameters.grad.copy_(total)
 
     def _new_pass(self, batch: Batch, *, backward: bool) -> Pass:
-        work = self._blueprint.step_work
-        precision = self._blueprint.precision
-        numpy_matmul = suits_numpy(work * self._seeds, precision, self._device)
+        blueprint = self._blueprint
+        is_small = blueprint.step_work * self._seeds <= SHARED_WORK
+        numpy_matmul = is_small and self._device.type == "cpu" and blueprint.precision == "highest"
         precise = self._recipe.precise_loss
-        dtype = torch.float32  # the history's scores are of the model that the run returns
-        if backward and not precise:
-            dtype = pass_type(self.parameters.architecture, work, precision, self._device)
+        dtype = blueprint.gradient_type if backward else torch.float32  # the history scores the model that is returned
         return Pass(self.parameters, batch, backward=backward, numpy_matmul=numpy_matmul, precise=precise, dtype=dtype)
 
     @torch.inference_mode()

@@ -17,9 +17,8 @@ from torch import Tensor
 
 from mechdihedral.core.matmul import multiply
 from mechdihedral.models import Architecture, Weights
-from mechdihedral.training.tuned.losses import cross_entropy_gradient
 from mechdihedral.training.tuned.mixing import Mixing
-from mechdihedral.training.tuned.operations import relu_gradient
+from mechdihedral.training.tuned.operations import cross_entropy_gradient, relu_gradient
 from mechdihedral.training.tuned.parameters import Parameters
 from mechdihedral.training.tuned.program import Program
 

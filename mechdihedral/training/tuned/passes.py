@@ -11,7 +11,6 @@ import torch
 from mechdihedral.training.tuned import operations
 from mechdihedral.training.tuned.attention import attend
 from mechdihedral.training.tuned.batches import Batch
-from mechdihedral.training.tuned.losses import cross_entropy_gradient
 from mechdihedral.training.tuned.operations import Back, Rows
 from mechdihedral.training.tuned.parameters import Parameters, Slot
 from mechdihedral.training.tuned.program import Program
@@ -57,7 +56,7 @@ class Pass:
         hidden = bodies[self._architecture.kind](embeddings)
         self.logits = self._dense(hidden, "unembed", "U")
         if backward:
-            logit_grad = cross_entropy_gradient(
+            logit_grad = operations.cross_entropy_gradient(
                 self.program, self.logits, self._lookups.labels, precise=precise or is_reduced
             )
             _unwind(self._tape, logit_grad)

@@ -9,8 +9,8 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
+from mechdihedral.core.matmul import on_intel
 from mechdihedral.training.tuned.graphs import Graph
-from mechdihedral.training.tuned.matmul import quicker_in_numpy
 
 
 class Program:
@@ -63,8 +63,18 @@ class Program:
             out = left.new_empty(matrices, rows, right.shape[2])
         if left.dtype == torch.bfloat16 and len(left) == 1:  # bmm would first copy a transposed factor
             self.call(torch.mm, left[0], right[0], out=out[0])
-        elif self._numpy_matmul and quicker_in_numpy(right):
+        elif self._numpy_matmul and _quicker_in_numpy(right):
             self.call(np.matmul, left.numpy(), right.numpy(), out.numpy())
         else:
             self.call(torch.bmm, left, right, out=out)
         return out
+
+
+def _quicker_in_numpy(right: Float[Tensor, "matrix inner column"]) -> bool:
+    """Of a small product. A rule and not a trial, because the two libraries round differently and runs must repeat.
+
+    PyTorch's MKL wins on Intel processors alone, and even there it is slow on a tall, transposed right factor.
+    """
+    is_transposed = right.stride(2) > 1
+    is_tall = right.shape[1] > right.shape[2]
+    return not on_intel() or (is_transposed and is_tall)

@@ -1,6 +1,7 @@
 """The units that the penalty can collapse: each layer's neurons, and the embedding's features."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 from jaxtyping import Float, Shaped
@@ -8,7 +9,6 @@ from torch import Tensor
 
 from mechdihedral.models import Architecture
 
-Axes = list[tuple[str, int]]  # a packed weight, and its axis that runs over the units
 COLUMNS = -1
 ROWS = -2
 
@@ -18,33 +18,33 @@ class Units:
     """One layer of units.
 
     Attributes:
-        feeds: The weights into them.
-        reads: The weights out of them.
+        feeds: The packed weights into them, which have a column for each.
+        reads: Those out of them, which have a row for each.
         size: How many the full-size model has.
         leading: The axes along which the units differ: the seed, and for an MLP's embeddings the factor.
     """
 
-    feeds: Axes
-    reads: Axes
+    feeds: list[str]
+    reads: list[str]
     size: int
     leading: int = 1
 
     @property
-    def axes(self) -> Axes:
-        """Every weight that has a part for each unit."""
-        return self.feeds + self.reads
+    def axes(self) -> list[tuple[str, int]]:
+        """Every weight that has a part for each unit, with the axis that runs over them."""
+        return [(name, COLUMNS) for name in self.feeds] + [(name, ROWS) for name in self.reads]
 
     def strength(self, values: dict[str, Float[Tensor, "seed ..."]]) -> Float[Tensor, "seed *units"]:
         """Each unit's incoming norm times its outgoing norm, over the largest of its seed."""
-        incoming = self._squared_norms(values, self.feeds)
-        outgoing = self._squared_norms(values, self.reads)
+        incoming = self._squared_norms(values, self.feeds, COLUMNS)
+        outgoing = self._squared_norms(values, self.reads, ROWS)
         product = (incoming * outgoing).sqrt()
         within_a_seed = tuple(range(1, product.dim()))
         return product / product.amax(dim=within_a_seed, keepdim=True)
 
-    def _squared_norms(self, values: dict[str, Tensor], axes: Axes) -> Tensor:
+    def _squared_norms(self, values: dict[str, Tensor], names: list[str], axis: int) -> Tensor:
         sums = []
-        for name, axis in axes:
+        for name in names:
             units_last = values[name].square().movedim(axis, -1)
             sums.append(units_last.flatten(self.leading, -2).sum(-2))
         return torch.stack(sums).sum(0)
@@ -59,45 +59,26 @@ class Units:
 
 def units_of(architecture: Architecture) -> list[Units]:
     """The embedding's features (a transformer's residual stream), then each layer's neurons."""
-    if architecture.kind == "transformer":
-        return _transformer_units(architecture)
-    modules = [f"blocks.{layer}.mlp" for layer in range(architecture.layers)]
-    readers = [f"{module}.W_in" for module in modules[1:]] + ["unembed.W_U"]
-    features = Units(
-        feeds=[("embed.W_E", COLUMNS)],
-        reads=[("blocks.0.mlp.W_in", ROWS)],
-        size=architecture.d_model,
-        leading=2 if architecture.kind == "mlp" else 1,
-    )
-    return [features, *_neurons(architecture, modules, readers)]
-
-
-def _transformer_units(architecture: Architecture) -> list[Units]:
     blocks = [f"blocks.{block}" for block in range(architecture.layers)]
-    feeds = [("embed.W_E", COLUMNS)]
-    reads = []
-    for block in blocks:
-        feeds += [(f"{block}.{name}", COLUMNS) for name in ("attn.W_O", "attn.b_O", "mlp.W_out", "mlp.b_out")]
-        reads += [(f"{block}.{name}", ROWS) for name in ("attn.W_QKV", "mlp.W_in")]
-    reads.append(("unembed.W_U", ROWS))
-    stream = Units(feeds=feeds, reads=reads, size=architecture.d_model)
+    feeds = ["embed.W_E"]
+    if architecture.kind == "transformer":
+        reads = []
+        chain = []  # the MLPs' matrices, in order
+        for block in blocks:
+            feeds += [f"{block}.{name}" for name in ("attn.W_O", "attn.b_O", "mlp.W_out", "mlp.b_out")]
+            reads += [f"{block}.attn.W_QKV", f"{block}.mlp.W_in"]
+            deeper = [f"{block}.mlp.deeper.{index}.W_in" for index in range(architecture.mlp_layers - 1)]
+            chain += [f"{block}.mlp.W_in", *deeper, f"{block}.mlp.W_out"]
+        reads.append("unembed.W_U")
+    else:
+        chain = [f"{block}.mlp.W_in" for block in blocks] + ["unembed.W_U"]
+        reads = chain[:1]
 
-    modules = []
-    readers = []
-    for block in blocks:
-        deeper = [f"{block}.mlp.deeper.{index}" for index in range(architecture.mlp_layers - 1)]
-        modules += [f"{block}.mlp", *deeper]
-        readers += [*(f"{module}.W_in" for module in deeper), f"{block}.mlp.W_out"]
-    return [stream, *_neurons(architecture, modules, readers)]
-
-
-def _neurons(architecture: Architecture, modules: list[str], readers: list[str]) -> list[Units]:
-    layers = []
-    for module, reader in zip(modules, readers, strict=True):
-        feeds = [(f"{module}.W_in", COLUMNS), (f"{module}.b_in", COLUMNS)]
-        reads = [(reader, ROWS)]
-        if architecture.recurrent:
-            feeds.append((f"{module}.W_rec", COLUMNS))
-            reads.append((f"{module}.W_rec", ROWS))
-        layers.append(Units(feeds=feeds, reads=reads, size=architecture.width))
+    leading = 2 if architecture.kind == "mlp" else 1
+    layers = [Units(feeds=feeds, reads=reads, size=architecture.d_model, leading=leading)]
+    for matrix, reader in pairwise(chain):
+        if matrix.endswith("W_in"):
+            bias = matrix.replace("W_in", "b_in")
+            loop = [matrix.replace("W_in", "W_rec")] if architecture.recurrent else []
+            layers.append(Units(feeds=[matrix, bias, *loop], reads=[reader, *loop], size=architecture.width))
     return layers

@@ -118,20 +118,14 @@ def contributions(
     """
     readout = analysis.reader.readout(analysis.model.resolve_layer(layer)) if analysis.model.n_layers else None
     analysis.reader.keep(names.LOGITS, *([readout.scale] if readout and readout.scale else []), again=False)
-    neurons = analysis.layer(layer) if analysis.model.n_layers else None
-    by, why = choose(analysis, neurons, by)
+    by, why = choose(analysis, layer, by)
     task = analysis.task.as_given
     inputs = task.tokens[rows]
     own_rows = analysis.task.rows(analysis.task.from_given(inputs))
     notes = [why]
-    if by == "cluster" and neurons is not None:
-        split = by_cluster(neurons, own_rows)
-        faint = []
-        model_notes = neurons.notes
-    else:
-        split = by_irrep(analysis, own_rows)
-        faint = faint_irreps(analysis, neurons)
-        model_notes = analysis.reader.notes
+    faint = faint_irreps(analysis, layer) if by == "irrep" else []
+    split = by_irrep(analysis, own_rows) if by == "irrep" else by_cluster(analysis.layer(layer), own_rows)
+    model_notes = analysis.reader.notes if by == "irrep" else analysis.layer(layer).notes
     if faint:
         notes.append(Note(f"Too faint to vote: {listed(faint)}."))
     structured = is_structured(analysis)

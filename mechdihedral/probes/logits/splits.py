@@ -114,11 +114,12 @@ def by_irrep(analysis: Analysis, rows: Int[Tensor, " input"]) -> Split:
     )
 
 
-def faint_irreps(analysis: Analysis, layer: Layer | None) -> list[str]:
-    """The irreps that have a row but no vote: those with no cluster, and far less of the logits than the largest."""
+def faint_irreps(analysis: Analysis, layer: int) -> list[str]:
+    """The irreps that have a row but no vote: those with far less of the logits than the largest, and no cluster."""
     shares = used_irreps(analysis)
-    clusters = {} if layer is None else layer.members
-    return [name for name, share in shares.items() if name not in clusters and share < FAINT * max(shares.values())]
+    faint = [name for name, share in shares.items() if share < FAINT * max(shares.values())]
+    clusters = analysis.layer(layer).members if faint and analysis.model.n_layers else {}
+    return [name for name in faint if name not in clusters]
 
 
 def _faithfulness(layer: Layer) -> float:
@@ -156,8 +157,8 @@ def _asks_for_neurons(analysis: Analysis, layer: Layer) -> bool:
     return not is_last or (analysis.options["force"] and layer.writes_logits)
 
 
-def choose(analysis: Analysis, layer: Layer | None, by: By | None) -> tuple[By, Note]:
-    """The split that was asked for, or else the faithful one, and a sentence that says which it is.
+def choose(analysis: Analysis, index: int, by: By | None) -> tuple[By, Note]:
+    """The split that was asked for, or else the one that is faithful to layer `index`, and a sentence that says which.
 
     Raises:
         InputError: If `by` is no split, or is "cluster" for a model without neurons.
@@ -166,10 +167,11 @@ def choose(analysis: Analysis, layer: Layer | None, by: By | None) -> tuple[By, 
         require_choice("split", by, get_args(By))
     if by == "irrep":
         return by, Note("The split is by irrep.")
-    if layer is None and by == "cluster":
-        raise InputError('This model has no neurons, and so no clusters. Give by="irrep" (--by irrep).')
-    if layer is None:
+    if not analysis.model.n_layers:
+        if by == "cluster":
+            raise InputError('This model has no neurons, and so no clusters. Give by="irrep" (--by irrep).')
         return "irrep", Note("The split is by irrep, since the model has no neurons.")
+    layer = analysis.layer(index)
     objection = _objection(analysis, layer)
     if objection is None:
         hidden = _without_cluster(analysis, layer)

@@ -112,7 +112,9 @@ class Certificate:
         """
         if not isinstance(count, int | np.integer) or count < 1:
             raise InputError(f"The number of inputs to list is a whole number from 1 up, not {count!r}.")
-        rows = np.argsort(self.slack, kind="stable")[:count]
+        bar = np.partition(self.slack, min(count, len(self.slack)) - 1)[:count].max()  # so that only a few are sorted
+        lowest = np.flatnonzero(self.slack <= bar)
+        rows = lowest[np.argsort(self.slack[lowest], kind="stable")[:count]]
         return Cases(title="Where the account is worst", rows=tuple(map(self._case, rows)), legend=MEANINGS)
 
     def _case(self, row: np.integer) -> Case:

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import torch
-from jaxtyping import Int
+from jaxtyping import Float, Int
 
-from mechdihedral import hooks
 from mechdihedral.analysis.analysis import Layer
+from mechdihedral.core import names
+from mechdihedral.core.shortcut import Edit
 from mechdihedral.probes.mixtures.overlaps import Layers
 from mechdihedral.tasks import seeded
 from mechdihedral.tasks.scoring import row_scores
@@ -39,42 +40,38 @@ class Cost:
     accuracy_null: float
 
 
-def _scores_without(layer: Layer, neurons: Int[np.ndarray, " _"]) -> tuple[float, float]:
-    """A view's accuracy and mean margin."""
-    model = layer.reader.model
-    rows = layer.task.some_rows(MOST_INPUTS)
-    removed = np.isin(np.arange(len(layer.live)), neurons)
-    with hooks.ablate(model, removed, layer=layer.index, position=layer.position), torch.no_grad():
-        logits = model.answer(layer.task.tokens[rows])[:, -1]
-    accuracy, _, margin = row_scores(logits.double(), layer.task.labels[rows]).mean(dim=1).tolist()
-    return accuracy, margin
+def _scores_without(layer: Layer, removals: list[Int[np.ndarray, " _"]]) -> Float[np.ndarray, "removal 3"]:
+    """A view's mean accuracy, loss and margin, with each set of neurons at zero in turn."""
+
+    def zeroing(neurons: Int[np.ndarray, " _"]) -> Edit:
+        return Edit(names.post(layer.index), np.sort(neurons), lambda tokens: torch.zeros(len(tokens), len(neurons)))
+
+    rows = torch.from_numpy(layer.task.some_rows(MOST_INPUTS))
+    edited = layer.reader.edited([[zeroing(neurons)] for neurons in removals], layer.position)
+    scores = [row_scores(logits.double(), layer.task.labels[rows]).mean(dim=1) for logits in edited(rows)]
+    return torch.stack(scores).cpu().numpy()
 
 
 def costs(layers: Layers, seed: int) -> list[Cost]:
     """The cost of each cluster to each other group."""
     in_use = np.flatnonzero(np.any([layer.live for layer in layers.values()], axis=0))
     random = seeded(seed, "removal")
-    margins = {name: _scores_without(layer, np.arange(0))[1] for name, layer in layers.items()}
+    margins = {name: _scores_without(layer, [np.arange(0)])[0, -1] for name, layer in layers.items()}
     rows = []
     for group, own in layers.items():
         for irrep, neurons in own.members.items():
             draws = [random.choice(in_use, len(neurons), replace=False) for _ in range(DRAWS)]
-            for other, layer in layers.items():
-                if other == group:
-                    continue
-                whole = margins[other] if margins[other] > 0 else np.nan
-                accuracy, margin = _scores_without(layer, neurons)
-                accuracy_null, margin_null = np.mean(
-                    [_scores_without(layer, drawn) for drawn in draws], axis=0
-                ).tolist()
+            for other in (name for name in layers if name != group):
+                accuracy, _, margin = _scores_without(layers[other], [neurons, *draws]).T
+                lost = 1 - margin / (margins[other] if margins[other] > 0 else np.nan)
                 cost = Cost(
                     group=group,
                     irrep=irrep,
                     other=other,
-                    margin_lost=1 - margin / whole,
-                    null=1 - margin_null / whole,
-                    accuracy=accuracy,
-                    accuracy_null=accuracy_null,
+                    margin_lost=float(lost[0]),
+                    null=float(lost[1:].mean()),
+                    accuracy=float(accuracy[0]),
+                    accuracy_null=float(accuracy[1:].mean()),
                 )
                 rows.append(cost)
     return rows

@@ -186,9 +186,11 @@ def follow(steps: History, final: Analysis, layer: int) -> Trajectory:
     for step, build in steps.builders.items():
         analysis = Analysis(build(), **forced)
         with analysis.measuring():
+            analysis.reader.keep(names.LOGITS)  # so that the layer's pass serves the losses too
+            early = analysis.layer(layer)
             losses.append({"step": step, **_losses(analysis.reader, learned, steps.train_mask)})
-            clusters += [{"step": step, **row} for row in _irreps(analysis.layer(layer), learned)]
-            structured[step] = analysis.layer(layer).structured
+            clusters += [{"step": step, **row} for row in _irreps(early, learned)]
+            structured[step] = early.structured
     notes = [*measured.notes, *steps.notes]
     if len(steps.builders) == 1:
         notes.append(Note("Warning: there is only one checkpoint, so nothing can be seen to rise.", "caution"))
@@ -249,7 +251,6 @@ def _answer_terms(
 
 def _losses(reader: Reader, learned: tuple[str, ...], train_mask: Bool[np.ndarray, " row"] | None) -> Scores:
     task = reader.task
-    reader.keep(names.LOGITS)  # which are read twice
     constant, terms = _answer_terms(reader, learned)
     whole = Tally(task, train_mask)
     restricted = Tally(task)
@@ -257,8 +258,8 @@ def _losses(reader: Reader, learned: tuple[str, ...], train_mask: Bool[np.ndarra
     for rows, logits in logit_pieces(reader):
         in_answer = terms[task.labels[rows]].to(logits)
         whole.add(rows, logits)
-        restricted.add(rows, in_answer + constant.to(logits))
-        excluded.add(rows, logits - in_answer)
+        restricted.add(rows, in_answer + constant.to(logits), overwrite=True)
+        excluded.add(rows, logits - in_answer, overwrite=True)
     holds_rows_out = train_mask is not None and not train_mask.all()
     shown = ("train_loss", "test_loss", "test_accuracy") if holds_rows_out else ("loss", "accuracy")
     scores = {name: whole.means()[name] for name in shown}

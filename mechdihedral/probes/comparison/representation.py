@@ -50,11 +50,8 @@ def _directions(
     covariance: Float[np.ndarray, "feature feature"], features: Int[np.ndarray, " _"], least: float
 ) -> Float[np.ndarray, "feature _"]:
     """The principal directions of some features whose variance is over `least` of the largest."""
-    variances, axes = principal_axes(covariance[np.ix_(features, features)])
-    kept = axes[:, variances > least * variances.max(initial=0)][:, :MOST_COMPONENTS]
-    directions = np.zeros((len(covariance), kept.shape[1]))
-    directions[features] = kept
-    return directions
+    variances, axes = principal_axes(covariance, features)
+    return axes[:, variances > least * variances.max(initial=0)][:, :MOST_COMPONENTS]
 
 
 def _of_neurons(analysis: Analysis, layer: int) -> Representation:

@@ -99,10 +99,21 @@ class Embedding:
 
 def principal_axes(
     covariance: Float[np.ndarray, "feature feature"],
+    features: Int[np.ndarray, " member"],
+    weights: Float[np.ndarray, "member _"] | None = None,
 ) -> tuple[Float[np.ndarray, " axis"], Float[np.ndarray, "feature axis"]]:
-    """The variances along the principal axes, falling, and those axes."""
-    variances, axes = np.linalg.eigh(covariance)
-    return np.maximum(variances[::-1], 0), axes[:, ::-1]
+    """The variances along some features' principal axes, falling, and what takes all the features to those axes.
+
+    With `weights`, they are the axes of what the features write through those.
+    """
+    own = covariance[np.ix_(features, features)]
+    # A factor of W·Wᵀ measures distances as H·W does, without forming a row for every class.
+    metric = None if weights is None else np.linalg.qr(weights.T).R.T
+    variances, rising = np.linalg.eigh(own if metric is None else metric.T @ own @ metric)
+    axes = oriented(rising.T[::-1]).T if len(features) else rising
+    projection = np.zeros((len(covariance), len(variances)))
+    projection[features] = axes if metric is None else metric @ axes
+    return np.maximum(variances[::-1], 0), projection
 
 
 def project(
@@ -141,25 +152,6 @@ class Wanted(NamedTuple):
     components: int = COMPONENTS
 
 
-def _projection(
-    layer: Layer, wanted: Wanted, space: Space
-) -> tuple[Float[np.ndarray, "neuron component"], Float[np.ndarray, " component"]]:
-    """What takes the layer's values to coordinates, and their shares of the variance. Both are 0 beyond the rank."""
-    _, neurons, components = wanted
-    if space == "preactivations":
-        metric = np.eye(len(neurons))
-        covariance = layer.pre.covariance[np.ix_(neurons, neurons)]
-    else:
-        # A factor of W·Wᵀ measures distances as H·W does, without forming a row for every class.
-        metric = np.linalg.qr(layer.outgoing[neurons].T).R.T
-        covariance = metric.T @ layer.post.covariance[np.ix_(neurons, neurons)] @ metric
-    variances, axes = principal_axes(covariance)
-    kept = min(components, len(variances))
-    projection = np.zeros((len(layer.live), components))
-    projection[neurons, :kept] = metric @ oriented(axes.T[:kept]).T
-    return projection, np.pad(variances[:kept], (0, components - kept)) / (variances.sum() or 1)
-
-
 def embed(
     layer: Layer, wanted: Sequence[Wanted], space: Space = "preactivations", rows: Int[Tensor, " row"] | None = None
 ) -> list[Embedding]:
@@ -167,7 +159,14 @@ def embed(
     if not wanted:
         return []
     hook, moments = (names.pre, layer.pre) if space == "preactivations" else (names.post, layer.post)
-    projections, shares = zip(*(_projection(layer, each, space) for each in wanted), strict=True)
+    projections = []
+    shares = []
+    for _, neurons, components in wanted:
+        weights = None if space == "preactivations" else layer.outgoing[neurons]
+        variances, axes = principal_axes(moments.covariance, neurons, weights)
+        beyond_rank = (0, max(components - len(variances), 0))
+        projections.append(np.pad(axes[:, :components], [(0, 0), beyond_rank]))
+        shares.append(np.pad(variances[:components], beyond_rank) / (variances.sum() or 1))
     found = project(layer.reader, hook(layer.index), layer.position, moments.mean, projections, rows)
     return [
         Embedding(

@@ -43,13 +43,9 @@ class Angles(ClusterPair):
 
 def _basis(layer: Layer, irrep: str) -> Basis:
     """Orthonormal columns that span a cluster's subspace. They are zero outside the cluster."""
-    neurons = layer.members[irrep]
-    variances, axes = principal_axes(layer.pre.covariance[np.ix_(neurons, neurons)])
-    explained = np.cumsum(variances) / variances.sum()
-    rank = int(np.searchsorted(explained, SPANNED)) + 1
-    basis = np.zeros((len(layer.live), rank))
-    basis[neurons] = axes[:, :rank]
-    return basis
+    variances, axes = principal_axes(layer.pre.covariance, layer.members[irrep])
+    rank = np.searchsorted(np.cumsum(variances) / variances.sum(), SPANNED) + 1
+    return axes[:, :rank]
 
 
 def _between(pair: ClusterPair, one: Basis, other: Basis, random: np.random.Generator) -> Angles:

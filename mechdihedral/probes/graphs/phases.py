@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from math import floor, gcd
+from math import ceil, floor, gcd
 from typing import Unpack
 
 import numpy as np
@@ -55,7 +55,7 @@ class Axis:
     """Where a cluster's mirror lies. At an integer t, s·r^k with k = d·t mod g negates the cluster's signal.
 
     Attributes:
-        position: t, from 0 to below g.
+        position: t, modulo g.
         modulus: g, the number of rotations that the frequency tells apart.
         step: d of the rotation generator r^d.
     """
@@ -77,11 +77,11 @@ class Axis:
         """The distance of t from the nearest integer."""
         return abs(self.position - round(self.position))
 
-    def candidates(self) -> tuple[int, ...]:
-        """The nearest reflection's k or, from an offset of 0.4 on, both neighbours'."""
-        below = floor(self.position)
-        nearest = [below, below + 1] if self.offset >= TIE_FROM else [round(self.position)]
-        return tuple(sorted(self.step * position % self.modulus for position in nearest))
+    def candidates(self, doubt: float = 0) -> tuple[int, ...]:
+        """The nearest reflection's k or, from an offset of 0.4 on, both neighbours'. A `doubt` in t admits more."""
+        reach = 1 - TIE_FROM + doubt
+        near = range(ceil(self.position - reach), floor(self.position + reach) + 1)
+        return tuple(sorted({self.step * position % self.modulus for position in near}))
 
     @property
     def sign_gap(self) -> float:

@@ -5,9 +5,9 @@ single vote is often a few steps out. So each vote is corrected by the angle by 
 votes are averaged round their circle, and not counted.
 """
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import combinations
-from math import ceil, floor
 
 import numpy as np
 import torch
@@ -22,7 +22,7 @@ from mechdihedral.probes.graphs.display import reflection_names
 from mechdihedral.probes.graphs.geometry import Vertices, flatten, stripes
 from mechdihedral.probes.graphs.hinges import cluster_hinges
 from mechdihedral.probes.graphs.pca import Embedding, Wanted, embed
-from mechdihedral.probes.graphs.phases import TIE_FROM
+from mechdihedral.probes.graphs.phases import Axis
 from mechdihedral.probes.spectral.sinusoids import step_of
 from mechdihedral.tasks.randomness import sample
 
@@ -83,16 +83,9 @@ class Reflections:
         return Note(f"{irrep}: the methods disagree on the reflection ({', '.join(answers)}).", "caution")
 
 
-def _positions_near(estimate: float, error: float) -> list[int]:
-    """The whole positions that an estimate leaves open. With no error it is the rule for ties of the phases."""
-    reach = 1 - TIE_FROM + STANDARD_ERRORS * error
-    return list(range(ceil(estimate - reach), floor(estimate + reach) + 1))
-
-
-def _tally(positions: list[int], modulus: int, step: int, support: float) -> Tally:
-    candidates = sorted({step * position % modulus for position in positions})
+def _tally(candidates: Collection[int], support: float) -> Tally:
     is_resolved = support >= TOGETHER and len(candidates) <= 2
-    return tuple(candidates) if is_resolved else (), support
+    return tuple(sorted(candidates)) if is_resolved else (), support
 
 
 def _on_circle(votes: Float[np.ndarray, "*batch"], period: float) -> Complex[np.ndarray, "*batch"]:
@@ -152,19 +145,18 @@ def by_pairing(vertices: Vertices, step: int) -> Tally:
     halves = rearrange(_circles(plane), "factor stripe (half turn) -> factor stripe half turn", half=2)
     families = halves[..., walk]
 
-    positions = []
+    candidates = []
     supports = []
     for factor in range(2):
         votes = _on_circle(_pairing_votes(families[factor], factor), modulus)
         resultant = votes.mean(keepdims=True)
         deviation = _steps(votes * resultant.conj(), modulus).std()
         error = deviation / np.sqrt(modulus)  # stripes repeat each other, so only one's votes are independent
-        near = _positions_near(_steps(resultant, modulus).item(), error)
-        positions.append({position % modulus for position in near})
+        axis = Axis(position=_steps(resultant, modulus).item(), modulus=modulus, step=step)
+        candidates.append(set(axis.candidates(STANDARD_ERRORS * error)))
         supports.append(float(np.abs(resultant).item()))
-    from_a, from_b = positions
-    left_open = from_a | from_b if is_flat and from_a & from_b else set()
-    return _tally(list(left_open), modulus, step, min(supports))
+    from_a, from_b = candidates
+    return _tally(from_a | from_b if is_flat and from_a & from_b else (), min(supports))
 
 
 def greedy_matching(distances: Float[np.ndarray, "left right"]) -> Int[np.ndarray, " left"]:
@@ -241,9 +233,9 @@ def by_matching(
 
     halves, powers = np.divmod(answers, modulus)
     negation = _negation(families, halves * modulus + np.argsort(walk)[powers], estimate)
-    position = estimate if negation > 0 else estimate + period
-    left_open = _positions_near(position, error) if abs(negation) >= ONE_SIDED else []
-    return _tally(left_open, modulus, step, float(np.abs(resultant).item()))
+    axis = Axis(position=estimate if negation > 0 else estimate + period, modulus=modulus, step=step)
+    left_open = axis.candidates(STANDARD_ERRORS * error) if abs(negation) >= ONE_SIDED else ()
+    return _tally(left_open, float(np.abs(resultant).item()))
 
 
 def _matched(layer: Layer, steps: dict[str, int]) -> dict[str, Tally]:

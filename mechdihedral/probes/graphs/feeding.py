@@ -1,6 +1,7 @@
 """Which clusters of one layer feed which of the next, and whether removing them bears that out."""
 
 from dataclasses import asdict, dataclass
+from functools import partial
 from typing import Unpack
 
 import numpy as np
@@ -10,7 +11,7 @@ from torch import Tensor, nn
 
 from mechdihedral.analysis.analysis import Analysis, Layer, Options, Source
 from mechdihedral.core import names
-from mechdihedral.core.passes import quick_products, run
+from mechdihedral.core.passes import run
 from mechdihedral.hooks.editing import editing
 from mechdihedral.notes import Claim, Note, counted, listed
 from mechdihedral.probes import needs
@@ -124,59 +125,44 @@ def _sets_of(layer: Layer) -> dict[str, Int[np.ndarray, " _"]]:
     return layer.members | ({UNASSIGNED: layer.unassigned} if len(layer.unassigned) else {})
 
 
-class _Runs:
-    """A layer's values on some inputs, with part of the signal taken out of neurons in the layer before."""
-
-    def __init__(self, layer: Layer) -> None:
-        self.layer = layer
-        self.tokens = layer.task.tokens[torch.from_numpy(sample(layer.task.size, MOST_INPUTS))]
-        post = names.post(layer.index)
-        self.pre = names.pre(layer.index)
-        self.post = post if post in layer.reader.model.hook_dict else self.pre
-        self.intact = {hook: self._centred(hook) for hook in (self.pre, self.post)}
-        self.variance = {hook: values.square().mean(dim=0).double().numpy() for hook, values in self.intact.items()}
-
-    def _centred(self, hook: str) -> Float[Tensor, "row neuron"]:
-        with quick_products():
-            (values,) = run(self.layer.reader.model, [hook], self.tokens, self.layer.position)
-        return (values - values.mean(dim=0)).cpu()
-
-    def removed(self, hook: str, source: Int[np.ndarray, " member"], part: float) -> Float[np.ndarray, " neuron"]:
-        """How much of each neuron's variance goes when the source moves `part` of the way to its mean."""
-
-        def weaken(values: Tensor, hook: nn.Module) -> Tensor:
-            own = values[..., source]
-            weakened = values.clone()
-            weakened[..., source] = own - part * (own - own.mean(dim=0))
-            return weakened
-
-        with editing(self.layer.reader.model, [(names.post(self.layer.index - 1), weaken)]):
-            edited = self._centred(hook)
-        intact = self.intact[hook]
-        return ((intact - edited) * intact).mean(dim=0).double().numpy()
-
-    def part_of(self, hook: str, removed: Float[np.ndarray, " neuron"], target: Int[np.ndarray, " member"]) -> float:
-        """What `removed` gave, as a part of some neurons' variance."""
-        variance = self.variance[hook][target].sum()
-        return float(removed[target].sum() / variance) if variance else 0.0
+def _weaken(source: Int[np.ndarray, " member"], part: float, values: Tensor, hook: nn.Module) -> Tensor:
+    """A hook that moves some neurons `part` of the way to their means."""
+    own = values[..., source]
+    weakened = values.clone()
+    weakened[..., source] = own - part * (own - own.mean(dim=0))
+    return weakened
 
 
 def _links(before: Layer, layer: Layer) -> dict[tuple[str, str], Link]:
     if not (before.members or layer.members):
         return {}
-    runs = _Runs(layer)
-    links = []
+    model = layer.reader.model
+    tokens = layer.task.tokens[torch.from_numpy(sample(layer.task.size, MOST_INPUTS))]
+    pre = names.pre(layer.index)
+    post = names.post(layer.index) if names.post(layer.index) in model.hook_dict else pre
+
+    def centred(hook: str) -> Float[Tensor, "row neuron"]:
+        (values,) = run(model, [hook], tokens, layer.position)
+        return (values - values.mean(dim=0)).cpu()
+
+    intact = {hook: centred(hook) for hook in (pre, post)}
+    variances = {hook: values.square().mean(dim=0).double().numpy() for hook, values in intact.items()}
     targets = _sets_of(layer)
+
+    def removed(hook: str, source: Int[np.ndarray, " member"], part: float) -> list[float]:
+        """The part of the live neurons' variance, and then of each target's, that goes as the source is weakened."""
+        with editing(model, [(names.post(before.index), partial(_weaken, source, part))]):
+            gone = ((intact[hook] - centred(hook)) * intact[hook]).mean(dim=0).double().numpy() / part
+        sets = (layer.live, *targets.values())
+        return [float(gone[each].sum() / (variances[hook][each].sum() or 1)) for each in sets]
+
+    links = {}
     for source, neurons in _sets_of(before).items():
-        carried = runs.removed(runs.pre, neurons, NUDGE) / NUDGE
-        lost = runs.removed(runs.post, neurons, 1.0)
-        null = runs.part_of(runs.pre, carried, np.flatnonzero(layer.live))
-        for target, members in targets.items():
-            share = runs.part_of(runs.pre, carried, members)
-            loss = runs.part_of(runs.post, lost, members)
-            links.append(Link(source=source, target=target, share=share, null=null, lost=loss))
-    by_target = sorted(links, key=lambda link: list(targets).index(link.target))
-    return {(link.source, link.target): link for link in by_target}
+        null, *shares = removed(pre, neurons, NUDGE)
+        _, *losses = removed(post, neurons, 1.0)
+        for target, share, lost in zip(targets, shares, losses, strict=True):
+            links[source, target] = Link(source=source, target=target, share=share, null=null, lost=lost)
+    return {(source, target): links[source, target] for target in targets for source in _sets_of(before)}
 
 
 def _other_paths(links: dict[tuple[str, str], Link]) -> list[Note]:

@@ -28,7 +28,7 @@ def _over_inputs(layer: Layer) -> CayleyGraphs:
     graphs = cluster_graphs(layer)
     own_notes = []
     for name, each in graphs.items():
-        own_notes += each._verdict.remarks(name, *each._layouts[:1])
+        own_notes += each._verdict.remarks(name)
         own_notes += [note for note in each.notes if note not in layer.notes]
     return CayleyGraphs(
         title=layer.title("Cayley graphs"),

@@ -228,7 +228,7 @@ class CayleyGraph(Result):
 
     def headline(self) -> str:
         """Its shape in a sentence, with its generators or the reason why it is no graph."""
-        sentence = self._verdict.sentence(*self._layouts[:1])
+        sentence = self._verdict.sentence()
         return f"{sentence} The methods disagree on the reflection." if self.disputed else sentence
 
     def meanings(self) -> dict[str, str]:

@@ -1,11 +1,13 @@
 """The elements that fix a hinge, negate it or move it least. All are read from F(g) = qᵀρ(g)q."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from mechdihedral.groups import Dihedral, Group, Irrep
+from mechdihedral.groups.families.polygon import PolygonGroup
 from mechdihedral.probes.graphs.phases import TIE_FROM, Axis
 
 NEAR = 0.1  # of the irrep's least turn: how far ρ(g)q may lie from ±q. Trained hinges miss by less, or by far more
@@ -39,7 +41,7 @@ def negating(irrep: Irrep, hinge: Hinge) -> Int[np.ndarray, " member"]:
     return np.flatnonzero(overlaps(irrep, hinge) < -np.cos(tolerance * least_turn(irrep)))
 
 
-def nearest_generators(group: Group, irrep: Irrep, hinge: Hinge) -> tuple[int, ...]:
+def _nearest_generators(group: Group, irrep: Irrep, hinge: Hinge) -> tuple[int, ...]:
     """The elements by falling F, less any that the earlier ones generate, until they generate the group."""
     by_falling_overlap = np.argsort(-overlaps(irrep, hinge).round(DECIMALS), kind="stable")
     generated = np.zeros(group.order, dtype=bool)
@@ -58,9 +60,19 @@ def dihedral_axis(group: Dihedral, frequency: int, hinge: Hinge) -> Axis:
     return Axis.of_phase(2 * polar_angle, group.n, frequency)
 
 
-def generators_of(group: Group, irrep: Irrep, hinge: Hinge) -> tuple[int, ...]:
-    """A hinge's generators. A plane of D_n keeps the paper's step and reflection, or both reflections of a tie."""
-    if isinstance(group, Dihedral) and irrep.frequency:
-        candidates = dihedral_axis(group, irrep.frequency, hinge).candidates()
-        return group.step(irrep.frequency), *(group.n + candidate for candidate in candidates)
-    return nearest_generators(group, irrep, hinge)
+def generators_of(
+    group: Group, irrep: Irrep, hinge: Hinge | None, reflections: Sequence[int] | None = None
+) -> tuple[int, ...]:
+    """A graph's generators: the paper's r^d and s·r^k in a plane of D_n or C_n, and elsewhere those of its hinge.
+
+    Args:
+        group: Whose elements they are.
+        irrep: The graph's.
+        hinge: Its hinge, if it has one.
+        reflections: In a plane of D_n, each k. By default the hinge's: one, or both of a tie.
+    """
+    if not (isinstance(group, PolygonGroup) and irrep.frequency):
+        return () if hinge is None else _nearest_generators(group, irrep, hinge)
+    if reflections is None and hinge is not None and isinstance(group, Dihedral):
+        reflections = dihedral_axis(group, irrep.frequency, hinge).candidates()
+    return group.step(irrep.frequency), *(group.n + reflection for reflection in reflections or ())

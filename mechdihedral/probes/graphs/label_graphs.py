@@ -13,11 +13,10 @@ from mechdihedral.analysis.options import MIN_SHARE
 from mechdihedral.analysis.orbits import FORMS, Form, Orbit
 from mechdihedral.core.names import pre
 from mechdihedral.groups import Dihedral, Group, Irrep
-from mechdihedral.groups.families.polygon import PolygonGroup
 from mechdihedral.notes import Claim, Note
-from mechdihedral.probes.graphs import hinge_elements
 from mechdihedral.probes.graphs.display import irrep_meanings, mixing_notes
-from mechdihedral.probes.graphs.layout import Layout, members_of, placed
+from mechdihedral.probes.graphs.hinge_elements import fixing, generators_of
+from mechdihedral.probes.graphs.layout import Layout, Side, lay_out
 from mechdihedral.probes.graphs.shapes import Shape, Verdict, confirmed, in_a_sentence
 from mechdihedral.results.result import ByCluster, Result, Row
 
@@ -115,7 +114,7 @@ class LabelGraph(Result):
 
     def headline(self) -> str:
         """Its shape in a sentence, with its generators or the reason why it is no graph."""
-        return self._verdict.sentence(self.layout)
+        return self._verdict.sentence()
 
     def meanings(self) -> dict[str, str]:
         """The vertices and their coordinates."""
@@ -197,48 +196,25 @@ class LabelGraphs(ByCluster[LabelGraph]):
         return {"over": self.over, "explained": self.explained, "members": members}
 
 
-def _stabiliser(group: Group, irrep: Irrep, orbit: Orbit) -> Int[np.ndarray, " member"]:
-    """That of the orbit's vector. Several orbits have only the irrep's kernel in common."""
-    if orbit.form in ORBITS:
-        return hinge_elements.fixing(group, irrep, orbit.vectors[:, 0])
-    kernel_cosets = group.classes(irrep.name)
-    return np.flatnonzero(kernel_cosets == kernel_cosets[group.identity])
-
-
-def _generators(group: Group, irrep: Irrep, orbit: Orbit, stabiliser: Int[np.ndarray, " member"]) -> tuple[int, ...]:
-    """Those of a hinge at the orbit's vector. In a plane of D_n or C_n they begin with the paper's r^d."""
-    if not (isinstance(group, PolygonGroup) and irrep.frequency):
-        return hinge_elements.nearest_generators(group, irrep, orbit.vectors[:, 0]) if orbit.form in ORBITS else ()
-    step = group.step(irrep.frequency)
-    if not isinstance(group, Dihedral) or orbit.form not in ORBITS:
-        return (step,)
-    fixing_reflections = stabiliser[stabiliser >= group.n]
-    if len(fixing_reflections):  # the reflections lie on the rotations' ring, so there is no second ring to join
-        return step, int(fixing_reflections[0])
-    return hinge_elements.generators_of(group, irrep, orbit.vectors[:, 0])
-
-
-def _layout(found: ClassMeans, irrep: Irrep, orbit: Orbit, over: str, names: tuple[str, ...]) -> Layout:
+def _layout(found: ClassMeans, irrep: Irrep, orbit: Orbit, over: str) -> Layout:
     """The cosets' means, in the directions of the activations along which the orbit of the best vector lies."""
     group = found.group
-    stabiliser = _stabiliser(group, irrep, orbit)
+    vector = orbit.vectors[:, 0]
     # The points vᵀρ(g) are the cosets Hg, and a step to a neighbour multiplies on the left, as along b.
     is_column = orbit.form == "column"
-    classes = group.cosets(stabiliser, "left" if is_column else "right")
-    points = irrep.matrices @ orbit.vectors[:, 0] if is_column else orbit.vectors[:, 0] @ irrep.matrices
-    by_coset = found.means[members_of(classes)].mean(axis=1)
-    vertices, explained = placed(by_coset, points.T @ found.means, irrep.dimension)
-    return Layout(
-        group=group,
-        irrep=irrep,
-        of=over,
-        names=names,
-        classes=classes,
-        vertices=vertices,
-        explained=explained,
-        generators=_generators(group, irrep, orbit, stabiliser),
-        side="right" if is_column else "left",
-    )
+    if orbit.form in ORBITS:
+        stabiliser = fixing(group, irrep, vector)
+        classes = group.cosets(stabiliser, "left" if is_column else "right")
+        # If a reflection fixes the vector, the reflections lie on the rotations' ring, and there is no other to join.
+        mirrors = group.power[stabiliser[stabiliser >= group.n]].tolist() if isinstance(group, Dihedral) else []
+        generators = generators_of(group, irrep, vector, mirrors[:1] or None)
+    else:  # several orbits have only the irrep's kernel in common
+        classes = group.classes(irrep.name)
+        generators = generators_of(group, irrep, None)
+    points = irrep.matrices @ vector if is_column else vector @ irrep.matrices
+    side: Side = "right" if is_column else "left"
+    spanning = points.T @ found.means
+    return lay_out(group, irrep, found.means, classes, of=over, generators=generators, side=side, spanning=spanning)
 
 
 def _shares(found: ClassMeans) -> dict[str, float]:
@@ -272,7 +248,7 @@ def _graph(found: ClassMeans, name: str, over: str, names: tuple[str, ...], *, s
     """One irrep's graph, as yet untitled. One that does not stand out is laid out all the same, but has no shape."""
     shares = _shares(found)
     orbit = orbits.orbit_of(found, name)
-    layout = _layout(found, found.group.irreps[name], orbit, over, names)
+    layout = _layout(found, found.group.irreps[name], orbit, over)
     verdict = confirmed(_proposal(found, layout, orbit), [layout]) if stands_out else Verdict(Shape.AT_CHANCE)
     return LabelGraph(
         title="",
@@ -281,13 +257,13 @@ def _graph(found: ClassMeans, name: str, over: str, names: tuple[str, ...], *, s
         p=float(found.p[list(shares).index(name)]),
         form=orbit.form,
         dimensions=orbit.dimensions,
-        layout=replace(layout, is_open=verdict.shape is Shape.LINE),
+        layout=replace(layout, names=names, is_open=verdict.shape is Shape.LINE),
         _verdict=verdict,
     )
 
 
 def _remarks(graphs: dict[str, LabelGraph]) -> list[Note]:
-    return [note for name, graph in graphs.items() for note in graph._verdict.remarks(name, graph.layout)]
+    return [note for name, graph in graphs.items() for note in graph._verdict.remarks(name)]
 
 
 def of_labelled(source: Labelled, *, of: str | None = None, force: bool = False) -> LabelGraphs:

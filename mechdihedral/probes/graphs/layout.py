@@ -145,13 +145,32 @@ def oriented(axes: Float[np.ndarray, "*batch feature"]) -> Float[np.ndarray, "*b
     return axes * np.sign(np.take_along_axis(axes, largest, axis=-1))
 
 
-def placed(
-    means: Float[np.ndarray, "coset feature"], spanning: Float[np.ndarray, "point feature"], count: int
-) -> tuple[Float[np.ndarray, "coset component"], Float[np.ndarray, " component"]]:
-    """Some centred means on the first principal axes of `spanning`, and each axis's share of their variance.
+def lay_out(
+    group: Group,
+    irrep: Irrep,
+    means: Float[np.ndarray, "element feature"],
+    classes: Int[np.ndarray, " element"],
+    *,
+    of: str,
+    generators: tuple[int, ...],
+    side: Side,
+    spanning: Float[np.ndarray, "point feature"] | None = None,
+) -> Layout:
+    """The graph of the cosets' centred `means`, on their own first principal axes or on those of `spanning`.
 
-    Where there are too few features, the last components are zero.
+    The other arguments are the attributes of those names. Where features are too few, the last components are zero.
     """
-    axes = oriented(np.linalg.svd(spanning, full_matrices=False).Vh[:count])
-    vertices = np.pad(means @ axes.T, [(0, 0), (0, count - len(axes))])
-    return vertices, vertices.var(axis=0) / (means.var(axis=0).sum() or 1)
+    by_coset = means[members_of(classes)].mean(axis=1)
+    axes = np.linalg.svd(by_coset if spanning is None else spanning, full_matrices=False).Vh[: irrep.dimension]
+    vertices = np.pad(by_coset @ oriented(axes).T, [(0, 0), (0, irrep.dimension - len(axes))])
+    return Layout(
+        group=group,
+        irrep=irrep,
+        of=of,
+        names=tuple(group.names),
+        classes=classes,
+        vertices=vertices,
+        explained=vertices.var(axis=0) / (by_coset.var(axis=0).sum() or 1),
+        generators=generators,
+        side=side,
+    )

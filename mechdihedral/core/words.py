@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
+import numpy as np
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
@@ -86,7 +87,7 @@ class States:
     ) -> tuple[Int[Tensor, "row position"], Float[Tensor, "row position feature"]]:
         """The model's answers on some words, and their states as float32 on the CPU."""
         answers = torch.empty(tokens.shape, dtype=torch.long)
-        states = torch.empty(*tokens.shape, sum(self.widths))
+        states = torch.from_numpy(np.empty((*tokens.shape, sum(self.widths)), np.float32))  # NumPy takes larger pages
         for rows in batches(self.model, tokens):
             *values, logits = _values(self.model, [*self.hooks, names.LOGITS], tokens[rows])
             answers[rows] = logits.argmax(dim=-1)

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 from jaxtyping import Float, Int
+from scipy.linalg.lapack import dtrtri
 from torch import Tensor, nn
 
 from mechdihedral.core.matmul import gram, linear
@@ -32,9 +33,10 @@ class Regression:
         covariance = gram(self._inputs).double()
         variances = covariance.diagonal()
         variances += RIDGE * variances[variances > 0].mean().nan_to_num(1)
-        # Solving for the held-out words once serves every target.
-        held_out = np.linalg.solve(covariance.numpy(), centred[self._fitted :].double().numpy().T)
-        self._held_out = torch.from_numpy(held_out.T).float().contiguous()
+        # Solving for the held-out words once serves every target. The factor's inverse is tame enough for float32.
+        inverse, _ = dtrtri(np.linalg.cholesky(covariance.numpy()), lower=True)
+        whitening = torch.from_numpy(inverse).float()
+        self._held_out = linear(linear(centred[self._fitted :], whitening.T), whitening)
 
     def r2(self, elements: Int[Tensor, " word"]) -> Float[np.ndarray, " irrep"]:
         """For each irrep, the share of its entries' variance that is predicted. It is NaN where they are constant."""
@@ -44,9 +46,9 @@ class Regression:
         sums = nn.functional.embedding_bag(by_element, self._inputs, counts.cumsum(0) - counts, mode="sum")
         predicted = linear(self._held_out, (self._basis.T @ sums).T)
         centred = self._basis - counts.float() @ self._basis / self._fitted
-        actual = centred.index_select(0, held_out)
-        error = self._by_irrep(predicted.sub_(actual).square_().mean(dim=0))
-        variance = self._by_irrep(actual.square_().mean(dim=0))
+        error = self._by_irrep(predicted.sub_(centred.index_select(0, held_out)).square_().mean(dim=0))
+        shares = held_out.bincount(minlength=len(self._basis)) / len(held_out)
+        variance = self._by_irrep(shares @ centred.square())
         return torch.where(variance > LEAST_VARIANCE, 1 - error / variance, torch.nan).numpy()
 
     def _by_irrep(self, by_function: Float[Tensor, " element"]) -> Float[Tensor, " irrep"]:

@@ -10,12 +10,17 @@ import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import torch
 
 import mechdihedral as md
 from mechdihedral import hooks, probes
+from mechdihedral.core import words
+from mechdihedral.hooks.interventions import Mode
+from mechdihedral.probes.sequences import counterexample as search
 from mechdihedral.probes.sequences.intervals import LONGEST
+from mechdihedral.tasks.scoring import margins
 
 LENGTHS = (32, 512)
 WORDS = 64
@@ -28,25 +33,36 @@ def seconds(work: Callable[[], object]) -> str:
     return f"{time.process_time() - start:.3f}"
 
 
+def always_right(logits: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """Margins that are all positive, so that a search runs to its end."""
+    return margins(logits, labels).abs() + 1
+
+
 def by_length(model: hooks.TaskModel, length: int) -> dict[str, Callable[[], object]]:
     """The work that has a length."""
     length = min(length, model.longest_input)
     tokens, _ = model.task.sample(WORDS, length=length)
 
-    def ablated() -> None:
-        with hooks.ablate(model, range(8), position=2):
+    def ablated(mode: Mode) -> None:
+        with hooks.ablate(model, range(8), position=2, mode=mode):
             model(tokens)
 
     def halved() -> None:
         model.run_with_hooks(tokens, fwd_hooks=[(hooks.names.post(0), lambda post, hook: post / 2)])
 
+    def in_vain() -> None:
+        with patch.object(words, "margins", always_right), patch.object(search, "margins", always_right):
+            probes.counterexample(model, length=length)
+
     return {
         "`task.sample(4096)`": partial(model.task.sample, 4096, length=length),
         f"a pass of {WORDS} words": partial(model, tokens),
-        "the same under `hooks.ablate(position=2)`": ablated,
+        "the same under `hooks.ablate(position=2)`": partial(ablated, "zero"),
+        'the same with `mode="mean"`': partial(ablated, "mean"),
         "the same with an edit at every position": halved,
         "`tracking`": partial(probes.tracking, model, length=length),
         "`counterexample`": partial(probes.counterexample, model, length=length),
+        "the same where no word fails": in_vain,
         f"`intervals`, up to {LONGEST}": partial(probes.intervals, model, length=min(length, LONGEST)),
     }
 

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, ClassVar
 
 import torch
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from mechdihedral.models.architecture import ACTIVATIONS, Activation
@@ -63,6 +63,27 @@ def dense_layout(module: str, suffix: str, fan_in: int, fan_out: int, std: float
         f"{module}.W_{suffix}": Weight((fan_in, fan_out), std),
         f"{module}.b_{suffix}": Weight((fan_out,), 0.0),
     }
+
+
+def look_up(
+    vectors: Float[Tensor, "*factor token model"], tokens: Int[Tensor, "row position"]
+) -> Float[Tensor, "row position model"]:
+    """Each token's vector. Where every factor has an embedding, it comes from that of the token's position."""
+    if vectors.dim() == 2:
+        return nn.functional.embedding(tokens, vectors)
+    return vectors[torch.arange(tokens.shape[-1], device=tokens.device), tokens]
+
+
+class Embedding(nn.Module):
+    """`W_E`, of a shape that `look_up` takes."""
+
+    def __init__(self, *shape: int) -> None:
+        super().__init__()
+        self.W_E = unfilled(*shape)
+
+    def forward(self, tokens: Int[Tensor, "row position"]) -> Float[Tensor, "row position model"]:
+        """Each token's vector."""
+        return look_up(self.W_E, tokens)
 
 
 class Dense(nn.Module):

@@ -8,9 +8,8 @@ from torch import Tensor, nn
 from mechdihedral.core.recurrence import See, Values, unroll
 from mechdihedral.models.architecture import Architecture
 from mechdihedral.models.design import Design, Layout, Weight, register
-from mechdihedral.models.layers import Dense, dense_layout, he_std, hook_point, unfilled
+from mechdihedral.models.layers import Dense, Embedding, dense_layout, he_std, hook_point, unfilled
 from mechdihedral.models.model import Model
-from mechdihedral.models.rnn import SharedEmbedding
 from mechdihedral.tasks import Task
 
 
@@ -85,7 +84,7 @@ class LinearRNN(Design):
 
         architecture = self.architecture
         layers = [Householder(fan_in, architecture) for fan_in in self.fan_ins(architecture.d_model)]
-        return Stack(task, architecture, SharedEmbedding(task, architecture.d_model), layers)
+        return Stack(task, architecture, Embedding(task.order, architecture.d_model), layers)
 
     def work(self, task: Task) -> float:
         """Every weight serves once at each position."""

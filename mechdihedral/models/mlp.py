@@ -1,33 +1,21 @@
 """The paper's MLP: an embedding for each factor, concatenated, and then layers of neurons."""
 
-import torch
 from einops import rearrange
 from jaxtyping import Float, Int
-from torch import Tensor, nn
+from torch import Tensor
 
 from mechdihedral.models.design import Design, Layout, Weight, register
-from mechdihedral.models.layers import Dense, dense_layout, he_std, unfilled
+from mechdihedral.models.layers import Dense, Embedding, dense_layout, he_std
 from mechdihedral.models.model import Model
 from mechdihedral.tasks import Task
 
 
-class FactorEmbedding(nn.Module):
+class FactorEmbedding(Embedding):
     """Each factor has its own embedding. They are concatenated, so the hooks have one position."""
-
-    def __init__(self, task: Task, d_model: int) -> None:
-        super().__init__()
-        self.W_E = unfilled(task.length, task.order, d_model)
 
     def forward(self, tokens: Int[Tensor, "row factor"]) -> Float[Tensor, "row 1 input"]:
         """The factors' embeddings, side by side."""
-        factors = torch.arange(len(self.W_E), device=tokens.device)
-        return rearrange(self.W_E[factors, tokens], "row factor model -> row 1 (factor model)")
-
-    def table(self) -> Float[Tensor, "factor token input"]:
-        """Each embedding with zeros in the other factors' places, so that side by side becomes a sum."""
-        return rearrange(
-            torch.block_diag(*self.W_E), "(factor token) input -> factor token input", factor=len(self.W_E)
-        )
+        return rearrange(super().forward(tokens), "row factor model -> row 1 (factor model)")
 
 
 @register("mlp")
@@ -52,7 +40,7 @@ class MLP(Design):
         architecture = self.architecture
         fan_ins = self.fan_ins(task.length * architecture.d_model)
         layers = [Dense(fan_in, architecture.width, architecture.activation) for fan_in in fan_ins]
-        return Stack(task, architecture, FactorEmbedding(task, architecture.d_model), layers)
+        return Stack(task, architecture, FactorEmbedding(task.length, task.order, architecture.d_model), layers)
 
     def work(self, task: Task) -> float:
         """The first layer is left out: it can be computed once for each token."""

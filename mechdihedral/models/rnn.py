@@ -6,28 +6,16 @@ The Elman network is that of the paper's B.3.3. The GRU and the LSTM follow torc
 from typing import ClassVar
 
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from torch import Tensor, nn
 
 from mechdihedral.core.recurrence import See, Values, unroll
 from mechdihedral.errors import InputError
 from mechdihedral.models.architecture import Activation
 from mechdihedral.models.design import Design, Layout, Weight, register
-from mechdihedral.models.layers import Dense, dense_layout, he_std, hook_point, unfilled
+from mechdihedral.models.layers import Dense, Embedding, dense_layout, he_std, hook_point, unfilled
 from mechdihedral.models.model import Model
 from mechdihedral.tasks import Task
-
-
-class SharedEmbedding(nn.Module):
-    """One embedding for all the factors, each at its own position."""
-
-    def __init__(self, task: Task, d_model: int) -> None:
-        super().__init__()
-        self.W_E = unfilled(task.order, d_model)
-
-    def forward(self, tokens: Int[Tensor, "row position"]) -> Float[Tensor, "row position model"]:
-        """Each token's embedding."""
-        return nn.functional.embedding(tokens, self.W_E)
 
 
 class Elman(Dense):
@@ -129,6 +117,11 @@ class RNN(Design):
     recurrent = True
     layer: ClassVar[type[Elman]] = Elman
 
+    def check(self) -> None:
+        """Refuse an activation that gates would ignore."""
+        if self.layer.gates and "activation" in self.architecture.changed():
+            raise InputError(f"The {self.name} always uses tanh; leave out activation, or use the architecture rnn.")
+
     def layout(self, task: Task) -> Layout:
         """The embedding, each layer with its recurrent matrix and any gates, and the unembedding."""
         width = self.architecture.width
@@ -150,7 +143,7 @@ class RNN(Design):
         architecture = self.architecture
         fan_ins = self.fan_ins(architecture.d_model)
         layers = [self.layer(fan_in, architecture.width, architecture.activation) for fan_in in fan_ins]
-        return Stack(task, architecture, SharedEmbedding(task, architecture.d_model), layers)
+        return Stack(task, architecture, Embedding(task.order, architecture.d_model), layers)
 
     def is_inner(self, weight: str) -> bool:
         """The recurrent matrices."""
@@ -164,17 +157,8 @@ class RNN(Design):
         return width * (task.order + square_products * width)
 
 
-class GatedRNN(RNN):
-    """A recurrent network whose gates fix its activation."""
-
-    def check(self) -> None:
-        """Refuse an activation, which would be ignored."""
-        if "activation" in self.architecture.changed():
-            raise InputError(f"The {self.name} always uses tanh; leave out activation, or use the architecture rnn.")
-
-
 @register("gru")
-class GRU(GatedRNN):
+class GRU(RNN):
     """Gated recurrent units, whose gates are the reset and the update."""
 
     name = "GRU"
@@ -182,7 +166,7 @@ class GRU(GatedRNN):
 
 
 @register("lstm")
-class LSTM(GatedRNN):
+class LSTM(RNN):
     """Long short-term memory, whose gates are the input, the forget and the output."""
 
     name = "LSTM"

@@ -13,7 +13,6 @@ from mechdihedral.core.shortcut import Activated, Affine, Rule, Rules
 from mechdihedral.errors import InputError
 from mechdihedral.models.architecture import Architecture
 from mechdihedral.models.layers import Dense, Unembed, hook_point
-from mechdihedral.models.mlp import FactorEmbedding
 from mechdihedral.models.model import Model
 from mechdihedral.tasks import Task
 
@@ -82,10 +81,10 @@ class Stack(Model, HookedTaskModel):
         """Those of the paper's MLP, whose first layer is a sum of one table row for each factor."""
         if self.architecture.kind != "mlp":
             return None
-        assert isinstance(self.embed, FactorEmbedding)
         layers = [block.mlp for block in self.blocks]
-        embedding = self.embed.table()
-        first_layer = self.embed.W_E @ layers[0].W_in.unflatten(0, (self.task.length, -1))
+        # With zeros in the other factors' places, embeddings side by side become a sum.
+        embedding = torch.block_diag(*self.W_E).unflatten(0, (self.task.length, -1))
+        first_layer = self.W_E @ layers[0].W_in.unflatten(0, (self.task.length, -1))
         first_layer[0] += layers[0].b_in
         rules: dict[str, Rule] = {names.EMBED: embedding, names.pre(0): first_layer}
         for index, layer in enumerate(layers):

@@ -12,8 +12,8 @@ from transformer_lens.model_bridge import TransformerBridge
 from mechdihedral.core import names
 from mechdihedral.models.architecture import ACTIVATIONS, Architecture
 from mechdihedral.models.design import Weights
-from mechdihedral.models.layers import unfilled
-from mechdihedral.models.lens.shared import GroupTransformer, config_settings, deeper_layers, embed_by_place
+from mechdihedral.models.layers import look_up, unfilled
+from mechdihedral.models.lens.shared import GroupTransformer, config_settings, deeper_layers
 from mechdihedral.models.weights import layout
 from mechdihedral.tasks import Task
 
@@ -23,7 +23,7 @@ class SeparateEmbeddings(nn.Embedding):
 
     def forward(self, tokens: Int[Tensor, "row position"]) -> Float[Tensor, "row position model"]:
         """Each factor's vector."""
-        return embed_by_place(self.weight, tokens)
+        return look_up(self.weight, tokens)
 
 
 class BridgedGroupTransformer(GroupTransformer, TransformerBridge):  # type: ignore[misc]

@@ -2,15 +2,15 @@
 
 import warnings
 
-from jaxtyping import Float, Int
-from torch import Tensor, nn
+from jaxtyping import Float
+from torch import Tensor
 from transformer_lens import HookedTransformer, HookedTransformerConfig
 
 from mechdihedral.core import names
 from mechdihedral.core.hooked_model import rename_hook
 from mechdihedral.models.architecture import ACTIVATIONS, Architecture
-from mechdihedral.models.layers import Dense, unfilled
-from mechdihedral.models.lens.shared import GroupTransformer, config_settings, deeper_layers, embed_by_place
+from mechdihedral.models.layers import Dense, Embedding, unfilled
+from mechdihedral.models.lens.shared import GroupTransformer, config_settings, deeper_layers
 from mechdihedral.tasks import Task
 
 
@@ -29,18 +29,6 @@ class DeepMLP(Dense):
         return self.deeper(first) @ self.W_out + self.b_out
 
 
-class SeparateEmbeddings(nn.Module):
-    """In the place of TransformerLens's `Embed`: one embedding for each factor."""
-
-    def __init__(self, task: Task, d_model: int) -> None:
-        super().__init__()
-        self.W_E = unfilled(task.length, task.order, d_model)
-
-    def forward(self, tokens: Int[Tensor, "row position"]) -> Float[Tensor, "row position model"]:
-        """Each factor's vector."""
-        return embed_by_place(self.W_E, tokens)
-
-
 class HookedGroupTransformer(GroupTransformer, HookedTransformer):  # type: ignore[misc]
     """A HookedTransformer that carries its task."""
 
@@ -52,7 +40,7 @@ class HookedGroupTransformer(GroupTransformer, HookedTransformer):  # type: igno
             super().__init__(HookedTransformerConfig(**settings, use_hook_tokens=True, init_weights=False))
         self._adopt(task, architecture)
         if architecture.separate_embeddings:
-            self.embed = SeparateEmbeddings(task, architecture.d_model)  # type: ignore[assignment]
+            self.embed = Embedding(task.length, task.order, architecture.d_model)  # type: ignore[assignment]
             self.setup()
         if architecture.mlp_layers > 1:
             self._deepen()

@@ -4,7 +4,7 @@ from functools import partial
 from typing import Any
 
 import torch
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from torch import Tensor, nn
 
 from mechdihedral.core import names
@@ -45,14 +45,6 @@ def deeper_layers(architecture: Architecture) -> nn.Sequential:
     width = architecture.width
     layers = [Dense(width, width, architecture.activation) for _ in range(architecture.mlp_layers - 1)]
     return nn.Sequential(*layers)
-
-
-def embed_by_place(
-    embeddings: Float[Tensor, "factor token model"], tokens: Int[Tensor, "row position"]
-) -> Float[Tensor, "row position model"]:
-    """Look each token up in the embedding of the factor at its place."""
-    places = torch.arange(tokens.shape[-1], device=tokens.device)
-    return embeddings[places, tokens]
 
 
 def _mixed(mix: float, softmax: Float[Tensor, "row head query key"]) -> Float[Tensor, "row head query key"]:

@@ -7,7 +7,7 @@ Every tensor has the seeds on its first axis. Buffers are reshaped with `view`, 
 a copy would keep its first values through every replay.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import torch
 from jaxtyping import Float, Int
@@ -18,8 +18,40 @@ from mechdihedral.training.tuned.program import Program
 
 Rows = Float[Tensor, "seed _ _"]
 Back = Callable[[Rows], Rows]
+Operation = Callable[[Program, Rows], tuple[Rows, Back]]  # with its other arguments filled in
 
 relu_gradient = torch.ops.aten.threshold_backward.grad_input  # keeps a gradient where the output exceeds a threshold
+
+
+def chain(program: Program, rows: Rows, steps: Sequence[Operation]) -> tuple[Rows, Back]:
+    """Some operations, each on the output of the one before."""
+    backs = []
+    for step in steps:
+        rows, step_back = step(program, rows)
+        backs.append(step_back)
+
+    def back(grad: Rows) -> Rows:
+        for step_back in reversed(backs):
+            grad = step_back(grad)
+        return grad
+
+    return rows, back
+
+
+def residual(
+    program: Program, stream: Rows, branch: Sequence[Operation], skip: Sequence[Operation]
+) -> tuple[Rows, Back]:
+    """The sum of two chains. `skip` only brings the stream into the shape of the branch's output."""
+    skipped, skip_back = chain(program, stream, skip)
+    output, branch_back = chain(program, stream, branch)
+    program.call(output.add_, skipped)
+
+    def back(grad: Rows) -> Rows:
+        total = branch_back(grad)
+        program.call(total.add_, skip_back(grad))
+        return total
+
+    return output, back
 
 
 def dense(program: Program, inputs: Rows, weight: Slot, bias: Slot, biased: slice = slice(None)) -> tuple[Rows, Back]:

@@ -13,7 +13,7 @@ import torch
 
 from mechdihedral.core.runs import Stop
 from mechdihedral.core.task_model import TaskModel
-from mechdihedral.training import convergence, history, machine
+from mechdihedral.training import history, machine
 from mechdihedral.training.autograd import Autograd
 from mechdihedral.training.blueprint import Blueprint
 from mechdihedral.training.member import Member
@@ -63,7 +63,8 @@ class Cohort:
         """Take the steps that are left, and give each seed's best round, or the model at which it was stopped."""
         while self.training:
             stopped = self._run_round(advance)
-            self._judge_round(stopped)
+            for index, member in enumerate(self.training):
+                member.end_round(self.step, self._rounds_done, self.backend.weights(index), stopped)
             self._prepare_round()
         return [member.result() for member in self._everyone]
 
@@ -99,20 +100,20 @@ class Cohort:
                 if isinstance(self.backend, Tuned) and (pause in retirements or start < pause == end):
                     self.backend.retire()
                 if pause in snapshots:
-                    self._snapshot()
+                    for index, member in enumerate(self.training):
+                        member.snapshot(pause, self.backend.weights(index))
                 if pause in records and not self._record():
                     break
                 if pause in records and recipe.may_stop:
                     settings.close()  # a callback runs under the caller's own settings of torch
-                    stopped = self._reason_to_stop()
+                    (alone,) = self.training  # such a run has no company
+                    stopped = alone.reason_to_stop(partial(self.backend.weights, 0))
                     settings.enter_context(stepping())
                 if stopped:
                     break
                 if self._checkpoint is not None and self._checkpoint.is_due and start < pause < end:
                     self._count_time()
                     self._checkpoint.save(self.state)
-            if isinstance(recipe.snapshots, int) and recipe.snapshots:  # a count always includes the last weights
-                self._snapshot()
         self._count_time()
         self._rounds_done += 1
         return stopped
@@ -127,10 +128,6 @@ class Cohort:
             self.step += len(rows)
             advance(len(rows) * len(self.training))
 
-    def _snapshot(self) -> None:
-        for index, member in enumerate(self.training):
-            member.snapshot(self.step, self.backend.weights(index))
-
     def _record(self) -> bool:
         """Add a point to each history, and say whether any seed's loss is still finite."""
         examples, labels = zip(*(member.stream.watched for member in self.training), strict=True)
@@ -140,25 +137,11 @@ class Cohort:
             member.record(self.step, own)
         return any(math.isfinite(own["train_loss"]) for own in scores)
 
-    def _reason_to_stop(self) -> Stop | None:
-        (member,) = self.training  # a run that may stop trains alone
-        return member.reason_to_stop(partial(self.backend.weights, 0))
-
     def _count_time(self) -> None:
         now = time.perf_counter()
         for member in self.training:
             member.seconds += (now - self._clock) / len(self.training)
         self._clock = now
-
-    def _judge_round(self, stopped: Stop | None) -> None:
-        """Keep each seed's round if it is the best so far, and end the seeds that are done."""
-        for index, member in enumerate(self.training):
-            latest = member.judge(self.step, self.backend.weights(index))
-            if self._recipe.may_stop and not stopped and not latest.verdict.diverged:
-                stopped = self._reason_to_stop()
-            if stopped or member.best is None or convergence.replaces(latest.verdict, member.best.verdict):
-                member.best = latest
-            member.stop = stopped or convergence.stop_after(latest.verdict, self._rounds_done, self._recipe)
 
     def _prepare_round(self) -> None:
         """Drop the seeds that are done. If going on from the old weights did not help the rest, they get new ones."""

@@ -82,8 +82,17 @@ class Member:
         if self._recipe.goal == "test" and isinstance(count, int) and len(self.snapshots) > count:
             del self.snapshots[history.spare(sorted(self.snapshots))]
 
-    def judge(self, step: int, weights: Weights) -> Round:
-        """Build the hooked model at the end of a round, and score it on the whole table."""
+    def end_round(self, step: int, rounds_done: int, weights: Weights, stopped: Stop | None) -> None:
+        """Score a round's model on the whole table, keep it if it is the best so far, and say whether to `stop`.
+
+        Args:
+            step: The run's, at the round's end.
+            rounds_done: With this one.
+            weights: Those of that step.
+            stopped: Why the round was cut short, if it was.
+        """
+        if isinstance(self._recipe.snapshots, int) and self._recipe.snapshots:  # a count includes the last weights
+            self.snapshot(step, weights)
         with machine.plain_torch(self._blueprint.device):
             model = self._build(weights)
             began = time.perf_counter()
@@ -92,7 +101,11 @@ class Member:
         if not verdict.diverged:
             self.record(step, scores)
         self.seconds += time.perf_counter() - began
-        return Round(model, scores, verdict, history=list(self.history), snapshot_steps=list(self.snapshots))
+        if self._recipe.may_stop and not stopped and not verdict.diverged:
+            stopped = self.reason_to_stop(lambda: weights)
+        if stopped or self.best is None or convergence.replaces(verdict, self.best.verdict):
+            self.best = Round(model, scores, verdict, history=list(self.history), snapshot_steps=list(self.snapshots))
+        self.stop = stopped or convergence.stop_after(verdict, rounds_done, self._recipe)
 
     def reason_to_stop(self, weights: Callable[[], Weights]) -> Stop | None:
         """Why the run ends at the latest point of its history, if it does. `weights` copies those of that point."""

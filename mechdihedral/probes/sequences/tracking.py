@@ -133,8 +133,8 @@ class Tracking(Result):
             return ""
         held = f"Its state holds {listed(self.graphs)}." if self.graphs else "No irrep stands out in its state."
         if len(self.irreps) < len(self.graphs):
-            leading = f"only that of {listed(self.irreps)}" if self.irreps else "none"
-            held += f" Of their shares, {leading} exceeds what an arbitrary code for the product would give."
+            leading = f"only for {listed(self.irreps)}" if self.irreps else "for none of them"
+            held += f" The share exceeds what an arbitrary code for the product would give {leading}."
         swap = self.swap
         if swap is None:
             return held

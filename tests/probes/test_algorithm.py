@@ -159,6 +159,7 @@ def test_exactly_the_spoiled_inputs_lose_their_certificate():
     assert (wrong.input, wrong.tokens, wrong.answer, wrong.prediction) == ("r · r^6", (1, 6), "e", "r^5")
     assert (right.tokens, right.certified, close.tokens, close.certified) == ((7, 3), False, (10, 10), True)
     assert result.to_dict()["worst"][0]["input"] == wrong.input and wrong.input in str(result)
+    assert result.worst(1000).rows[:50] == result.worst(50).rows and len(result.worst(1000)) == task.size
     with pytest.raises(InputError, match="from 1 up"):
         result.worst(0)
 

@@ -67,6 +67,14 @@ def test_a_faint_irrep_has_a_row_and_no_vote():
     assert parts.headline().holds
 
 
+def test_the_split_by_irrep_reads_no_neurons_unless_an_irrep_is_faint():
+    model = hinge_model(tasks.dihedral(15), {"2D_5": 2, "2D_3": 3})
+    _, cache = model.run_with_cache(model.task.tokens, names_filter=lambda name: "mlp" not in name)
+    assert list(probes.decompose(cache, 1, 2, by="irrep").votes) == ["2D_5", "2D_3"]
+    with pytest.raises(InputError, match="The cache lacks blocks.0.mlp"):
+        probes.decompose(cache, 1, 2, by="cluster")
+
+
 def test_the_choice_does_not_depend_on_whether_the_votes_are_right():
     model = hinge_model(tasks.dihedral(7), {"sign": -2, "2D_1": -3})
     parts = probes.decompose(model, 1, 2)

@@ -59,6 +59,7 @@ bench: .venv/.bench
 	$(BIN)/python benchmarks/steps.py
 	$(BIN)/python benchmarks/grokking.py
 	$(BIN)/python benchmarks/probing.py
+	$(BIN)/python benchmarks/importing.py
 	$(BIN)/python benchmarks/commands.py
 	$(BIN)/python benchmarks/sweeping.py
 	$(BIN)/python benchmarks/gpu.py

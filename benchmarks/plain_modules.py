@@ -1,4 +1,4 @@
-"""The paper's two architectures as anyone might write them in torch, filled with a built-in model's weights."""
+"""Modules as anyone might write them in torch. The paper's two are filled with a built-in model's weights."""
 
 import torch
 from jaxtyping import Float, Int
@@ -57,6 +57,27 @@ class PlainTransformer(nn.Module):
         stream = stream + self.attention_out(mixed.transpose(1, 2).flatten(2))
         stream = stream + self.down(self.activation(self.up(stream)))
         return self.output(stream)
+
+
+class Recurrent(nn.Module):
+    """An untrained reader of words: torch's fused GRU, or its cells in a Python loop."""
+
+    def __init__(self, order: int, width: int, depth: int, *, fused: bool) -> None:
+        super().__init__()
+        self.embed = nn.Embedding(order, width)
+        self.fused = nn.GRU(width, width, depth, batch_first=True) if fused else None
+        self.cells = nn.ModuleList(nn.GRUCell(width, width) for _ in range(0 if fused else depth))
+        self.output = nn.Linear(width, order)
+
+    def forward(self, words: Int[Tensor, "row position"]) -> Float[Tensor, "row position answer"]:
+        """The logits of each prefix."""
+        hidden = self.embed(words)
+        for cell in self.cells:
+            states = [None]
+            for inputs in hidden.unbind(dim=1):
+                states.append(cell(inputs, states[-1]))
+            hidden = torch.stack(states[1:], dim=1)
+        return self.output(hidden if self.fused is None else self.fused(hidden)[0])
 
 
 PLAIN: dict[str, type[nn.Module]] = {"mlp": PlainMLP, "transformer": PlainTransformer}

@@ -73,9 +73,11 @@ def at(hook: str, value: Float[Tensor, "row ..."], position: int | None) -> Floa
     return value.select(axis, position)
 
 
-def quick_products() -> AbstractContextManager[None]:
-    """Within the block, a pass of any module without gradients multiplies its matrices in the quickest way."""
-    return _Calls(recording=False).making()
+@contextmanager
+def quick_products() -> Iterator[None]:
+    """Within the block, a pass of any module has no gradients, and multiplies its matrices in the quickest way."""
+    with _Calls(recording=False).making(), torch.no_grad():  # in this order, since the first turns gradients on
+        yield
 
 
 class Passes:

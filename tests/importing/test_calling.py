@@ -285,3 +285,11 @@ def test_a_state_dict_and_a_diverged_module_are_refused():
     module.head.bias.data[0] = torch.nan
     with pytest.raises(InputError, match="diverged"):
         hooks.attach(module, TASK)
+
+
+def test_the_table_of_a_module_that_copies_a_token_is_read_once_and_without_gradients():
+    module, batches = gpt2_that_knows(tasks.cyclic(80), spare=5)
+    gradients = []
+    module.register_forward_hook(lambda module, inputs, output: gradients.append(output.logits.requires_grad))
+    hooks.attach(module, "C80", equals_token=False)
+    assert sum(batches) < 1.5 * 80**2 and not any(gradients)

@@ -16,12 +16,13 @@ from mechdihedral.groups import MAX_ORDER
 from mechdihedral.importing.attaching.calling import PLAIN, CallOptions, picked_columns, working_ways
 from mechdihedral.importing.attaching.interface import Interface
 from mechdihedral.importing.attaching.sites import nearly_equal
-from mechdihedral.importing.search import Fit, answers_of, search
+from mechdihedral.importing.search import Fit, answers_of, answers_to, search
 from mechdihedral.notes import percent
 from mechdihedral.tasks import AtChance, Mixture, Recognition, Task, Unrecognised
 from mechdihedral.tasks.recognition import MIN_ACCURACY, has_residues
-from mechdihedral.tasks.scoring import MEASURES, SAMPLED_ROWS, row_scores, sampled_accuracy
+from mechdihedral.tasks.scoring import MEASURES, SAMPLED_ROWS, row_scores
 
+FIRST_LOOK = 128  # rows, which show most models that need the whole table read
 CLEARLY_LOWER = 2  # the factor in the loss, for one "=" token to be believed over another
 IDENTICAL = 1e-6  # relative; two runs of one computation
 MOST_SPARE_CLASSES = 5  # "=", an operator, and the padding, start and end of a language model
@@ -64,10 +65,16 @@ def in_the_tasks_order(task: Task, accuracy: float) -> Recognition:
 
 def _recognise(way: Interface, expected: Task | None, *, progress: bool) -> Recognition:
     task = way.task
-    if task is expected and (task.size > SAMPLED_ROWS or isinstance(task, Mixture)):
-        accuracy = sampled_accuracy(way, task)
-        if accuracy == 1 or isinstance(task, Mixture):  # which spares a large table; a mixture has no other order
-            return in_the_tasks_order(task, accuracy)
+
+    def accuracy(most: int) -> float:
+        rows = task.some_rows(most)
+        right = answers_to(way, task.tokens[rows], progress=progress) == task.labels[rows]
+        return float(right.double().mean())
+
+    if task is expected and isinstance(task, Mixture):  # which has no other order
+        return in_the_tasks_order(task, accuracy(SAMPLED_ROWS))
+    if task is expected and task.size > SAMPLED_ROWS and accuracy(FIRST_LOOK) == 1 and accuracy(SAMPLED_ROWS) == 1:
+        return in_the_tasks_order(task, 1)  # which spares a large table
     answers = answers_of(way, task, progress=progress)
     if task is expected and torch.equal(answers.flatten(), task.labels):
         return in_the_tasks_order(task, 1)
@@ -129,10 +136,11 @@ def _sizes(module: nn.Module, options: CallOptions, length: int) -> list[int]:
 
 
 def _permutes(way: Interface) -> bool:
-    """Whether the answers along one row of the table are nearly all different, as a group's are."""
+    """Whether the answers along a row are nearly all different, and along a column, which copying a token is not."""
     order = way.task.order
-    answers = way(way.task.tokens[-order:])[:, -1].argmax(-1)
-    return len(answers.unique()) >= DISTINCT_ANSWERS * order
+    row = way.task.tokens[-order:]
+    answers = (way(line)[:, -1].argmax(-1) for line in (row, row.flip(1)))
+    return all(len(each.unique()) >= DISTINCT_ANSWERS * order for each in answers)
 
 
 def _gives_its_last_class(way: Interface) -> bool:

@@ -10,6 +10,7 @@ from einops import rearrange
 from jaxtyping import Int
 
 from mechdihedral import models, tasks
+from mechdihedral.core import names
 from mechdihedral.errors import InputError
 from mechdihedral.importing.files.layouts import Layout, UnknownLayout
 from mechdihedral.importing.files.unpickling import Data
@@ -61,7 +62,12 @@ class Reading:
     def recognise(self, expected: Task | None, min_accuracy: float) -> Recognition:
         """The group and the order of the elements that the model's answers follow, when it is run so."""
         model = models.build(self._inputs(), self.architecture, self.weights())
-        answers = answers_of(model.answer, model.task)
+        shortcut = model.shortcut(model.fingerprint())
+        if shortcut is None:
+            answers = answers_of(model.answer, model.task)
+        else:
+            logits = shortcut.forward(names.LOGITS)
+            answers = answers_of(lambda tokens: logits(tokens)[:, None], model.task)
         return tasks.recognise(answers, expected, min_accuracy=min_accuracy)
 
     def scores(self, found: Recognition, **changes: Data) -> tuple[float, float]:

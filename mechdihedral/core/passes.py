@@ -19,7 +19,6 @@ from mechdihedral.core import names
 from mechdihedral.core.fingerprint import agree, rounding_of
 from mechdihedral.core.matmul import call_quickly
 from mechdihedral.core.memo import Memo
-from mechdihedral.core.short_attention import QUICKER
 from mechdihedral.core.shortcut import Edit
 from mechdihedral.core.state import exclusive
 from mechdihedral.core.task_model import TaskModel
@@ -225,13 +224,7 @@ class _Calls(TorchFunctionMode):
         self._made += 1
         if earlier is not None and earlier.versions and _same(earlier.signature, signature):
             return earlier.result
-        kwargs = kwargs or {}
-        result = None
-        if function in QUICKER and not torch.is_grad_enabled():
-            with suppress(TypeError):  # arguments that only torch's own function takes
-                result = QUICKER[function](*args, **kwargs)
-        if result is None:
-            result = call_quickly(function, args, kwargs)
+        result = call_quickly(function, args, kwargs or {})
         if self.is_recording:
             self._record.append(_Call(signature, result, _versions(result)))
             self._held |= {each.data_ptr(): each.nbytes for each in _tensors(result)}

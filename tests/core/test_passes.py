@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from mechdihedral import hooks, models, probes, tasks
-from mechdihedral.core import keeping, matmul, passes, reading, short_attention
+from mechdihedral.core import keeping, matmul, passes, reading
 from mechdihedral.core.reading import Reader
 from mechdihedral.hooks import names
 from mechdihedral.models import Architecture
@@ -18,7 +18,6 @@ def several_pieces(monkeypatch):
     monkeypatch.setattr(reading, "CHUNK_ROWS", 12)
     monkeypatch.setattr(matmul, "LARGE", 1)
     monkeypatch.setattr(passes, "NARROWED_FROM", 1)
-    monkeypatch.setattr(short_attention, "FEWEST_ROWS", 1)
 
 
 class InPlace(own.Decoder):

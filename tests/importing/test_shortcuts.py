@@ -30,6 +30,19 @@ class SkipsOnOneToken(own.MLP):
         return super().forward(tokens) + torch.diag(torch.tensor([0, 0, 0, 0, 5.0, 0]))[tokens[:, 1]]
 
 
+class ExceptionOutOfSight(own.MLP):
+    def __init__(self, through):
+        super().__init__(order=20)
+        self.through = through
+
+    def forward(self, tokens):
+        if self.through == "Python":
+            return super().forward(torch.tensor([[0, 0] if row == [3, 4] else row for row in tokens.tolist()]))
+        logits = super().forward(tokens)
+        logits[:, 0].add_(9.0 * ((tokens[:, 0] == 3) & (tokens[:, 1] == 4)))
+        return logits
+
+
 PLAIN = {
     "in place": lambda: (own.MLP(spare=2), "C6"),
     "two arguments": lambda: (own.TwoArguments(), "C6"),
@@ -42,6 +55,8 @@ OTHERS = {
     "norm": lambda: (own.MLP(norm=True), "C6"),
     "clipped beyond its values": lambda: (stack(nn.Hardtanh(0, 500)), "C6"),
     "one exception": lambda: (OneException(), "C6"),
+    "an exception in Python": lambda: (ExceptionOutOfSight("Python"), "C20"),
+    "an exception through a view": lambda: (ExceptionOutOfSight("a view"), "C20"),
     "skip": lambda: (SkipsOnOneToken(), "C6"),
 }
 

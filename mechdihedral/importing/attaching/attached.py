@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from transformer_lens.hook_points import HookPoint
 
 from mechdihedral.core import names
-from mechdihedral.core.fingerprint import Fingerprint, parts_digest
+from mechdihedral.core.fingerprint import Fingerprint
 from mechdihedral.core.hooked_model import HookedTaskModel, rename_hook
 from mechdihedral.core.readout import Readout
 from mechdihedral.core.shortcut import Rules, Shortcut
@@ -66,7 +66,6 @@ class Attached(HookedTaskModel):
             point = HookPoint()
             self.points.append(point)
             rename_hook(self, point, name)
-        self._traced_parts = parts_digest(self)
 
     @property
     def longest_input(self) -> int:
@@ -136,19 +135,16 @@ class Attached(HookedTaskModel):
 
     def shortcut(self, present: Fingerprint) -> Shortcut | None:
         """The paper's MLP's, where the module is one."""
-        if not self.wiring.is_plain_mlp or present.parts != self._traced_parts:
-            return None
-        readouts = tuple(filter(None, (self.readout_at(present, layer) for layer in range(self.n_layers))))
-        if len(readouts) < self.n_layers:
-            return None
 
         def measure() -> Rules | None:
             with self.without_hooks(), torch.autocast(self.interface.weight.device.type, enabled=False):
-                return measure_rules(self.interface, self.wiring.layers, readouts, present.rounding)
+                return measure_rules(self.interface, self.wiring.layers, readout, present.rounding)
 
+        readout = partial(self.readout_at, present)
         rules = self.findings(present)("rules", measure)
         if rules is None:
             return None
+        readouts = tuple(filter(None, map(readout, range(self.n_layers))))
         return Shortcut(rules=rules, readouts=readouts, any_input=self.task.tokens[:1], one_position=True)
 
     @contextmanager

@@ -1,9 +1,9 @@
 """A module that is nothing but the paper's MLP, however it is spelled, can take that model's `Shortcut`.
 
-Its traced pass says whether it is one. The rules are then measured on the live module, and checked against it.
+The rules are measured on the live module, and checked on its whole table, since its code may treat any input apart.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from jaxtyping import Float
@@ -11,26 +11,31 @@ from torch import Tensor
 
 from mechdihedral.core import names
 from mechdihedral.core.fingerprint import agree
+from mechdihedral.core.passes import quick_products
 from mechdihedral.core.readout import Readout
 from mechdihedral.core.shortcut import Activated, Affine, Rule, Shortcut
 from mechdihedral.importing.attaching.interface import Interface
 from mechdihedral.importing.attaching.kernels import POST, PRE, Edit
 from mechdihedral.importing.attaching.wiring import Layer
 from mechdihedral.models import ACTIVATIONS
+from mechdihedral.tasks import Mixture, Running
+from mechdihedral.tasks.scoring import CHUNK_ROWS
 
 SAME_FUNCTION = 2e-5  # GELU and its approximation differ by 5e-4
 
 
 @torch.no_grad()
 def measure_rules(
-    interface: Interface, layers: Sequence[Layer], readouts: Sequence[Readout], rounding: float
+    interface: Interface, layers: Sequence[Layer], readout_of: Callable[[int], Readout | None], rounding: float
 ) -> dict[str, Rule] | None:
     """A table for the first layer, and then a known activation and the readout of each layer in turn.
 
     Returns:
-        None unless those give the module's own values, on inputs that hold every token in every place.
+        None unless those give the module's own values.
     """
     task = interface.task
+    if isinstance(task, Running | Mixture) or not layers or any(layer.sites.keys() != {PRE, POST} for layer in layers):
+        return None
     # Each element as one factor, with token 0 as the others
     alone = (torch.eye(task.length, dtype=torch.long)[:, None] * torch.arange(task.order)[:, None]).flatten(0, 1)
     tokens = torch.cat([alone, interface.trial_tokens()])
@@ -46,15 +51,21 @@ def measure_rules(
     table[1:] -= table[0, 0]
     rules: dict[str, Rule] = {names.pre(0): table}
     following = [*map(names.pre, range(1, len(layers))), names.LOGITS]
-    for index, (layer, readout, hook) in enumerate(zip(layers, readouts, following, strict=True)):
+    for index, (layer, hook) in enumerate(zip(layers, following, strict=True)):
+        readout = readout_of(index)
         function = _activation(interface, layer)
-        if function is None or readout.weights.shape[1] != values[hook].shape[1]:
+        if function is None or readout is None or readout.weights.shape[1] != values[hook].shape[1]:
             return None
         bias = (values[hook] - values[names.post(index)] @ readout.weights).mean(0)
         rules[names.post(index)] = Activated(names.pre(index), function)
         rules[hook] = Affine(names.post(index), readout.weights, bias)
-    shortcut = Shortcut(rules=rules, readouts=tuple(readouts), any_input=tokens[:1], one_position=True)
-    return rules if all(agree(values[hook], shortcut.forward(hook)(tokens), rounding) for hook in rules) else None
+    shortcut = Shortcut(rules=rules, readouts=(), any_input=tokens[:1], one_position=True)
+    if not all(agree(values[hook], shortcut.forward(hook)(tokens), rounding) for hook in rules):
+        return None
+    expected = shortcut.forward(names.LOGITS)
+    with quick_products():
+        holds = all(agree(interface(rows)[:, 0], expected(rows), rounding) for rows in task.tokens.split(CHUNK_ROWS))
+    return rules if holds else None
 
 
 def _activation(interface: Interface, layer: Layer) -> Edit | None:

@@ -136,11 +136,11 @@ def _sizes(module: nn.Module, options: CallOptions, length: int) -> list[int]:
 
 
 def _permutes(way: Interface) -> bool:
-    """Whether the answers along a row are nearly all different, and along a column, which copying a token is not."""
+    """Whether the last row's answers are nearly all different, as a group's are, and no copies of a token."""
     order = way.task.order
-    row = way.task.tokens[-order:]
-    answers = (way(line)[:, -1].argmax(-1) for line in (row, row.flip(1)))
-    return all(len(each.unique()) >= DISTINCT_ANSWERS * order for each in answers)
+    other, last = way(way.task.tokens[-2 * order :])[:, -1].argmax(-1).split(order)
+    ignores_the_row = (other == last).sum() > order / 2
+    return len(last.unique()) >= DISTINCT_ANSWERS * order and not ignores_the_row
 
 
 def _gives_its_last_class(way: Interface) -> bool:

@@ -31,7 +31,6 @@ AFFINE = {
 }
 ELEMENTWISE = NONLINEAR | AFFINE
 SELECTIONS = {"getitem", "view", "reshape", "squeeze", "unsqueeze", "transpose", "permute", "contiguous", "to", "float"}
-REARRANGEMENTS = SELECTIONS | {"get", "flatten", "unbind", "one_hot", "embedding"}  # "get" is an attribute, as .T
 REDUCTIONS = {"mean", "sum", "var", "std", "var_mean", "std_mean", "norm", "vector_norm", "linalg_vector_norm"}
 
 
@@ -93,16 +92,6 @@ class Value:
     def is_elementwise(self) -> bool:
         """Whether each entry comes from the same entry of the inputs."""
         return self.function in ELEMENTWISE and all(each.tensor.shape == self.tensor.shape for each in self.inputs)
-
-    @property
-    def is_affine(self) -> bool:
-        """Whether it is an input, or certain to be affine in its inputs. A token counts as its one-hot vector."""
-        is_vector = self.tensor.is_floating_point()
-        if len(self.inputs) > 1:
-            return self.function in ("cat", "stack") or (self.function in ("add", "sub") and is_vector)
-        if not self.inputs or self.function in REARRANGEMENTS:
-            return True
-        return is_vector and self.function in {*AFFINE, *PRODUCTS, "sum", "mean"}
 
     @property
     def applies_weights(self) -> bool:

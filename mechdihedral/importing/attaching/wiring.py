@@ -13,12 +13,12 @@ from mechdihedral.importing.attaching import kernels, naming
 from mechdihedral.importing.attaching.interface import Interface
 from mechdihedral.importing.attaching.kernels import POST, PRE
 from mechdihedral.importing.attaching.loops import mark_loops
-from mechdihedral.importing.attaching.neurons import Neurons, find_neurons, follow
+from mechdihedral.importing.attaching.neurons import Neurons, find_neurons
 from mechdihedral.importing.attaching.sites import Site
 from mechdihedral.importing.attaching.streams import find_embeddings, find_stream
 from mechdihedral.importing.attaching.tracing import NONLINEAR, Trace, Value, hook_points
 from mechdihedral.importing.attaching.trials import Trial
-from mechdihedral.tasks import Mixture, Running
+from mechdihedral.tasks import Running
 
 RESCALINGS = ("layer_norm", "rms_norm", "softmax")  # each neuron stays itself, though it feels all the others
 # The probes would take a hook with such a name for one of the model's own, which only the wiring may give.
@@ -62,7 +62,6 @@ class Wiring:
         unshown: The layers that are left out, since they could not be followed through every position of a word.
         carried: The hooks of all that one position hands to the next, where that has been shown.
         recurs: Whether anything seems to be handed on, shown or not.
-        is_plain_mlp: Whether all but the layers' activation functions is affine in each factor's one-hot vector.
     """
 
     sites: dict[str, Site]
@@ -71,7 +70,6 @@ class Wiring:
     unshown: list[str]
     carried: tuple[str, ...]
     recurs: bool
-    is_plain_mlp: bool
 
 
 def wire(
@@ -123,15 +121,7 @@ def wire(
         unshown=[name for name in every if name not in candidates],
         carried=tuple(name_of[site] for site in state),
         recurs=bool(in_kernels or handed_on),
-        is_plain_mlp=not isinstance(interface.task, Running | Mixture) and _is_plain_mlp([*chosen.values()], trace),
     )
-
-
-def _is_plain_mlp(layers: Sequence[Neurons], trace: Trace) -> bool:
-    if not layers or any(layer.is_fused or layer.second for layer in layers):
-        return False
-    activating = {value for layer in layers for value in follow(layer.pre, trace)[1]}
-    return all(value.is_affine or value in activating for value in trace.values)
 
 
 def _own_hooks(module: nn.Module, trace: Trace) -> dict[str, Site]:

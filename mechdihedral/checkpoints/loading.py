@@ -1,19 +1,17 @@
 """A model from a file: this project's own, or someone else's."""
 
-from typing import get_args
-
 import torch
 
-from mechdihedral import models, tasks
+from mechdihedral import models
 from mechdihedral._util.files import PathLike
 from mechdihedral.checkpoints import native
-from mechdihedral.errors import InputError, require_choice
-from mechdihedral.importing.files import configs, foreign, settings, state_dicts
-from mechdihedral.importing.files.configs import Config, ConfigLike
+from mechdihedral.errors import InputError
+from mechdihedral.importing.files import foreign, settings, state_dicts
+from mechdihedral.importing.files.configs import ConfigLike
 from mechdihedral.importing.files.contents import Contents, open_file
 from mechdihedral.importing.files.evidence import Stated, StatedLayout
 from mechdihedral.importing.files.stored import Stored
-from mechdihedral.models import ACTIVATIONS, Activation, Model
+from mechdihedral.models import Activation, Model
 from mechdihedral.tasks import TaskLike
 from mechdihedral.tasks.recognition import MIN_ACCURACY
 
@@ -95,33 +93,12 @@ def read(
     Raises:
         InputError: As `load` does.
     """
-    stated = check_stated(group, layout, config, activation, min_accuracy)
+    stated = Stated(group, layout, config, activation, min_accuracy)
     contents = open_file(path)
     if contents.header is not None:
         return read_native(contents, stated)
     (stored,), _ = foreign.interpret([state_dicts.choose(contents, key)], stated)
     return stored
-
-
-def check_stated(
-    group: TaskLike | None,
-    layout: StatedLayout | None,
-    config: ConfigLike | None,
-    activation: Activation | None,
-    min_accuracy: float,
-) -> Stated:
-    """What the user says of a file, from the arguments of `load`."""
-    if layout is not None:
-        require_choice("layout", layout, get_args(StatedLayout))
-    given = []
-    if activation is not None:
-        require_choice("activation", activation, ACTIVATIONS)
-        given.append(Config("activation=", {"activation": [activation]}))
-    if config is not None:
-        given.append(configs.given(config))
-        settings.refuse_typos(given[-1])
-    task = None if group is None else tasks.resolve(group)
-    return Stated(task=task, layout=layout, configs=given, min_accuracy=min_accuracy)
 
 
 def read_native(contents: Contents, stated: Stated) -> Stored:

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from jaxtyping import Bool, Shaped
 
-from mechdihedral.checkpoints.loading import check_stated, read_native
+from mechdihedral.checkpoints.loading import read_native
 from mechdihedral.checkpoints.steps import SeriesLike, find_members, require_one_seed
 from mechdihedral.errors import InputError
 from mechdihedral.importing.files import foreign
@@ -84,7 +84,7 @@ def read_series(
         InputError: There are no checkpoints, they are not of one run, their steps are in doubt, or `load` would
             refuse the last.
     """
-    stated = check_stated(group, layout, config, activation, min_accuracy)
+    stated = Stated(group, layout, config, activation, min_accuracy)
     members, notes = find_members(source)
     states = list(members.values())
     is_own = {state.file.header is not None for state in states}

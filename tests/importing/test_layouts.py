@@ -238,3 +238,16 @@ def test_an_unknown_layout_is_told_in_one_line_what_is_known_to_work(tmp_path):
     with pytest.raises(InputError, match="not one that load knows.*--module model.py:build.*hooks.attach") as error:
         md.load(saved({"model": theirs.state_dict()}, tmp_path / "theirs.pt"), "C5")
     assert "=" not in str(error.value).partition("theirs.pt")[2] and "\n" not in str(error.value)
+
+
+@pytest.mark.parametrize(("width", "embed_type"), [(5, "one_hot"), (5, "learned"), (3, None)])
+def test_an_embedding_that_may_be_unused_needs_a_config_only_where_the_shapes_allow_both(width, embed_type, tmp_path):
+    state = drawn(mlp__W_in=(7, width), mlp__W_out=(5, 7), embed__W_E=(width, 5))
+    path = saved(state, tmp_path / "theirs.pt")
+    embedding = ONE_HOT if embed_type == "one_hot" else state["embed.W_E"].T
+    expected = ((embedding[A] + embedding[B]) @ state["mlp.W_in"].T).relu() @ state["mlp.W_out"].T
+    model = md.load(path, "C5", config={"embed_type": embed_type}, activation="relu", min_accuracy=0)
+    assert torch.allclose(logits_of(model), expected, atol=1e-5)
+    if embed_type is not None:
+        with pytest.raises(NeedsSetting, match="embed_type, and 'one_hot' and 'learned' have the same tensors"):
+            read(path, "C5", activation="relu", min_accuracy=0)

@@ -12,7 +12,7 @@ from jaxtyping import Int
 from mechdihedral import models, tasks
 from mechdihedral.core import names
 from mechdihedral.errors import InputError
-from mechdihedral.importing.files.layouts import Layout, UnknownLayout
+from mechdihedral.importing.files.layouts.layout import Layout, UnknownLayout
 from mechdihedral.importing.files.unpickling import Data
 from mechdihedral.importing.search import answers_of
 from mechdihedral.models import Architecture, Weights
@@ -137,8 +137,8 @@ def _split_heads(weights: Weights, heads: int) -> Weights:
     }
     split = dict(weights)
     for name, tensor in weights.items():
-        for names, pattern in patterns.items():
-            if re.fullmatch(names, name) and len(tensor) == 1:
+        for ending, pattern in patterns.items():
+            if re.fullmatch(ending, name) and len(tensor) == 1:
                 split[name] = rearrange(tensor, pattern, head=heads)
     return split
 

@@ -38,6 +38,8 @@ DATA_WORDS = {
     "history",
 }
 NOT_THE_MODEL = ("optim", "sched", OWN_RECORD)  # how the keys of parts to pass over begin
+# Y-Agent's code, and that of the paper's authors, name a run's folder after its settings.
+RUN_FOLDERS = (r"p_\d+_dmlp_\d+_(?P<act_type>[A-Za-z]+)_.*", r"p=\d+_bs=.*_attn=(?P<attn_coeff>[-\d.e]+)")
 
 ConfigLike = PathLike | Mapping[str, object]
 
@@ -155,7 +157,7 @@ def beside(file: Path) -> list[Config]:
 
     That is one with the file's name (`run7.json` or `config_run7.json` for `model_run7.pt`), or else one without a
     run's name (`config.json`) in a folder whose weights are all of one run. A folder with a name such as
-    `checkpoints` also has the config of the folder above.
+    `checkpoints` also has the config of the folder above. Last come any settings in the folder's own name.
     """
     file = file.absolute()
     run = _words(file) - WEIGHT_WORDS
@@ -167,6 +169,9 @@ def beside(file: Path) -> list[Config]:
         lasting = _run_name(file)
         own += [path for path in nearby if path not in own and (_names_run(path, lasting) or _names_run(path, set()))]
     configs = [from_data(path.name, _parse(path)) for path in own]
+    for pattern in RUN_FOLDERS:
+        if named := re.fullmatch(pattern, file.parent.name):
+            configs.append(from_data("the folder's name", named.groupdict()))
     return [config for config in configs if not _names_another_run(config, run)]
 
 

@@ -1,73 +1,98 @@
 """All that is known of a foreign model before it is run: its layout, its settings and its recorded loss."""
 
-import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
-from mechdihedral.errors import InputError
-from mechdihedral.importing.files import configs, layouts, settings
-from mechdihedral.importing.files.configs import Config
-from mechdihedral.importing.files.layouts import Layout
+from mechdihedral import tasks
+from mechdihedral.errors import InputError, require_choice
+from mechdihedral.importing.files import configs, settings
+from mechdihedral.importing.files.configs import Config, ConfigLike
+from mechdihedral.importing.files.layouts.identification import identify
+from mechdihedral.importing.files.layouts.layout import Layout
 from mechdihedral.importing.files.settings import OWN_CODE, Setting, Settings
 from mechdihedral.importing.files.state_dicts import StateDict, at
 from mechdihedral.importing.files.unpickling import OWN_RECORD, Data
-from mechdihedral.tasks import Task
+from mechdihedral.models import ACTIVATIONS, Activation
+from mechdihedral.tasks import TaskLike
 
 LOSS_SLACK = 1.02  # a loss is often recorded one step before the weights are saved
 LONE_LOSS_SLACK = 1.001  # it may be of any rows, so only the very same number counts
 # From the train loss to the test loss. The true activation is among those tried, but the true layout may not be.
 WIDEST_FOR_ACTIVATION = 2
 WIDEST_FOR_LAYOUT = 1.1
-# Y-Agent's code, and that of the paper's authors, name a run's folder after its settings.
-RUN_FOLDERS = (r"p_\d+_dmlp_\d+_(?P<act_type>[A-Za-z]+)_.*", r"p=\d+_bs=.*_attn=(?P<attn_coeff>[-\d.e]+)")
 
 StatedLayout = Literal["mlp"]
 
 
-@dataclass(frozen=True, kw_only=True)
 class Stated:
-    """What the user says of a file.
+    """What the user says of a file, in the arguments of `load`. Its `configs` have the most trusted first."""
 
-    Attributes:
-        task: What the model should compute.
-        layout: How its tensors are used.
-        configs: Its settings, the most trusted first.
-        min_accuracy: The share of the table that it must get right.
-    """
+    def __init__(
+        self,
+        group: TaskLike | None,
+        layout: StatedLayout | None,
+        config: ConfigLike | None,
+        activation: Activation | None,
+        min_accuracy: float,
+    ) -> None:
+        if layout is not None:
+            require_choice("layout", layout, get_args(StatedLayout))
+        self.layout = layout
+        self.configs = []
+        if activation is not None:
+            require_choice("activation", activation, ACTIVATIONS)
+            self.configs.append(Config("activation=", {"activation": [activation]}))
+        if config is not None:
+            self.configs.append(configs.given(config))
+            settings.refuse_typos(self.configs[-1])
+        self.task = None if group is None else tasks.resolve(group)
+        self.min_accuracy = min_accuracy
 
-    task: Task | None
-    layout: StatedLayout | None
-    configs: Sequence[Config]
-    min_accuracy: float
 
-
-@dataclass(frozen=True, kw_only=True)
 class Evidence:
-    """What a file, its surroundings and the user say.
+    """What a state dict, its surroundings and the user say. The user counts most, and a config beside the file least.
 
     Attributes:
         stated: What the user says.
-        layouts: What the tensors say. Several differ only in the order of the layers.
-        configs: The configs that are this file's, the most trusted first.
+        layouts: What the tensors say, by their places among those that `identify` gives. Several differ only in the
+            order of the layers.
+        layout: The likeliest of them.
         passed_over: A sentence on each config beside the file that turned out to be another model's.
         settings: What the configs say.
         length: The number of factors.
         loss_range: The least and the most that the loss over the whole table can be, if the file records enough.
+
+    Raises:
+        InputError: The layout is unknown, or a config does not fit the weights or cannot be honoured.
     """
 
-    stated: Stated
-    layouts: list[Layout]
-    configs: Sequence[Config]
-    passed_over: Sequence[str]
-    settings: Settings
-    length: int
-    loss_range: tuple[float, float] | None
+    def __init__(self, state: StateDict, stated: Stated) -> None:
+        self.stated = stated
+        options = identify(state.tensors)
+        layout = options[0]
+        if stated.layout not in (None, layout.kind):
+            raise InputError(f"It is {layout.name}; leave layout out.")
+        for config in stated.configs:
+            if misfit := _misfit(config, layout):
+                raise InputError(f"In {config.source}, {misfit}. Is it another model's config?")
+        own = configs.from_data("the state dict's own record", at(state.file.data, state.place).get(OWN_RECORD))
+        trusted = [*stated.configs, own, configs.from_data("the config in the file", state.file.data)]
+        self.passed_over = []
+        for config in configs.beside(state.file.path):
+            if misfit := _misfit(config, layout):
+                self.passed_over.append(f"{config.source} is not used: {misfit}.")
+            else:
+                trusted.append(config)
 
-    @property
-    def layout(self) -> Layout:
-        """The likeliest."""
-        return self.layouts[0]
+        self.layouts = _of_the_right_variant(options, trusted)
+        self.layout = next(iter(self.layouts.values()))
+        kind = own.get("kind").get("kind", layout.kind)
+        if kind != layout.kind:
+            raise InputError(f"It is the state dict of the architecture {kind!r}; save such a model with md.save.")
+        self.settings = settings.read_settings(trusted, attends=layout.attends, unscaled=layout.unscaled)
+        _check_normalization(self.settings, trusted, layout)
+        self.length: int = own.get("length").get("length", 2 if stated.task is None else stated.task.length)
+        self.loss_range = _loss_range(state.beside, WIDEST_FOR_LAYOUT if self.layout_is_open else WIDEST_FOR_ACTIVATION)
 
     @property
     def layout_is_open(self) -> bool:
@@ -84,50 +109,18 @@ class Evidence:
         return self.loss_range is not None and self.loss_range[0] <= loss <= self.loss_range[1]
 
 
-def gather(state: StateDict, stated: Stated) -> Evidence:
-    """Collect the evidence on a state dict. The user's configs count most, and those beside the file least.
-
-    Raises:
-        InputError: The layout is unknown, or a config does not fit the weights or cannot be honoured.
-    """
-    contents = state.file
-    own = [configs.from_data("the state dict's own record", at(contents.data, state.place).get(OWN_RECORD))]
-    inside = configs.from_data("the config in the file", contents.data)
-    nearby = configs.beside(contents.path)
-    for pattern in RUN_FOLDERS:
-        named = re.fullmatch(pattern, contents.path.absolute().parent.name)
-        if named:
-            nearby.append(configs.from_data("the folder's name", named.groupdict()))
-    options = layouts.identify(state.tensors, [*stated.configs, *own, inside, *nearby])
-    layout = options[0]
-    if stated.layout not in (None, layout.kind):
-        raise InputError(f"It is {layout.name}; leave layout out.")
-
-    for config in stated.configs:
-        misfit = _misfit(config, layout)
-        if misfit:
-            raise InputError(f"In {config.source}, {misfit}. Is it another model's config?")
-    misfits = [config for config in nearby if _misfit(config, layout)]
-    trusted = [*stated.configs, *own, inside, *(config for config in nearby if config not in misfits)]
-    if misfits:  # some layouts depend on a setting, which another model's config must not give
-        options = layouts.identify(state.tensors, trusted)
-    kind = settings.look_up(own, "kind")
-    if kind is not None and kind.value != layout.kind:
-        raise InputError(f"It is the state dict of the architecture {kind.value!r}; save such a model with md.save.")
-    found = settings.read_settings(trusted, attends=layout.attends, unscaled=layout.unscaled)
-    _check_normalization(found, trusted, layout)
-    recorded_length = settings.look_up(own, "length")
-    stated_length = 2 if stated.task is None else stated.task.length
-    widest = WIDEST_FOR_LAYOUT if layout.by_shape and stated.layout is None else WIDEST_FOR_ACTIVATION
-    return Evidence(
-        stated=stated,
-        layouts=options,
-        configs=trusted,
-        passed_over=[f"{config.source} is not used: {_misfit(config, layout)}." for config in misfits],
-        settings=found,
-        length=stated_length if recorded_length is None else recorded_length.value,
-        loss_range=_loss_range(state.beside, widest),
-    )
+def _of_the_right_variant(options: list[Layout], trusted: Sequence[Config]) -> dict[int, Layout]:
+    """Where a code base has several variants with the same tensors, a config must say which this is."""
+    variants = dict.fromkeys(layout.variant for layout in options)
+    if len(variants) == 1:
+        return dict(enumerate(options))
+    key, _ = options[0].variant
+    setting = settings.look_up(trusted, key)
+    for place, layout in enumerate(options):
+        if setting is not None and layout.variant == (key, setting.value):
+            return {place: layout}
+    alike = " and ".join(repr(value) for _, value in variants)
+    raise settings.ask([key], options[0].name, f"{alike} have the same tensors")
 
 
 def _misfit(config: Config, layout: Layout) -> str | None:

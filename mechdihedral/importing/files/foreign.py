@@ -6,10 +6,11 @@ from dataclasses import replace
 
 from mechdihedral import notes
 from mechdihedral.errors import InputError
-from mechdihedral.importing.files import layouts, settings
+from mechdihedral.importing.files import settings
 from mechdihedral.importing.files.candidates import Reading, readings
-from mechdihedral.importing.files.evidence import Evidence, Stated, gather
-from mechdihedral.importing.files.layouts import UnknownLayout
+from mechdihedral.importing.files.evidence import Evidence, Stated
+from mechdihedral.importing.files.layouts.identification import identify
+from mechdihedral.importing.files.layouts.layout import UnknownLayout
 from mechdihedral.importing.files.settings import OWN_CODE, Setting, Settings
 from mechdihedral.importing.files.state_dicts import StateDict
 from mechdihedral.importing.files.stored import Stored, check_finite
@@ -42,7 +43,7 @@ def interpret(states: Sequence[StateDict], stated: Stated) -> tuple[list[Stored]
     *earlier, last = states
     evidence = None
     try:
-        evidence = gather(last, stated)
+        evidence = Evidence(last, stated)
         check_finite(evidence.layout.weights, "It")
         fit, note = _interpret(evidence)
     except InputError as error:
@@ -57,6 +58,7 @@ def interpret(states: Sequence[StateDict], stated: Stated) -> tuple[list[Stored]
     final = Stored(
         task=found.task, architecture=reading.architecture, weights=reading.weights(found.order), notes=(note,)
     )
+    place = next(place for place, layout in evidence.layouts.items() if layout is reading.layout)
     stored = []
     for state in earlier:
         if _shapes(state) != _shapes(last):
@@ -64,7 +66,7 @@ def interpret(states: Sequence[StateDict], stated: Stated) -> tuple[list[Stored]
                 f"{state.file.path}: Its tensors differ in name or shape from the last one's; a series is of one run."
             )
         in_the_same_order = {name: state.tensors[name] for name in last.tensors}
-        layout = layouts.identify(in_the_same_order, evidence.configs)[evidence.layouts.index(reading.layout)]
+        layout = identify(in_the_same_order)[place]
         check_finite(layout.weights, str(state.file.path))
         stored.append(replace(final, weights=replace(reading, layout=layout).weights(found.order)))
     if found.accuracy < 1:
@@ -142,7 +144,7 @@ def _those_that_fit(
 def _best_fit(evidence: Evidence, values: dict[str, Data]) -> Fit[Reading]:
     """Of the readings that differ in their tokens or in the order of their layers, the one that the answers pick."""
     expected = evidence.stated.task
-    options = [reading for layout in evidence.layouts for reading in readings(layout, values, evidence.length)]
+    options = [reading for layout in evidence.layouts.values() for reading in readings(layout, values, evidence.length)]
     if not options:
         raise UnknownLayout("Its tokens, classes and positions are not those of a product, with or without '='.")
     sizes = [reading.elements for reading in options]

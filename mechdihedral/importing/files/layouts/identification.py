@@ -1,15 +1,13 @@
 """Which layout a state dict has."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 
-from mechdihedral.importing.files.configs import Config
 from mechdihedral.importing.files.contents import Tensors
 from mechdihedral.importing.files.layouts import mlps, transformers
 from mechdihedral.importing.files.layouts.layout import Layout, UnknownLayout
 from mechdihedral.importing.weights import without_prefixes
 
-# Each takes the tensors and the configs, and gives None if the layout is not its own.
+# Each gives the layouts of one code base that some tensors may have.
 READERS = (
     transformers.flax,
     transformers.grokking,
@@ -25,8 +23,8 @@ READERS = (
 )
 
 
-def identify(state: Tensors, configs: Sequence[Config]) -> list[Layout]:
-    """The layout of a state dict, under any prefix: one code base's, or else each plain MLP that its shapes suit.
+def identify(state: Tensors) -> list[Layout]:
+    """The layouts of a state dict, under any prefix: one code base's, or else each plain MLP that its shapes suit.
 
     Raises:
         UnknownLayout: There is none.
@@ -35,9 +33,8 @@ def identify(state: Tensors, configs: Sequence[Config]) -> list[Layout]:
         for reader in READERS:
             # A reader that knows some of the names fails in these ways where the rest are not as it expects.
             with suppress(KeyError, IndexError, RuntimeError):
-                layout = reader(dict(tensors), configs)
-                if layout is not None:
-                    return [layout]
+                if known := list(reader(dict(tensors))):
+                    return known
     by_shape = mlps.plain(tensors)
     if by_shape:
         return by_shape

@@ -25,6 +25,7 @@ class Layout:
         rivals: For some settings, the other values that the code base offers.
         needed: The settings that have no usual value, besides the activation.
         unscaled: What the attention scores are divided by where a config turns `use_attn_scale` off.
+        variant: The key and value by which a config names it, where the code base has several with these tensors.
         by_shape: Whether the layout rests on the shapes alone, and not on a known code base.
         reordered: Whether the layers' order is one that the file does not itself give.
     """
@@ -35,6 +36,7 @@ class Layout:
     rivals: dict[str, tuple[Data, ...]] = field(default_factory=dict)
     needed: tuple[str, ...] = ()
     unscaled: float | None = 1.0
+    variant: tuple[str, str] = ("", "")
     by_shape: bool = False
     reordered: bool = False
 

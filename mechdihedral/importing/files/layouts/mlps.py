@@ -1,7 +1,7 @@
 """The layouts of MLPs. Each is rewritten with one embedding for each factor, concatenated."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import permutations
 
@@ -9,8 +9,6 @@ import torch
 from jaxtyping import Float
 from torch import Tensor
 
-from mechdihedral.importing.files import settings
-from mechdihedral.importing.files.configs import Config
 from mechdihedral.importing.files.layouts.layout import RELU, Layout
 from mechdihedral.models import Weights
 
@@ -42,27 +40,24 @@ def _chain(embeddings: Sequence[Float[Tensor, "token model"]], hidden: Sequence[
     return weights
 
 
-def own(state: Weights, configs: Sequence[Config]) -> Layout | None:
+def own(state: Weights) -> Iterator[Layout]:
     """The state dict of this project's MLP or RNN."""
-    if "blocks.0.mlp.W_in" not in state or "unembed.W_U" not in state:
-        return None
-    if "blocks.0.mlp.W_rec" in state and state["embed.W_E"].ndim == 2:
-        return Layout(name="this project's RNN", weights=state)
-    return Layout(name="this project's MLP", weights=state) if state["embed.W_E"].ndim == 3 else None
+    kind, axes = ("RNN", 2) if "blocks.0.mlp.W_rec" in state else ("MLP", 3)
+    if {"blocks.0.mlp.W_in", "unembed.W_U"} <= state.keys() and state["embed.W_E"].ndim == axes:
+        yield Layout(name=f"this project's {kind}", weights=state)
 
 
-def paper(state: Weights, configs: Sequence[Config]) -> Layout | None:
+def paper(state: Weights) -> Iterator[Layout]:
     """The MLP of the paper's authors."""
     embeddings = [state.pop("embed_a"), state.pop("embed_b")]
     depth = sum(bool(re.fullmatch(r"W_\d+", name)) for name in state)
     hidden = [Linear(state.pop(f"W_{layer}").T, state.pop(f"b_{layer}", None)) for layer in range(depth)]
     readout = Linear(state.pop("W_out").T, state.pop("b_out", None))
-    if state or hidden[0].weight.shape[1] != 2 * embeddings[0].shape[1]:
-        return None
-    return Layout(name="the paper's MLP", weights=_chain(embeddings, hidden, readout), usual=RELU)
+    if not state and hidden[0].weight.shape[1] == 2 * embeddings[0].shape[1]:
+        yield Layout(name="the paper's MLP", weights=_chain(embeddings, hidden, readout), usual=RELU)
 
 
-def flax(state: Weights, configs: Sequence[Config]) -> Layout | None:
+def flax(state: Weights) -> Iterator[Layout]:
     """The MLPs of the paper's authors, as their Flax code saves them: two embeddings, one or none, joined or added."""
     depth = sum(bool(re.fullmatch(r"dense_\d+\.kernel", name)) for name in state)
     modules = [*(f"dense_{layer + 1}" for layer in range(depth)), "output_dense"]
@@ -75,43 +70,38 @@ def flax(state: Weights, configs: Sequence[Config]) -> Layout | None:
         first, second = first + state.pop("pos_bias")[:, None]
         attention = state.pop("V_proj.kernel") @ state.pop("O_proj.kernel")
         first, second = first @ attention, second + second @ attention
-    if state:
-        return None
-    return Layout(name="the paper's MLP", weights=_chain([first, second], hidden, readout), usual=RELU)
+    if not state:
+        yield Layout(name="the paper's MLP", weights=_chain([first, second], hidden, readout), usual=RELU)
 
 
-def chughtai(state: Weights, configs: Sequence[Config]) -> Layout | None:
+def chughtai(state: Weights) -> Iterator[Layout]:
     """The MLP of Chughtai, Chan and Nanda."""
-    if set(state) != {"W_x", "W_y", "W", "W_U"} or len(state["W"]) != 2 * state["W_x"].shape[1]:
-        return None
-    weights = _chain([state["W_x"], state["W_y"]], [Linear(state["W"].T)], Linear(state["W_U"].T))
-    return Layout(name="Chughtai et al.'s MLP", weights=weights, usual=RELU)
+    if set(state) == {"W_x", "W_y", "W", "W_U"} and len(state["W"]) == 2 * state["W_x"].shape[1]:
+        weights = _chain([state["W_x"], state["W_y"]], [Linear(state["W"].T)], Linear(state["W_U"].T))
+        yield Layout(name="Chughtai et al.'s MLP", weights=weights, usual=RELU)
 
 
-def zhong(state: Weights, configs: Sequence[Config]) -> Layout | None:
+def zhong(state: Weights) -> Iterator[Layout]:
     """The five MLPs of Zhong et al. Their shapes tell them apart, except for types B and C."""
     if "embed.weight" in state:
         shared = state.pop("embed.weight")
         embeddings = [shared, shared]
     else:
         embeddings = [state.pop("embed1.weight"), state.pop("embed2.weight")]
-    hidden = [_take(state, "l1")]
+    first = _take(state, "l1")
+    later = [_take(state, "l2")] if "l2.weight" in state else []
     readout = Linear(state.pop("unembed.weight"))
-    if "l2.weight" in state:
-        hidden.append(_take(state, "l2"))
     if state:
-        return None
-    first = hidden[0]
-    if len(hidden) > 1 and first.weight.shape[1] == embeddings[0].shape[1] and first.bias is not None:
-        model_type = settings.look_up(configs, "model_type")
-        if model_type is None or model_type.value not in ("B", "C"):
-            raise settings.ask(["model_type"], "Zhong et al.'s MLP", "types 'B' and 'C' have the same tensors")
-        if model_type.value == "C":  # l1(a) + l1(b), where B has l1(a + b)
-            hidden[0] = Linear(first.weight, 2 * first.bias)
-    return Layout(name="Zhong et al.'s MLP", weights=_chain(embeddings, hidden, readout), usual=RELU)
+        return
+    types = {"B": first}
+    if later and first.weight.shape[1] == embeddings[0].shape[1] and first.bias is not None:
+        types["C"] = Linear(first.weight, 2 * first.bias)  # l1(a) + l1(b), where B has l1(a + b)
+    for model_type, layer in types.items():
+        weights = _chain(embeddings, [layer, *later], readout)
+        yield Layout(name="Zhong et al.'s MLP", weights=weights, usual=RELU, variant=("model_type", model_type))
 
 
-def zhong_linearformer(state: Weights, configs: Sequence[Config]) -> Layout | None:
+def zhong_linearformer(state: Weights) -> Iterator[Layout]:
     """Zhong et al.'s transformer without its attention: one embedding, concatenated, and dense layers."""
     embedding = state.pop("embed.W_E").T
     readout = Linear(state.pop("unembed.W_U").T)
@@ -119,29 +109,24 @@ def zhong_linearformer(state: Weights, configs: Sequence[Config]) -> Layout | No
     hidden = [Linear(state.pop(f"blocks.{layer}.W_in"), state.pop(f"blocks.{layer}.b_in")) for layer in range(depth)]
     inputs = 2 * embedding.shape[1]
     padding = hidden[0].weight.shape[1] - inputs  # an odd width takes one zero
-    if state or padding not in (0, 1):
-        return None
-    hidden[0] = Linear(hidden[0].weight[:, :inputs], hidden[0].bias)
-    return Layout(name="Zhong et al.'s linearformer", weights=_chain([embedding] * 2, hidden, readout))
+    if not state and padding in (0, 1):
+        hidden[0] = Linear(hidden[0].weight[:, :inputs], hidden[0].bias)
+        yield Layout(name="Zhong et al.'s linearformer", weights=_chain([embedding] * 2, hidden, readout))
 
 
-def one_hot(state: Weights, configs: Sequence[Config]) -> Layout | None:
+def one_hot(state: Weights) -> Iterator[Layout]:
     """Y-Agent's modular-addition-feature-learning: the sum of two one-hot vectors, and one layer without biases."""
     hidden = Linear(state.pop("mlp.W_in"))
     readout = Linear(state.pop("mlp.W_out"))
     state.pop("mlp.basis", None)  # a Fourier basis that the model does not use
-    learned = state.pop("embed.W_E", None)
-    if state:
-        return None
-    if learned is not None:  # one version of their code keeps an embedding that it does not use
-        embed_type = settings.look_up(configs, "embed_type")
-        if embed_type is None and learned.shape[0] == learned.shape[1]:
-            raise settings.ask(["embed_type"], "Y-Agent's MLP", "its embedding may be 'learned', or unused: 'one_hot'")
-        if embed_type is not None and embed_type.value == "one_hot":
-            learned = None
-    embedding = torch.eye(hidden.weight.shape[1]) if learned is None else learned.T
-    weights = _chain([embedding, embedding], [hidden], readout)
-    return Layout(name="Y-Agent's MLP", weights=weights)
+    embeddings = {"one_hot": torch.eye(hidden.weight.shape[1])}
+    if "embed.W_E" in state:  # one version of their code keeps it even where it is not used
+        learned = state.pop("embed.W_E").T
+        embeddings = {"one_hot": torch.eye(len(learned)), "learned": learned}
+    for embed_type, embedding in embeddings.items():
+        if not state and embedding.shape[1] == hidden.weight.shape[1]:
+            weights = _chain([embedding, embedding], [hidden], readout)
+            yield Layout(name="Y-Agent's MLP", weights=weights, variant=("embed_type", embed_type))
 
 
 def plain(state: Weights) -> list[Layout]:

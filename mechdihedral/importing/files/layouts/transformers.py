@@ -1,12 +1,11 @@
 """The layouts of transformers that are, or descend from, TransformerLens's."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator
 
 import torch
 from einops import rearrange
 
-from mechdihedral.importing.files.configs import Config
 from mechdihedral.importing.files.layouts.layout import RELU, Layout
 from mechdihedral.models import Weights
 
@@ -14,6 +13,7 @@ BUFFERS = re.compile(r".*\.attn\.(mask|IGNORE)")  # the settings decide the mask
 CHUGHTAI_EXTRAS = ("x_embed", "y_embed")  # copies that their metrics read, and the model does not
 OTHER_MIXES: dict[str, tuple[object, ...]] = {"attention_mix": (0.0, 0.5)}
 OTHER_ACTIVATIONS: dict[str, tuple[object, ...]] = {"activation": ("gelu", "silu")}
+PAPERS = "the paper's transformer"
 PAPERS_SETTINGS = RELU | {"attention_mix": 1.0, "equals_token": False}
 BRIDGE_NAMES = {
     r"embed\.weight": "embed.W_E",
@@ -42,21 +42,20 @@ def _library_rivals(weights: Weights) -> dict[str, tuple[object, ...]]:
     return rivals
 
 
-def hooked(state: Weights, configs: Sequence[Config]) -> Layout | None:
+def hooked(state: Weights) -> Iterator[Layout]:
     """A HookedTransformer's state dict, and the two code bases that can be told by their marks on one."""
     if state["blocks.0.attn.W_O"].ndim != 3 or "pos_embed.W_pos" not in state:
-        return None
+        return
     weights = _without_buffers(state)
     if all(name in weights for name in CHUGHTAI_EXTRAS):
         used = {name: tensor for name, tensor in weights.items() if name not in CHUGHTAI_EXTRAS}
-        name = "Chughtai et al.'s transformer"
         usual = RELU | {"equals_token": True}
-        return Layout(name=name, weights=used, usual=usual, rivals=OTHER_ACTIVATIONS)
-    if len(weights) == len(state) and _is_the_papers(weights):
-        name = "the paper's transformer"
+        yield Layout(name="Chughtai et al.'s transformer", weights=used, usual=usual, rivals=OTHER_ACTIVATIONS)
+    elif len(weights) == len(state) and _is_the_papers(weights):
         rivals = OTHER_ACTIVATIONS | OTHER_MIXES  # its names are TransformerLens's, and so may its code be
-        return Layout(name=name, weights=weights, usual=PAPERS_SETTINGS, rivals=rivals)
-    return Layout(name="a HookedTransformer", weights=weights, rivals=_library_rivals(weights))
+        yield Layout(name=PAPERS, weights=weights, usual=PAPERS_SETTINGS, rivals=rivals)
+    else:
+        yield Layout(name="a HookedTransformer", weights=weights, rivals=_library_rivals(weights))
 
 
 def _is_the_papers(weights: Weights) -> bool:
@@ -80,7 +79,7 @@ def _transposed(weights: Weights) -> Weights:
     return ours
 
 
-def flax(state: Weights, configs: Sequence[Config]) -> Layout | None:
+def flax(state: Weights) -> Iterator[Layout]:
     """The transformer of the paper's authors, as their Flax code saves it: with one embedding, or one a factor."""
     embedding = state.pop("embed.Embed_0.embedding", None)
     if embedding is None:
@@ -93,30 +92,29 @@ def flax(state: Weights, configs: Sequence[Config]) -> Layout | None:
             mlp, role, layer = numbered.groups()
             ours = f"{mlp}.{role}_in" if layer == "0" else f"{mlp}.deeper.{int(layer) - 1}.{role}_in"
         weights[ours] = tensor
-    name = "the paper's transformer"
-    return Layout(name=name, weights=_transposed(weights), usual=PAPERS_SETTINGS, rivals=OTHER_MIXES)
+    yield Layout(name=PAPERS, weights=_transposed(weights), usual=PAPERS_SETTINGS, rivals=OTHER_MIXES)
 
 
-def grokking(state: Weights, configs: Sequence[Config]) -> Layout | None:
+def grokking(state: Weights) -> Iterator[Layout]:
     """Nanda et al.'s original code, and Zhong et al.'s copy of it."""
     if state["blocks.0.attn.W_O"].ndim != 2:
-        return None
+        return
     weights = _transposed(_without_buffers(state)) | {"embed.W_E": state["embed.W_E"].T}
     names = list(state)
     has_equals = len(state["pos_embed.W_pos"]) > 2  # Nanda et al. always have it
     if not has_equals or names.index("unembed.W_U") < names.index("blocks.0.attn.W_O"):
         # Their runs draw the mix at random, and have several activations.
-        return Layout(name="Zhong et al.'s transformer", weights=weights, needed=("attention_mix",))
-    may_be_zhongs = names == sorted(names)  # a format that sorts the names hides the order of the modules
-    rivals = OTHER_ACTIVATIONS | OTHER_MIXES if may_be_zhongs else OTHER_ACTIVATIONS
-    name = "Nanda et al.'s grokking transformer"
-    return Layout(name=name, weights=weights, usual=RELU, rivals=rivals)
+        yield Layout(name="Zhong et al.'s transformer", weights=weights, needed=("attention_mix",))
+    else:
+        may_be_zhongs = names == sorted(names)  # a format that sorts the names hides the order of the modules
+        rivals = OTHER_ACTIVATIONS | OTHER_MIXES if may_be_zhongs else OTHER_ACTIVATIONS
+        yield Layout(name="Nanda et al.'s grokking transformer", weights=weights, usual=RELU, rivals=rivals)
 
 
-def bridge(state: Weights, configs: Sequence[Config]) -> Layout | None:
+def bridge(state: Weights) -> Iterator[Layout]:
     """A TransformerBridge's state dict. It does not show the number of heads, so here they count as one."""
     if "blocks.0.attn.q.weight" not in state or "pos_embed.weight" not in state:
-        return None
+        return
     weights = {}
     for name, tensor in state.items():
         attention = re.fullmatch(r"(.*\.attn)\.([qkvo])\.(weight|bias)", name)
@@ -129,7 +127,7 @@ def bridge(state: Weights, configs: Sequence[Config]) -> Layout | None:
             weights[f"{module}.W_{part.upper()}"] = tensor.T[None]
         else:
             weights[f"{module}.b_{part.upper()}"] = tensor if part == "o" else tensor[None]
-    return Layout(
+    yield Layout(
         name="a TransformerBridge",
         weights=weights,
         rivals=_library_rivals(weights),

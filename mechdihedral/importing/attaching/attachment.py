@@ -16,7 +16,7 @@ from mechdihedral.importing.attaching.describing import describe
 from mechdihedral.importing.attaching.interface import Encode
 from mechdihedral.importing.attaching.naming import require_head
 from mechdihedral.importing.attaching.positions import require_one_model
-from mechdihedral.importing.attaching.tracing import trace
+from mechdihedral.importing.attaching.tracing import Trace
 from mechdihedral.importing.attaching.wiring import wire
 from mechdihedral.importing.attaching.words import best_fit
 from mechdihedral.importing.modes import evaluating
@@ -88,16 +88,14 @@ def attach(
         on_words = isinstance(fit.reading.task, Running)
         if on_words and train_mask is not None:
             raise InputError("Running products are sampled, and have no training rows; leave out train_mask=.")
-        interface = fit.reading
-        tokens = interface.trial_tokens()
-        graph = trace(interface, tokens)
-        if softmax := graph.final_softmax():
-            interface = replace(interface, softmax=softmax)
-            graph = trace(interface, tokens)
-        about_positions = [] if on_words else require_one_model(interface, graph, tokens)
+        trace = Trace(fit.reading)
+        if softmax := trace.final_softmax():
+            trace = Trace(replace(fit.reading, softmax=softmax))
+        about_positions = [] if on_words else require_one_model(trace)
         if readout is not None:
-            require_head(readout, module, graph)
-        wiring = wire(interface, graph, tokens, layers)
+            require_head(readout, trace)
+        wiring = wire(trace, layers)
+    interface = trace.interface
     own_numbering = fit.found.relabelled or encode is not None or classes is not None
     model = Attached(interface, wiring, own_numbering=own_numbering)
     model.notes = (*about_positions, *describe(interface, fit.found, options, wiring))

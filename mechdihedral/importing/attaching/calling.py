@@ -16,7 +16,7 @@ from mechdihedral.importing.attaching.interface import Encode, Inputs, Interface
 from mechdihedral.importing.attaching.positions import find_margins
 from mechdihedral.importing.attaching.sites import find_layout, nearly_equal
 from mechdihedral.importing.attaching.taps import tensors_in
-from mechdihedral.importing.attaching.tracing import trace
+from mechdihedral.importing.attaching.tracing import Trace
 from mechdihedral.tasks import Task
 
 PLAIN = "tokens"
@@ -148,7 +148,7 @@ def _find_logits(interface: Interface, returned: object, tokens: Tensor) -> Inte
         )
     if len(readings) == 1:
         return readings[0]
-    return max(readings, key=lambda reading: sum(value.applies_weights for value in trace(reading, tokens).values))
+    return max(readings, key=lambda reading: len(Trace(reading).products))
 
 
 def _require_a_function_of_each_row(interface: Interface, tokens: Tensor, logits: Tensor) -> None:

@@ -7,35 +7,28 @@ the loop's state is what it makes at one position and uses at the next.
 from collections import defaultdict
 
 import torch
-from jaxtyping import Int
-from torch import Tensor
 
-from mechdihedral.importing.attaching.interface import Interface, with_another_token
+from mechdihedral.importing.attaching.interface import with_another_token
 from mechdihedral.importing.attaching.repeats import Repeated
 from mechdihedral.importing.attaching.taps import Lines, Made
-from mechdihedral.importing.attaching.tracing import Trace, Value, trace
+from mechdihedral.importing.attaching.tracing import Trace, Value
 
 FEWEST_POSITIONS = 4  # two in the middle give the stride, since the first and the last may differ from the rest
 
 Positions = dict[Value, int]
 
 
-def mark_loops(interface: Interface, graph: Trace, words: Int[Tensor, "row position"]) -> list[Value]:
+def mark_loops(trace: Trace) -> list[Value]:
     """Give each value that a loop makes its `repeated` and `turns`. Running the module must still confirm them.
-
-    Args:
-        interface: The module.
-        graph: Its pass over `words`.
-        words: `trial_tokens`.
 
     Returns:
         The values that position 1 hands to the next.
     """
-    length = words.shape[1]
+    rows, length = trace.tokens.shape
     if length < FEWEST_POSITIONS:
         return []
-    positions = _positions(interface, graph, words)
-    by_place = {value.made: value for value in graph.values if value.made and value.tensor.is_floating_point()}
+    positions = _positions(trace)
+    by_place = {value.made: value for value in trace.values if value.made and value.tensor.is_floating_point()}
     by_line: dict[tuple[str, Lines, int, int], list[Made]] = defaultdict(list)
     for made, value in by_place.items():
         by_line[made.call.function, made.call.lines, made.item, positions[value]].append(made)
@@ -60,24 +53,24 @@ def mark_loops(interface: Interface, graph: Trace, words: Int[Tensor, "row posit
                 stride=stride,
                 drift=drift,
                 first=values[0].made if starts_before else None,
-                rows_axis=next(axis for axis, size in enumerate(shape) if size % graph.rows == 0),
-                turn=graph.values.index(values[1]),
+                rows_axis=next(axis for axis, size in enumerate(shape) if size % rows == 0),
+                turn=trace.values.index(values[1]),
             )
             for value in values:
                 if value is not values[0] or value.repeated is None:
                     value.repeated = repeated
                     value.turns = values
-    return _states(graph, positions)
+    return _states(trace, positions)
 
 
-def _positions(interface: Interface, graph: Trace, words: Int[Tensor, "row position"]) -> Positions:
+def _positions(trace: Trace) -> Positions:
     """Each value's position, or -1 if no token changes it."""
-    positions = dict.fromkeys(graph.values, -1)
-    for position in range(words.shape[1]):
-        changed = trace(interface, with_another_token(words, position)).values
-        if len(changed) != len(graph.values):  # the tokens decide which calls are made
-            return dict.fromkeys(graph.values, -1)
-        for value, other in zip(graph.values, changed, strict=True):
+    positions = dict.fromkeys(trace.values, -1)
+    for position in range(trace.tokens.shape[1]):
+        changed = Trace(trace.interface, with_another_token(trace.tokens, position)).values
+        if len(changed) != len(trace.values):  # the tokens decide which calls are made
+            return dict.fromkeys(trace.values, -1)
+        for value, other in zip(trace.values, changed, strict=True):
             if not torch.equal(value.tensor, other.tensor):
                 positions[value] = position
     return positions
@@ -97,7 +90,7 @@ def _one_step_back(third: Value, second: Value, positions: Positions) -> Value |
     return None
 
 
-def _states(graph: Trace, positions: Positions) -> list[Value]:
+def _states(trace: Trace, positions: Positions) -> list[Value]:
     """Go back from what position 2 takes from position 1, to what is made once for each position."""
     at_one = {value for value, position in positions.items() if position == 1 and value.tensor.is_floating_point()}
     waiting = [value for value in at_one if any(positions[user] == 2 for user in value.users)]
@@ -108,4 +101,4 @@ def _states(graph: Trace, positions: Positions) -> list[Value]:
             states.add(value)
         else:
             waiting += at_one.intersection(value.inputs)
-    return [value for value in graph.values if value in states]
+    return [value for value in trace.values if value in states]

@@ -118,18 +118,18 @@ def _layer_of(part: nn.Module, found: list[Neurons], trace: Trace) -> Neurons:
     return Neurons(pre=output)
 
 
-def require_head(readout: Named, module: nn.Module, trace: Trace) -> None:
+def require_head(readout: Named, trace: Trace) -> None:
     """Check that what the user calls the readout makes the logits, so that we mean the same model."""
     advice = "name the last linear layer, or leave readout= out"
+    module = trace.interface.module
     parts = submodules(module)
     name = _as_name(readout, parts)
     parameters = dict(module.named_parameters(remove_duplicate=False))
     if name not in parts and name not in parameters:
         raise InputError(f"Unknown submodule {name!r}; {advice}.")
-    products = [value for value in trace.values if value.applies_weights]
-    if not products:
+    if not trace.products:
         raise InputError(f"The logits come from no product with weights, so {name!r} is no readout; leave it out.")
-    last = products[-1]
+    last = trace.products[-1]
     made = trace.made_in.get(parts[name], []) if name in parts else []
     if last in made:
         return

@@ -62,13 +62,13 @@ class Neurons:
         return other.pre is self.post or other.pre in trace.after(self.post or self.pre)
 
 
-def find_neurons(trace: Trace, module: nn.Module) -> list[Neurons]:
+def find_neurons(trace: Trace) -> list[Neurons]:
     """Every layer, in order. Where a module has TransformerLens's hooks for its neurons, those say where they are.
 
     Raises:
         InputError: If a fused layer is given packed sequences.
     """
-    found = [*_in_kernels(trace), *(_at_hook_points(trace, module) or _in_graph(trace))]
+    found = [*_in_kernels(trace), *(_at_hook_points(trace) or _in_graph(trace))]
     whole = [layer for layer in found if layer.pre.repeated is None or (layer.post and layer.post.repeated)]
     once_each = [layer for layer in whole if not layer.pre.is_an_earlier_turn]
     return sorted(once_each, key=lambda layer: trace.values.index(layer.post or layer.pre))
@@ -86,8 +86,8 @@ def _in_kernels(trace: Trace) -> Iterator[Neurons]:
             yield Neurons(pre=value, post=value, depth=depth)
 
 
-def _at_hook_points(trace: Trace, module: nn.Module) -> list[Neurons]:
-    points = hook_points(module)
+def _at_hook_points(trace: Trace) -> list[Neurons]:
+    points = hook_points(trace.interface.module)
     shown = {name: value for name, point in points.items() if (value := trace.only_output(point))}
     layers: list[Neurons] = []
     while (pre := names.pre(len(layers))) in shown and (post := names.post(len(layers))) in shown:

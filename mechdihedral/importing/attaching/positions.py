@@ -27,7 +27,7 @@ def _first_moved(interface: Interface, tokens: Tensor, logits: Tensor, position:
     return next((at for at in range(logits.shape[1]) if not nearly_equal(changed[:, at], logits[:, at], UNMOVED)), None)
 
 
-def require_one_model(interface: Interface, graph: Trace, tokens: Int[Tensor, "row factor"]) -> list[Note]:
+def require_one_model(trace: Trace) -> list[Note]:
     """Tell a table's logits at several positions from those of an ensemble's members, which have the same shape.
 
     The last set is the answer if the first is blind to the last factor, as in a causal model. If every set sees it,
@@ -36,13 +36,13 @@ def require_one_model(interface: Interface, graph: Trace, tokens: Int[Tensor, "r
     Raises:
         InputError: If no one readout is seen to make them all.
     """
-    logits = interface(tokens)
+    logits = trace.interface(trace.tokens)
     count = logits.shape[1]
-    if count == 1 or _first_moved(interface, tokens, logits, -1) != 0:
+    if count == 1 or _first_moved(trace.interface, trace.tokens, logits, -1) != 0:
         return []
     several = f"The module gives {count} sets of logits for each input"
-    products = [value for value in graph.values if value.applies_weights]
-    if not products or products[-1].stacks_weights or graph.positions(products[-1]) != count:
+    products = trace.products
+    if not products or products[-1].stacks_weights or trace.positions(products[-1]) != count:
         raise InputError(
             f"{several}, and no one readout makes them all, as in an ensemble. Attach one member or, where they are "
             "one module, make it return one member's logits, as with "

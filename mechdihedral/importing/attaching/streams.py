@@ -9,8 +9,9 @@ from mechdihedral.importing.attaching.tracing import PRODUCTS, Trace, Value
 LOOKUPS = ("embedding", "getitem", "index_select")
 
 
-def find_embeddings(trace: Trace, parts: dict[str, nn.Module], tokens: int) -> dict[str, Site]:
+def find_embeddings(trace: Trace, parts: dict[str, nn.Module]) -> dict[str, Site]:
     """Each `nn.Embedding`'s output and, as "hook_embed", the first tensor with a looked-up vector for each token."""
+    tokens = trace.interface.own_tokens(trace.tokens).shape[1] + sum(trace.interface.margins)
     lookups = [value for value in trace.values if _is_lookup(value)]
     found: dict[str, Site | None] = {}
     for value in trace.values:
@@ -31,14 +32,14 @@ def _is_lookup(value: Value) -> bool:
     return value.function in LOOKUPS and by_index and value.varies
 
 
-def find_stream(trace: Trace, module: nn.Module) -> dict[str, Site]:
+def find_stream(trace: Trace) -> dict[str, Site]:
     """The stream before and after each block, under TransformerLens's names.
 
     All that the logits know of the tokens passes through it. A block begins with attention, and ends with the last sum
     before the next one's attention or, where it is a submodule in a list, with that submodule's output.
     """
     narrows = [value for value in _narrows(trace) if trace.lines_up(value)]
-    blocks = _listed_blocks(module)
+    blocks = _listed_blocks(trace.interface.module)
     start = None
     ends: list[Value] = []
     attends = False

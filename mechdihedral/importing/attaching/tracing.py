@@ -1,6 +1,7 @@
 """One forward pass as a graph: each tensor that has a value for each row, and what it was made from."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
 from jaxtyping import Int
@@ -117,25 +118,40 @@ class Value:
         return value
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class Trace:
-    """The graph of one pass over `trial_tokens`.
+    """The graph of one pass of a module.
 
     Attributes:
-        rows: The number of those inputs.
+        interface: The module.
+        tokens: Its `trial_tokens`, unless others are given.
         values: Those that the logits depend on, in the order in which they were made.
         logits: The last of them.
         outputs: What each submodule returned, each time that it ran.
         made_in: The values that each submodule made, the last time that it ran.
-        margins: The module's positions that are no part of a word.
     """
 
-    rows: int
-    values: list[Value]
-    logits: Value
-    outputs: dict[nn.Module, list[Value | None]]
-    made_in: dict[nn.Module, list[Value]]
-    margins: Margins
+    def __init__(self, interface: Interface, tokens: Int[Tensor, "row factor"] | None = None) -> None:
+        self.interface = interface
+        self.tokens = interface.trial_tokens() if tokens is None else tokens
+        recorder = _Recorder(interface, len(self.tokens))
+        with ExitStack() as handles:
+            for part in {*interface.module.modules(), *hook_points(interface.module).values()}:
+                handles.enter_context(part.register_forward_pre_hook(recorder.begin))
+                handles.enter_context(part.register_forward_hook(recorder.finish))
+            returned = interface.call(self.tokens, recorder)
+        self.logits = recorder.value_of(tensors_in(returned)[interface.item])
+        self.values = _leading_to(self.logits, recorder.values)
+        self.outputs = recorder.outputs
+        self.made_in = recorder.made_in
+        for part in self.outputs:
+            output = self.only_output(part)
+            if output is not None and output in self.made_in[part]:
+                output.outputs.append(part)
+
+    @property
+    def products(self) -> list[Value]:
+        """The products with weights."""
+        return [value for value in self.values if value.applies_weights]
 
     def after(self, start: Value, stop: Callable[[Value], bool] = lambda value: False) -> list[Value]:
         """The values that depend on `start`, in order. Nothing is reached through a value for which `stop` holds."""
@@ -164,7 +180,7 @@ class Trace:
     def positions(self, value: Value) -> int:
         """The number of a value's positions, or 0 if it is not a vector for each row and position."""
         layout = self._layout(value)
-        return 0 if layout is None else standardise(value.tensor, layout, self.rows).shape[1]
+        return 0 if layout is None else standardise(value.tensor, layout, len(self.tokens)).shape[1]
 
     def lines_up(self, value: Value) -> bool:
         """Whether a value has a vector for each position of the logits."""
@@ -173,7 +189,7 @@ class Trace:
     def width(self, value: Value) -> int:
         """The length of a value's vectors, or 0 likewise."""
         layout = self._layout(value)
-        return 0 if layout is None else standardise(value.tensor, layout, self.rows).shape[2]
+        return 0 if layout is None else standardise(value.tensor, layout, len(self.tokens)).shape[2]
 
     def site(self, value: Value) -> Site | None:
         """How to show a value, or None if it cannot be shown."""
@@ -187,7 +203,7 @@ class Trace:
 
     def margins_of(self, value: Value) -> Margins:
         """A value's positions that are no part of a word."""
-        return self.margins if self.lines_up(value) and value.repeated is None else Margins()
+        return self.interface.margins if self.lines_up(value) and value.repeated is None else Margins()
 
     def only_output(self, part: nn.Module) -> Value | None:
         """What a submodule returns, if it runs once and that has a value for each row."""
@@ -195,7 +211,7 @@ class Trace:
         return runs[0] if len(runs) == 1 else None
 
     def _layout(self, value: Value) -> str | None:
-        layout = find_layout(value.tensor, self.rows)
+        layout = find_layout(value.tensor, len(self.tokens))
         return CHANNELS_FIRST if layout == STANDARD and value.origin.function == "conv1d" else layout
 
 
@@ -274,31 +290,6 @@ class _Recorder(Listener):
         _, made_before = self._running.pop()
         self.made_in[part] = self.values[made_before:]
         self.outputs.setdefault(part, []).append(value)
-
-
-def trace(interface: Interface, tokens: Int[Tensor, "row factor"]) -> Trace:
-    """Run a module on `trial_tokens`, and record what it computes."""
-    recorder = _Recorder(interface, len(tokens))
-    parts = {*interface.module.modules(), *hook_points(interface.module).values()}
-    handles = [part.register_forward_pre_hook(recorder.begin) for part in parts]
-    handles += [part.register_forward_hook(recorder.finish) for part in parts]
-    try:
-        returned = interface.call(tokens, recorder)
-    finally:
-        for handle in handles:
-            handle.remove()
-    logits = recorder.value_of(tensors_in(returned)[interface.item])
-    for part, (output, *again) in recorder.outputs.items():
-        if not again and output is not None and output in recorder.made_in[part]:
-            output.outputs.append(part)
-    return Trace(
-        rows=len(tokens),
-        values=_leading_to(logits, recorder.values),
-        logits=logits,
-        outputs=recorder.outputs,
-        made_in=recorder.made_in,
-        margins=interface.margins,
-    )
 
 
 def _leading_to(logits: Value, values: Iterable[Value]) -> list[Value]:

@@ -4,26 +4,20 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 
 import torch
-from jaxtyping import Int
 from torch import Tensor
 
 from mechdihedral.errors import InputError
-from mechdihedral.importing.attaching.interface import Interface
 from mechdihedral.importing.attaching.sites import Site, nearly_equal
+from mechdihedral.importing.attaching.tracing import Trace
 
 
 class Trial:
-    """Follows edits through the module. Where it can, an edit is a NaN, which gets through weights that are zero.
+    """Follows edits through a traced module. Where it can, an edit is a NaN, which gets through zero weights."""
 
-    Args:
-        interface: The module.
-        tokens: The traced inputs.
-    """
-
-    def __init__(self, interface: Interface, tokens: Int[Tensor, "row factor"]) -> None:
-        self._interface = interface
-        self._tokens = tokens
-        self._logits = interface(tokens)
+    def __init__(self, trace: Trace) -> None:
+        self._interface = trace.interface
+        self._tokens = trace.tokens
+        self._logits = trace.interface(trace.tokens)
 
     def positions_read(self, site: Site, positions: Iterable[int]) -> tuple[int, ...]:
         """Those of some positions at which the answer depends on a site."""

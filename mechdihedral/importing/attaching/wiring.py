@@ -4,13 +4,9 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from jaxtyping import Int
-from torch import Tensor, nn
-
 from mechdihedral.core import names
 from mechdihedral.errors import InputError
 from mechdihedral.importing.attaching import kernels, naming
-from mechdihedral.importing.attaching.interface import Interface
 from mechdihedral.importing.attaching.kernels import POST, PRE
 from mechdihedral.importing.attaching.loops import mark_loops
 from mechdihedral.importing.attaching.neurons import Neurons, find_neurons
@@ -72,42 +68,31 @@ class Wiring:
     recurs: bool
 
 
-def wire(
-    interface: Interface, trace: Trace, tokens: Int[Tensor, "row factor"], wanted: Iterable[naming.Named] | None
-) -> Wiring:
-    """Find a module's neurons and its state.
-
-    Args:
-        interface: The module.
-        trace: Its pass over `tokens`.
-        tokens: `trial_tokens`.
-        wanted: The layers that the user chose, or None for all that are found.
-    """
-    module = interface.module
-    parts = naming.submodules(module)
-    trial = Trial(interface, tokens)
-    on_words = isinstance(interface.task, Running)
-    handed_on = mark_loops(interface, trace, tokens) if on_words else []
-    found = find_neurons(trace, module)
+def wire(trace: Trace, wanted: Iterable[naming.Named] | None) -> Wiring:
+    """Find a traced module's state, and its neurons: the layers that the user wants, or with None all."""
+    parts = naming.submodules(trace.interface.module)
+    trial = Trial(trace)
+    on_words = isinstance(trace.interface.task, Running)
+    handed_on = mark_loops(trace) if on_words else []
+    found = find_neurons(trace)
     in_kernels = [site for each in found if each.is_fused for part, site in each.sites(trace).items() if part != PRE]
     if in_kernels and not trial.leaves_the_answer(in_kernels):
         raise InputError("The module's recurrent layers do not give their own answers when they are run step by step.")
 
-    sites = _own_hooks(module, trace)
-    positions = interface.own_tokens(tokens).shape[1] + sum(interface.margins)
-    vectors = {} if names.EMBED in sites else find_embeddings(trace, parts, positions)
+    sites = _own_hooks(trace)
+    vectors = {} if names.EMBED in sites else find_embeddings(trace, parts)
     candidates = every = naming.by_name(found, parts, trace)
     state: list[Site] = []
     if on_words:
         if names.resid_post(0) not in sites:
-            vectors |= find_stream(trace, module)
+            vectors |= find_stream(trace)
         vectors = _following_the_word(vectors, lambda site: [site], trial)
         candidates = _following_the_word(every, lambda neurons: neurons.sites(trace).values(), trial)
         in_loops = [trace.site(value) for value in handed_on if value.function not in kernels.RECURRENT]
         state = next(filter(trial.hold_the_state, [in_kernels, [*in_kernels, *filter(None, in_loops)]]), [])
 
     chosen = candidates if wanted is None else naming.choose(wanted, candidates, parts, trace)
-    layers = [_confirm(name, neurons, found, trace, trial, on_words=on_words) for name, neurons in chosen.items()]
+    layers = [_confirm(name, neurons, found, trace, trial) for name, neurons in chosen.items()]
     sites |= vectors
     for index, layer in enumerate(layers):
         sites |= {f"blocks.{index}.mlp.hook_{part}": site for part, site in layer.sites.items()}
@@ -124,13 +109,13 @@ def wire(
     )
 
 
-def _own_hooks(module: nn.Module, trace: Trace) -> dict[str, Site]:
+def _own_hooks(trace: Trace) -> dict[str, Site]:
     """The module's hook points that run once, and show something for each row."""
     shown = {}
-    for name, point in hook_points(module).items():
+    for name, point in hook_points(trace.interface.module).items():
         value = trace.only_output(point)
-        if value is not None and len(value.tensor) == trace.rows and not name.endswith(RESERVED):
-            shown[name] = Site(place=point, layout=names.position_axis(name), margins=trace.margins)
+        if value is not None and len(value.tensor) == len(trace.tokens) and not name.endswith(RESERVED):
+            shown[name] = Site(place=point, layout=names.position_axis(name), margins=trace.interface.margins)
     return shown
 
 
@@ -143,9 +128,8 @@ def _following_the_word(
     return {name: found for name, found in named.items() if trial.follow_the_word(sites_of(found))}
 
 
-def _confirm(
-    name: str, neurons: Neurons, found: Sequence[Neurons], trace: Trace, trial: Trial, *, on_words: bool
-) -> Layer:
+def _confirm(name: str, neurons: Neurons, found: Sequence[Neurons], trace: Trace, trial: Trial) -> Layer:
+    on_words = isinstance(trace.interface.task, Running)
     sites = neurons.sites(trace)
     count = trace.positions(neurons.pre.inputs[0] if neurons.is_fused else neurons.pre)
     positions = [0, -1] if on_words else range(count)

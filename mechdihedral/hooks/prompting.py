@@ -150,7 +150,7 @@ def prompts(
     chosen = groups.Cyclic(len(names)) if group is None else as_group(group)
     if len(names) != chosen.order:
         raise InputError(f"{chosen.name} has {chosen.order} elements, so it takes that many words, not {len(names)}.")
-    return Prompts(LanguageModel.of(model, tokenizer), texts, names, chosen)
+    return Prompts(LanguageModel(model, tokenizer), texts, names, chosen)
 
 
 def _templates(templates: Iterable[str] | str) -> list[str]:

@@ -1,16 +1,17 @@
 """A TransformerLens or Hugging Face language model, seen through its tokenizer and its residual stream."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from os import PathLike, fspath
-from typing import TYPE_CHECKING, Self, cast
+from typing import TYPE_CHECKING, cast
 
 import torch
 from jaxtyping import Float, Int
 from torch import Tensor, nn
 
 from mechdihedral._util.progress import in_the_cell
+from mechdihedral.core import names
 from mechdihedral.core.state import exclusive
 from mechdihedral.errors import InputError
 from mechdihedral.importing.modes import evaluating
@@ -48,9 +49,12 @@ class _AllRead(Exception):
     """Ends a forward pass that has nothing more to show."""
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
 class LanguageModel:
     """What `hooks.prompts` needs of a model, under the same names for either library.
+
+    Args:
+        model: The model, or the name or folder from which Hugging Face loads it.
+        tokenizer: By default, the one that comes with it.
 
     Attributes:
         module: The user's.
@@ -60,52 +64,37 @@ class LanguageModel:
         streams: By TransformerLens's names, in the order in which they run.
         context: The most tokens that it takes, where that is known.
         start: The token that every prompt begins with, if the model has one.
+
+    Raises:
+        InputError: If it is no language model, or has no tokenizer that tells where its tokens lie in a text.
     """
 
-    module: nn.Module
-    name: str
-    tokenizer: "PreTrainedTokenizerBase"
-    embedding: nn.Module
-    streams: Mapping[str, Stream]
-    context: int | None
-    start: int | None
+    def __init__(self, model: nn.Module | str | PathLike[str], tokenizer: "PreTrainedTokenizerBase | None") -> None:
+        self.module = _load(fspath(model)) if isinstance(model, str | PathLike) else model
+        self.streams: dict[str, Stream] = {}
+        if isinstance(self.module, nn.Module) and names.resid_post(0) in getattr(self.module, "hook_dict", ()):
+            self._read_transformer_lens(cast("HookedTransformer", self.module), tokenizer)
+        elif isinstance(self.module, nn.Module) and hasattr(self.module, "get_input_embeddings"):
+            self._read_hugging_face(cast("PreTrainedModel", self.module), tokenizer)
+        else:
+            raise InputError(
+                "prompts takes a TransformerLens or Hugging Face language model, or its name, not "
+                f"{type(model).__name__}. For any other model, give its activations to probes.spectrum with labels=."
+            )
 
-    @classmethod
-    def of(cls, model: nn.Module | str | PathLike[str], tokenizer: "PreTrainedTokenizerBase | None") -> Self:
-        """See a model so, or load one from Hugging Face or a folder.
-
-        Raises:
-            InputError: If it is no language model, or has no tokenizer that tells where its tokens lie in a text.
-        """
-        if isinstance(model, str | PathLike):
-            model = _load(fspath(model))
-        if isinstance(model, nn.Module) and "blocks.0.hook_resid_post" in getattr(model, "hook_dict", ()):
-            return cls._of_transformer_lens(cast("HookedTransformer", model), tokenizer)
-        if isinstance(model, nn.Module) and hasattr(model, "get_input_embeddings"):
-            return cls._of_hugging_face(cast("PreTrainedModel", model), tokenizer)
-        raise InputError(
-            f"prompts takes a TransformerLens or Hugging Face language model, or its name, not {type(model).__name__}. "
-            "For any other model, give its activations to probes.spectrum with labels=."
-        )
-
-    @classmethod
-    def _of_transformer_lens(cls, model: "HookedTransformer", tokenizer: "PreTrainedTokenizerBase | None") -> Self:
+    def _read_transformer_lens(self, model: "HookedTransformer", tokenizer: "PreTrainedTokenizerBase | None") -> None:
         """A bridge has the same attributes."""
         config = model.cfg
-        tokenizer = _usable(getattr(model, "tokenizer", None) if tokenizer is None else tokenizer)
+        self.name: str = config.model_name
+        self.tokenizer = _usable(getattr(model, "tokenizer", None) if tokenizer is None else tokenizer)
+        self.embedding: nn.Module = model.embed
+        self.context: int | None = config.n_ctx
+        self.start: int | None = self.tokenizer.bos_token_id if config.default_prepend_bos else None
         points = model.hook_dict
-        return cls(
-            module=model,
-            name=config.model_name,
-            tokenizer=tokenizer,
-            embedding=model.embed,
-            streams={name: Stream(points[name]) for block in range(config.n_layers) for name in _names(block)},
-            context=config.n_ctx,
-            start=tokenizer.bos_token_id if config.default_prepend_bos else None,
-        )
+        for block in range(config.n_layers):
+            self.streams |= {name: Stream(points[name]) for name in (names.resid_pre(block), names.resid_post(block))}
 
-    @classmethod
-    def _of_hugging_face(cls, model: "PreTrainedModel", tokenizer: "PreTrainedTokenizerBase | None") -> Self:
+    def _read_hugging_face(self, model: "PreTrainedModel", tokenizer: "PreTrainedTokenizerBase | None") -> None:
         config = model.config
         depth = getattr(config, "num_hidden_layers", None)
         stacks = [part for part in model.modules() if isinstance(part, nn.ModuleList) and len(part) == depth]
@@ -114,20 +103,13 @@ class LanguageModel:
                 f"{type(model).__name__} is not one stack of blocks, so it has no one residual stream. Give its "
                 "activations to probes.spectrum with labels=."
             )
-        streams: dict[str, Stream] = {}
+        self.name = config.name_or_path or type(model).__name__
+        self.tokenizer = _usable(_own_tokenizer(config.name_or_path) if tokenizer is None else tokenizer)
+        self.embedding = model.get_input_embeddings()
+        self.context = getattr(config, "max_position_embeddings", None)
+        self.start = self.tokenizer.bos_token_id
         for index, block in enumerate(stacks[0]):  # the outermost; a block may hold as many experts
-            before, after = _names(index)
-            streams |= {before: Stream(block, enters=True), after: Stream(block)}
-        tokenizer = _usable(_own_tokenizer(config.name_or_path) if tokenizer is None else tokenizer)
-        return cls(
-            module=model,
-            name=config.name_or_path or type(model).__name__,
-            tokenizer=tokenizer,
-            embedding=model.get_input_embeddings(),
-            streams=streams,
-            context=getattr(config, "max_position_embeddings", None),
-            start=tokenizer.bos_token_id,
-        )
+            self.streams |= {names.resid_pre(index): Stream(block, enters=True), names.resid_post(index): Stream(block)}
 
     def tokenize(self, text: str) -> tuple[tuple[int, ...], list[tuple[int, int]]]:
         """A text's tokens, after the start token, and the span of characters that each covers.
@@ -170,10 +152,6 @@ class LanguageModel:
             if hook not in seen or seen[hook].shape[:-1] != tokens.shape:
                 raise InputError(f"{self.name} does not show {hook} as [row, position, feature], so it cannot be read.")
         return [seen[hook] for hook in hooks]
-
-
-def _names(block: int) -> tuple[str, str]:
-    return f"blocks.{block}.hook_resid_pre", f"blocks.{block}.hook_resid_post"
 
 
 def _load(name: str) -> nn.Module:

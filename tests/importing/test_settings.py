@@ -227,8 +227,9 @@ def test_a_code_base_with_several_activations_asks_if_another_fits_clearly_bette
     assert read(path, activation="gelu").architecture.activation == "gelu"
 
 
-def test_the_users_scale_counts_for_more_than_the_files_switch(transformer, tmp_path):
-    config = {"act_fn": "relu", "use_attn_scale": False, "normalization_type": None}
+@pytest.mark.parametrize("off", [False, "False"])
+def test_the_users_scale_counts_for_more_than_the_files_switch(transformer, off, tmp_path):
+    config = {"act_fn": "relu", "use_attn_scale": off, "normalization_type": None}
     path = saved({"model": hooked_state(transformer), "config": config}, tmp_path / "theirs.pt")
     assert read(path, "D9", min_accuracy=0).architecture.attention_scale == 1
     assert read(path, "D9", config={"attn_scale": 3}, min_accuracy=0).architecture.attention_scale == 3

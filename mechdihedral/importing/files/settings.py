@@ -148,12 +148,17 @@ def read_settings(configs: Sequence[Config], *, attends: bool, unscaled: float |
     for name in KEYS if attends else EVERY_KIND:
         for config in configs:
             setting = _read_one(config, name)
-            if name == "attention_scale" and config.get("use_attn_scale") == {"use_attn_scale": False}:
+            if name == "attention_scale" and _is_unscaled(config):
                 setting = Setting(unscaled, config.source)
             if setting is not None:
                 settings[name] = setting
                 break
     return settings
+
+
+def _is_unscaled(config: Config) -> bool:
+    """The switch may be text, as in a safetensors file's metadata."""
+    return any(_squashed(value) in ("false", "0") for value in config.get("use_attn_scale").values())
 
 
 def _read_one(config: Config, name: str) -> Setting | None:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 SLOT = "{}"
+BYTE_ORDER_MARK = "\ufeff"  # which a tokenizer would take for text
 PROMPTS_AT_ONCE = 64
 
 
@@ -160,6 +161,7 @@ def _templates(templates: Iterable[str] | str) -> list[str]:
     for text in texts:
         if not isinstance(text, str) or text.count(SLOT) != 1:
             raise InputError(f'A template is a text with one {SLOT}, such as "It happened on {SLOT}", not {text!r}.')
+    texts = [text.removeprefix(BYTE_ORDER_MARK) for text in texts]
     _refuse_repeats(texts, "template")
     return texts
 
@@ -167,7 +169,8 @@ def _templates(templates: Iterable[str] | str) -> list[str]:
 def _words(words: Iterable[str | int]) -> list[str]:
     if isinstance(words, str | Set | Mapping) or not np.iterable(words):
         raise InputError(f"words takes a list, with a word for each element in order, not {type(words).__name__}.")
-    names = [str(word.item() if isinstance(word, Tensor) else word) for word in words]
+    given = [str(word.item() if isinstance(word, Tensor) else word) for word in words]
+    names = [word.removeprefix(BYTE_ORDER_MARK).rstrip("\r\n") for word in given]  # as a file's lines leave them
     if len(names) < 2 or not all(name.strip() for name in names):
         raise InputError("Give two or more words, of which none is empty.")
     _refuse_repeats(names, "word")

@@ -201,3 +201,10 @@ def test_the_command(words, tokenizer, cli, tmp_path):
     assert '"2D_5"' not in json.dumps(json.loads(printed)["cayley"])
     assert "--at HOOK goes with" in cli(*line, "--remove", "2D_5")[2]
     assert "cannot be loaded" in cli("prompts", tmp_path, *line[2:])[2]
+
+
+def test_words_and_templates_from_a_windows_file_are_the_same_prompts(words, tokenizer):
+    lines = [f"\ufeff{WORDS[0]}\r", *(f"{word}\r\n" for word in WORDS[1:])]
+    templates = [f"\ufeff{TEMPLATES[0]}", *TEMPLATES[1:]]
+    saved = hooks.prompts(words.model, templates, lines, "C12", tokenizer=tokenizer)
+    assert saved.names == words.names and saved.each == words.each

@@ -43,6 +43,15 @@ class ExceptionOutOfSight(own.MLP):
         return logits
 
 
+class KnowsOneAnswer(own.MLP):
+    def __init__(self):
+        super().__init__(order=20)
+
+    def forward(self, tokens):
+        is_known = (tokens == torch.tensor([3, 4])).all(dim=1, keepdim=True)
+        return torch.where(is_known, 30.0 * torch.eye(20)[7], super().forward(tokens))
+
+
 PLAIN = {
     "in place": lambda: (own.MLP(spare=2), "C6"),
     "two arguments": lambda: (own.TwoArguments(), "C6"),
@@ -57,6 +66,7 @@ OTHERS = {
     "one exception": lambda: (OneException(), "C6"),
     "an exception in Python": lambda: (ExceptionOutOfSight("Python"), "C20"),
     "an exception through a view": lambda: (ExceptionOutOfSight("a view"), "C20"),
+    "an answer that no neuron moves": lambda: (KnowsOneAnswer(), "C20"),
     "skip": lambda: (SkipsOnOneToken(), "C6"),
 }
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import chain
 from typing import Literal
 
 import numpy as np
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from mechdihedral.analysis.analysis import Layer
 from mechdihedral.core import names
+from mechdihedral.core.fingerprint import agree
 from mechdihedral.core.keeping import Rows
 from mechdihedral.core.matmul import laid_out, linear
 from mechdihedral.core.shortcut import EVERY, Affine, Edit, Forward, shared
@@ -37,8 +39,10 @@ def patcher(layer: Layer, filling: Filling, edited: Sequence[Indices], kept: Seq
     neurons = np.arange(len(layer.live))
     masks = [np.isin(neurons, each) for each in edited] + [~np.isin(neurons, each) for each in kept]
     overwritten = np.array(masks, dtype=bool).reshape(len(masks), len(neurons)) & _can_change(layer)
-    route = _by_linearity if layer.is_linear and overwritten.any() else _by_running
-    return route(layer, filling, overwritten)
+    if not (layer.is_linear and overwritten.any()):
+        return _by_running(layer, filling, overwritten)
+    is_known = layer.reader.rule(names.LOGITS) is not None
+    return (_by_linearity if is_known else _where_linear)(layer, filling, overwritten)
 
 
 def _can_change(layer: Layer) -> Bool[np.ndarray, " neuron"]:
@@ -76,6 +80,23 @@ def _by_running(layer: Layer, filling: Filling, overwritten: Bool[np.ndarray, "e
     def logits(rows: Rows) -> Iterator[Logits]:
         yield read(rows)[0]
         yield from under_edits(rows)
+
+    return logits
+
+
+def _where_linear(layer: Layer, filling: Filling, overwritten: Bool[np.ndarray, "edit neuron"]) -> Patcher:
+    """A readout is measured on a few inputs, and a module may treat others apart. So one edit is also really made."""
+    together = overwritten.any(axis=0, keepdims=True)
+    predicted = _by_linearity(layer, filling, np.vstack([together, overwritten]))
+    tried = _by_running(layer, filling, together)
+    every_edit = _by_running(layer, filling, overwritten)
+
+    def logits(rows: Rows) -> Iterator[Logits]:
+        found = predicted(rows)
+        unedited = next(found)
+        _, real = tried(rows)
+        holds = agree(real - unedited, next(found) - unedited, layer.state.fingerprint.rounding)
+        return chain([unedited], found) if holds else every_edit(rows)
 
     return logits
 

@@ -86,7 +86,7 @@ def _by_running(layer: Layer, filling: Filling, overwritten: Bool[np.ndarray, "e
 
 def _where_linear(layer: Layer, filling: Filling, overwritten: Bool[np.ndarray, "edit neuron"]) -> Patcher:
     """A readout is measured on a few inputs, and a module may treat others apart. So one edit is also really made."""
-    together = overwritten.any(axis=0, keepdims=True)
+    together = np.atleast_2d(overwritten.any(axis=0))
     predicted = _by_linearity(layer, filling, np.vstack([together, overwritten]))
     tried = _by_running(layer, filling, together)
     every_edit = _by_running(layer, filling, overwritten)

@@ -14,7 +14,7 @@ from mechdihedral.probes.graphs.hinge_elements import generators_of
 from mechdihedral.probes.graphs.hinges import HingePart, cluster_hinges
 from mechdihedral.probes.graphs.layout import FACTORS, Layout, Side, lay_out
 from mechdihedral.probes.graphs.pca import COMPONENTS, Embedding, Wanted, embed
-from mechdihedral.probes.graphs.phases import phases_of
+from mechdihedral.probes.graphs.phases import cluster_phases
 from mechdihedral.probes.graphs.voting import reflections
 from mechdihedral.probes.spectral.sinusoids import step_of
 
@@ -54,8 +54,11 @@ def _graph(
     if hinge is not None and not isinstance(group, PolygonGroup):  # D_n keeps the paper's 2g cosets
         embedding = replace(embedding, subgroup=np.array([group.element(each) for each in hinge.fixing]))
 
-    phases = phases_of(layer, name, neurons) if is_pair else None
-    found = diagnose(phases, is_part=bool(part), is_split=bool(parts)) if phases else without_phases(layer, name)
+    phases = cluster_phases(layer).get(name)
+    if phases is None or not is_pair:
+        found = without_phases(layer, name)
+    else:
+        found = diagnose(phases.of_neurons(neurons), is_part=part is not None, is_split=bool(parts))
     only_the_hinge_tells = found.status == "unconcentrated" and not found.candidates
     named = None if only_the_hinge_tells else found.candidates
     generators = generators_of(group, irrep, vector, named) if is_pair else ()

@@ -9,7 +9,7 @@ from einops import rearrange
 from mechdihedral.analysis.analysis import Layer
 from mechdihedral.groups import Cyclic
 from mechdihedral.probes.graphs.layout import FAINT
-from mechdihedral.probes.graphs.phases import CONCENTRATED, ClusterPhases
+from mechdihedral.probes.graphs.phases import CONCENTRATED, ClusterPhases, RelationName
 
 FULL_RANK = 3  # the paper filters out representations of fewer dimensions (Figure 43)
 
@@ -32,7 +32,7 @@ Status = Literal[
 Candidates = tuple[int, ...]
 
 # The relations of a and of b that each kind of graph concentrates, and whose means name its reflection.
-NAMING: dict[Status, tuple[str, str]] = {
+NAMING: dict[Status, tuple[RelationName, RelationName]] = {
     "full": ("A_sum", "B_dif"),
     "right_quotient": ("A_sum", "B_sum"),
     "left_quotient": ("A_dif", "B_dif"),
@@ -98,8 +98,9 @@ def _name_reflection(cluster: ClusterPhases, kind: Status, is_split: bool) -> tu
     """The status, and the candidates of a and of b. Each has a say only if its relation is concentrated."""
     if kind not in NAMING:
         return kind, (), ()
+    relations = [cluster.relations[name] for name in NAMING[kind]]
     from_a, from_b = (
-        cluster.axis(name).candidates() if cluster.concentrations[name] >= CONCENTRATED else () for name in NAMING[kind]
+        cluster.axis(each).candidates() if each.concentration >= CONCENTRATED else () for each in relations
     )
     if not from_a or not from_b:
         return ("mixed", (), ()) if is_split else ("unconcentrated", from_a, from_b)
@@ -132,7 +133,7 @@ def diagnose(cluster: ClusterPhases, *, is_part: bool, is_split: bool) -> Diagno
     )
     if not named and not is_part:
         return found
-    axis = cluster.axis(*NAMING[kind if named else "full"])
+    axis = cluster.axis(*(cluster.relations[name] for name in NAMING[kind])) if named else cluster.axis()
     candidates = named or axis.candidates()
     return replace(found, candidates=candidates, axis=axis.position, offset=axis.offset, sign_gap=axis.sign_gap)
 

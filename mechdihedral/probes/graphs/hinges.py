@@ -38,6 +38,7 @@ class HingePart:
         agreement: As for the cluster.
         null: Likewise.
         vector: q, a unit vector in the space of the irrep's matrices. Its sign is arbitrary.
+        matrix: The mean of their hinge matrices, which is q·qᵀ in a real irrep.
         fixing: The names of the elements with F = 1. They are a subgroup, whose cosets are the vertices.
         negating: Those with F = -1. In D_n they hold the paper's reflection, and no reflection in a tie.
         generators: The elements by falling F, less any that the earlier ones generate. A plane of D_n has the
@@ -51,6 +52,7 @@ class HingePart:
     agreement: float
     null: float
     vector: Float[np.ndarray, " d"]
+    matrix: Float[np.ndarray, "d d"] = field(repr=False)
     fixing: tuple[str, ...]
     negating: tuple[str, ...]
     generators: tuple[str, ...]
@@ -103,6 +105,19 @@ class ClusterHinges:
     def too_few(self) -> bool:
         """Whether the arrangement is "none" because so few neurons could agree by chance."""
         return self.arrangement == "none" and len(self.neurons) < PART_NEURONS
+
+    @property
+    def remark(self) -> Note | None:
+        """Why it has no parts, where its agreement does not show that."""
+        if self.arrangement == "continuum":
+            return Note(f"{self.irrep}: its neurons have hinges, spread too widely to form a few graphs.")
+        if self.too_few:
+            return Note(f"{self.irrep}: it takes {PART_NEURONS} neurons to tell a shared hinge from chance.")
+        if self.arrangement == "none" and self.first_order < FIRST_ORDER:
+            return Note(
+                f"{self.irrep}: its a- and b-parts hold {self.first_order:.0%} of its variance, too little for a hinge."
+            )
+        return None
 
     def scores(self) -> Row:
         """The columns that it adds to a table of clusters."""
@@ -180,19 +195,6 @@ def _in_words(cluster: ClusterHinges) -> str:
     return "not found" if cluster.arrangement == "none" else cluster.arrangement.replace("_", " ")
 
 
-def _remarks(cluster: ClusterHinges) -> list[Note]:
-    """Why a cluster has no parts, where its agreement does not show that."""
-    if cluster.arrangement == "continuum":
-        reason = "its neurons have hinges, spread too widely to form a few graphs"
-    elif cluster.too_few:
-        reason = f"it takes {PART_NEURONS} neurons to tell a shared hinge from chance"
-    elif cluster.arrangement == "none" and cluster.first_order < FIRST_ORDER:
-        reason = f"its a- and b-parts hold {cluster.first_order:.0%} of its variance, too little for a hinge"
-    else:
-        return []
-    return [Note(f"{cluster.irrep}: {reason}.")]
-
-
 def _part(layer: Layer, cluster: NeuronHinges, part: NeuronHinges) -> HingePart:
     group = layer.group
     hinge = top_vector(part.mean_matrix)
@@ -207,6 +209,7 @@ def _part(layer: Layer, cluster: NeuronHinges, part: NeuronHinges) -> HingePart:
         agreement=part.agreement,
         null=part.null,
         vector=hinge,
+        matrix=part.mean_matrix,
         fixing=tuple(group.names[element] for element in fixing),
         negating=tuple(group.names[element] for element in negating),
         generators=tuple(group.names[element] for element in generators),
@@ -301,5 +304,10 @@ def hinges(source: Source, *, layer: int = 0, **options: Unpack[Options]) -> Hin
     """
     measured = Analysis.of(source, **options).layer(layer)
     by_name = cluster_hinges(measured)
-    notes = (*(note for cluster in by_name.values() for note in _remarks(cluster)), *measured.notes)
-    return Hinges(title=measured.title("Hinges"), notes=notes, by_name=by_name, structured=measured.structured)
+    remarks = [cluster.remark for cluster in by_name.values() if cluster.remark is not None]
+    return Hinges(
+        title=measured.title("Hinges"),
+        notes=(*remarks, *measured.notes),
+        by_name=by_name,
+        structured=measured.structured,
+    )

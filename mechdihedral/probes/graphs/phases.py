@@ -1,9 +1,9 @@
 """The half-phase relations of section 5, and the reflection that they name."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil, floor, gcd
-from typing import Unpack
+from typing import Literal, Unpack
 
 import numpy as np
 from jaxtyping import Complex, Float, Int
@@ -22,7 +22,8 @@ from mechdihedral.results.result import Row
 CONCENTRATED = 0.999  # section 5
 TIE_FROM = 0.4  # the distance of t from the nearest integer at which neither neighbour is the reflection
 
-RELATIONS = ("A_sum", "A_dif", "B_sum", "B_dif")
+RelationName = Literal["A_sum", "A_dif", "B_sum", "B_dif"]
+RELATIONS: tuple[RelationName, ...] = ("A_sum", "A_dif", "B_sum", "B_dif")
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,10 +102,6 @@ class ClusterPhases:
         layer: The layer of the neurons.
         neurons: Their places in it.
         waves: A·exp(iφ) for a and for b, on the rotations (φ+) and on the reflections (φ-).
-        A_sum: φ- + φ+ of a. It is concentrated where one reflection, on a's right, negates every neuron.
-        A_dif: φ- - φ+ of a. It is concentrated where that reflection is on a's left.
-        B_sum: φ- + φ+ of b, for a reflection on b's right.
-        B_dif: φ- - φ+ of b, for a reflection on b's left.
         state: The weights and hooks that were measured.
         title: For a figure.
         notes: Likewise.
@@ -116,20 +113,41 @@ class ClusterPhases:
     layer: int
     neurons: Int[np.ndarray, " member"]
     waves: Complex[np.ndarray, "member 2 2"]
-    A_sum: Relation
-    A_dif: Relation
-    B_sum: Relation
-    B_dif: Relation
     state: State
-    title: str
-    notes: tuple[Note, ...]
+    title: str = ""
+    notes: tuple[Note, ...] = ()
 
     def __repr__(self) -> str:
         listed = ", ".join(f"{name} {value:.4f}" for name, value in self.concentrations.items())
         return f"{self.title}; concentration of {listed}"
 
+    def _relation(self, factor: int, sign: int) -> Relation:
+        on_rotations = np.angle(self.waves[:, factor, 0])
+        on_reflections = np.angle(self.waves[:, factor, 1])
+        return Relation((on_reflections + sign * on_rotations) % (2 * np.pi))
+
+    @cached_property
+    def A_sum(self) -> Relation:
+        """φ- + φ+ of a. It is concentrated where one reflection, on a's right, negates every neuron."""
+        return self._relation(factor=0, sign=+1)
+
+    @cached_property
+    def A_dif(self) -> Relation:
+        """φ- - φ+ of a. It is concentrated where that reflection is on a's left."""
+        return self._relation(factor=0, sign=-1)
+
+    @cached_property
+    def B_sum(self) -> Relation:
+        """φ- + φ+ of b, for a reflection on b's right."""
+        return self._relation(factor=1, sign=+1)
+
+    @cached_property
+    def B_dif(self) -> Relation:
+        """φ- - φ+ of b, for a reflection on b's left."""
+        return self._relation(factor=1, sign=-1)
+
     @property
-    def relations(self) -> dict[str, Relation]:
+    def relations(self) -> dict[RelationName, Relation]:
         """All four by name."""
         return {name: getattr(self, name) for name in RELATIONS}
 
@@ -143,10 +161,16 @@ class ClusterPhases:
         """The lower of A_sum's and B_dif's."""
         return min(self.A_sum.concentration, self.B_dif.concentration)
 
-    def axis(self, *names: str) -> Axis:
-        """The axis from the circular mean of the relations of these names, taken together."""
-        pooled = Relation(np.concatenate([self.relations[name].angles for name in names]))
+    def axis(self, *relations: Relation) -> Axis:
+        """The axis from the circular mean of some relations; by default, of A_sum and B_dif together."""
+        chosen = relations or (self.A_sum, self.B_dif)
+        pooled = Relation(np.concatenate([relation.angles for relation in chosen]))
         return Axis.of_phase(pooled.mean, self.n, self.frequency)
+
+    def of_neurons(self, neurons: Int[np.ndarray, " chosen"]) -> "ClusterPhases":
+        """The phases of some of these neurons, given by their places in the layer."""
+        chosen = np.isin(self.neurons, neurons)
+        return replace(self, neurons=self.neurons[chosen], waves=self.waves[chosen])
 
 
 def _concentration_columns(cluster: ClusterPhases) -> Row:
@@ -161,7 +185,7 @@ class Phases(OfClusters[ClusterPhases]):
         """Each relation's circular mean and concentration."""
         rows = []
         for name, cluster in self.items():
-            means = {label: relation.mean for label, relation in cluster.relations.items()}
+            means = {str(label): relation.mean for label, relation in cluster.relations.items()}
             rows.append({"irrep": name, "neurons": len(cluster.neurons), **means, **_concentration_columns(cluster)})
         return rows
 
@@ -182,39 +206,34 @@ class Phases(OfClusters[ClusterPhases]):
         """The angles, and their concentrations."""
         angle = "the sum or difference of a's (A) or b's (B) phases on the two halves, as a circular mean in radians"
         concentration = f"concentration; {TERMS['concentration']}"
-        return dict.fromkeys(RELATIONS, angle) | {f"{name} R": concentration for name in RELATIONS}
-
-
-def phases_of(layer: Layer, irrep: str, neurons: Int[np.ndarray, " member"]) -> ClusterPhases | None:
-    """The phases of some neurons of one cluster. There are none unless it is a plane of D_n."""
-    frequency = layer.group.irreps[irrep].frequency
-    if not isinstance(layer.group, Dihedral) or frequency is None:
-        return None
-    waves = layer.shared("phasors", lambda: phasors(layer)[:, [0, -1]])[neurons]
-    on_rotations, on_reflections = np.angle(waves).T
-    A_sum, B_sum = map(Relation, (on_reflections + on_rotations) % (2 * np.pi))
-    A_dif, B_dif = map(Relation, (on_reflections - on_rotations) % (2 * np.pi))
-    return ClusterPhases(
-        irrep=irrep,
-        n=layer.group.n,
-        frequency=frequency,
-        layer=layer.index,
-        neurons=neurons,
-        waves=waves,
-        A_sum=A_sum,
-        A_dif=A_dif,
-        B_sum=B_sum,
-        B_dif=B_dif,
-        state=layer.state,
-        title=layer.title(f"Phases of {irrep}"),
-        notes=layer.notes,
-    )
+        return {str(name): angle for name in RELATIONS} | {f"{name} R": concentration for name in RELATIONS}
 
 
 def cluster_phases(layer: Layer) -> dict[str, ClusterPhases]:
-    """The phases of those of a layer's clusters that have them."""
-    found = (phases_of(layer, name, neurons) for name, neurons in layer.members.items())
-    return {cluster.irrep: cluster for cluster in found if cluster is not None}
+    """The phases of a layer's two-dimensional clusters. There are none unless the group is dihedral."""
+    group = layer.group
+    return dict(layer.shared("phases", lambda: _measure(layer, group))) if isinstance(group, Dihedral) else {}
+
+
+def _measure(layer: Layer, group: Dihedral) -> dict[str, ClusterPhases]:
+    waves = phasors(layer)[:, [0, -1]]
+    by_name = {}
+    for name, neurons in layer.members.items():
+        frequency = group.irreps[name].frequency
+        if frequency is None:
+            continue
+        by_name[name] = ClusterPhases(
+            irrep=name,
+            n=group.n,
+            frequency=frequency,
+            layer=layer.index,
+            neurons=neurons,
+            waves=waves[neurons],
+            state=layer.state,
+            title=layer.title(f"Phases of {name}"),
+            notes=layer.notes,
+        )
+    return by_name
 
 
 def _columns(analysis: Analysis, layer: int) -> Columns:

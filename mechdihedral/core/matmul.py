@@ -58,9 +58,9 @@ def linear(
 
 def call_quickly(function: Callable[..., object], args: Sequence[object], kwargs: Mapping[str, object]) -> object:
     """Call any torch function. A plain float32 product with a matrix of weights goes through `linear`."""
-    if function not in _PRODUCTS or kwargs or torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"):
+    if function not in _MATMULS or kwargs or torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"):
         return function(*args, **kwargs)
-    rows, weights, bias = _PRODUCTS[function](*args)
+    rows, weights, bias = _MATMULS[function](*args)
     given = (rows, weights) if bias is None else (rows, weights, bias)
     is_plain = all(type(each) in (Tensor, nn.Parameter) and each.dtype == torch.float32 for each in given)
     if not is_plain or weights.dim() != 2 or rows.dim() < 2 or rows.numel() * weights.shape[1] < LARGE:
@@ -72,7 +72,7 @@ def call_quickly(function: Callable[..., object], args: Sequence[object], kwargs
     return linear(rows.flatten(end_dim=-2), weights, bias).unflatten(0, rows.shape[:-1])
 
 
-_PRODUCTS: dict[object, Callable[..., tuple[Tensor, Tensor, Tensor | None]]] = {
+_MATMULS: dict[object, Callable[..., tuple[Tensor, Tensor, Tensor | None]]] = {
     nn.functional.linear: lambda rows, weights, bias=None: (rows, weights.t(), bias),
     torch.addmm: lambda bias, rows, weights: (rows, weights, bias),
     torch.matmul: lambda rows, weights: (rows, weights, None),

@@ -73,7 +73,7 @@ def at(hook: str, value: Float[Tensor, "row ..."], position: int | None) -> Floa
 
 
 @contextmanager
-def quick_products() -> Iterator[None]:
+def quick_matmuls() -> Iterator[None]:
     """Within the block, a pass of any module has no gradients, and multiplies its matrices in the quickest way."""
     with _Calls(recording=False).making(), torch.no_grad():  # in this order, since the first turns gradients on
         yield
@@ -96,7 +96,7 @@ class Passes:
 
     def values(self, hooks: Sequence[str], tokens: Tokens, position: int | None) -> list[Tensor]:
         """What `run` gives."""
-        with exclusive(self._model), self._narrowing(hooks, position), quick_products():
+        with exclusive(self._model), self._narrowing(hooks, position), quick_matmuls():
             return run(self._model, hooks, tokens, position)
 
     def edited(self, variants: Sequence[Sequence[Edit]], tokens: Tokens, position: int) -> Iterator[Tensor]:

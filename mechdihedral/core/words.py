@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from mechdihedral.core import names
 from mechdihedral.core.matmul import LARGE
-from mechdihedral.core.passes import quick_products, run
+from mechdihedral.core.passes import quick_matmuls, run
 from mechdihedral.core.task_model import TaskModel
 from mechdihedral.tasks import Running
 from mechdihedral.tasks.scoring import margins
@@ -47,7 +47,7 @@ def _values(model: TaskModel, hooks: Sequence[str], tokens: Int[Tensor, "row pos
     """Some hooks' values on one batch, [row, position, feature], as float32 on the CPU."""
     # Looking for large products slows every call, of which a recurrence makes many.
     has_large_steps = len(tokens) * max(weight.numel() for weight in model.parameters()) >= LARGE
-    with quick_products() if has_large_steps else nullcontext():
+    with quick_matmuls() if has_large_steps else nullcontext():
         values = run(model, hooks, tokens, position=None)
     return [each.flatten(2).float().cpu() for each in values]
 

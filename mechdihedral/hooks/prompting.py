@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from mechdihedral import groups
 from mechdihedral.analysis.labelled import Labelled, as_group
-from mechdihedral.core.passes import quick_products
+from mechdihedral.core.passes import quick_matmuls
 from mechdihedral.core.targets import full_name
 from mechdihedral.errors import InputError
 from mechdihedral.groups import Group
@@ -103,7 +103,7 @@ class Prompts(Labelled):
             by_prompt: dict[Prompt, Tensor] = {}
             for length in {len(prompt.tokens) for prompt in batch}:  # so that no padding can reach the values
                 alike = [prompt for prompt in batch if len(prompt.tokens) == length]
-                with quick_products():
+                with quick_matmuls():
                     streams = self.language_model.read(torch.tensor([prompt.tokens for prompt in alike]), hooks)
                 at_words = (torch.arange(len(alike)), torch.tensor([prompt.position for prompt in alike]))
                 by_hook = [stream[at_words].float().cpu() for stream in streams]

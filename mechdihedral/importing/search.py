@@ -13,7 +13,7 @@ from jaxtyping import Int
 from torch import Tensor
 
 from mechdihedral._util.progress import bar
-from mechdihedral.core.passes import quick_products
+from mechdihedral.core.passes import quick_matmuls
 from mechdihedral.tasks import AtChance, Recognition, Task, Unrecognised, WrongGroup
 from mechdihedral.tasks.recognition import MIN_ACCURACY
 from mechdihedral.tasks.scoring import Forward
@@ -32,12 +32,14 @@ class Fit(Generic[R]):
     found: Recognition
 
 
-def answers_to(forward: Forward, inputs: Int[Tensor, "row factor"], *, progress: bool = False) -> Int[Tensor, " row"]:
+def chosen_classes(
+    forward: Forward, inputs: Int[Tensor, "row factor"], *, progress: bool = False
+) -> Int[Tensor, " row"]:
     """The class that a model gives each input."""
     chosen = []
     with bar(len(inputs), "Reading the module's answers", shown=progress and len(inputs) > BATCH_ROWS) as done:
         for tokens in inputs.split(BATCH_ROWS):
-            with quick_products():
+            with quick_matmuls():
                 chosen.append(forward(tokens)[:, -1].argmax(-1).cpu())
             done.update(len(tokens))
     return torch.cat(chosen)
@@ -45,7 +47,7 @@ def answers_to(forward: Forward, inputs: Int[Tensor, "row factor"], *, progress:
 
 def answers_of(forward: Forward, task: Task, *, progress: bool = False) -> Int[Tensor, "*factors"]:
     """The same for a whole table, with an axis for each factor."""
-    return answers_to(forward, task.tokens, progress=progress).reshape([task.order] * task.length)
+    return chosen_classes(forward, task.tokens, progress=progress).reshape([task.order] * task.length)
 
 
 def search(by_size: Iterable[tuple[int, Sequence[R]]], recognise: Callable[[R], Recognition]) -> list[Fit[R]]:

@@ -148,7 +148,7 @@ def _find_logits(interface: Interface, returned: object, tokens: Tensor) -> Inte
         )
     if len(readings) == 1:
         return readings[0]
-    return max(readings, key=lambda reading: len(Trace(reading).products))
+    return max(readings, key=lambda reading: len(Trace(reading).matmuls))
 
 
 def _require_a_function_of_each_row(interface: Interface, tokens: Tensor, logits: Tensor) -> None:

@@ -127,9 +127,9 @@ def require_head(readout: Named, trace: Trace) -> None:
     parameters = dict(module.named_parameters(remove_duplicate=False))
     if name not in parts and name not in parameters:
         raise InputError(f"Unknown submodule {name!r}; {advice}.")
-    if not trace.products:
+    if not trace.matmuls:
         raise InputError(f"The logits come from no product with weights, so {name!r} is no readout; leave it out.")
-    last = trace.products[-1]
+    last = trace.matmuls[-1]
     made = trace.made_in.get(parts[name], []) if name in parts else []
     if last in made:
         return

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from mechdihedral.core import names
 from mechdihedral.core.fingerprint import agree
-from mechdihedral.core.passes import quick_products
+from mechdihedral.core.passes import quick_matmuls
 from mechdihedral.core.readout import Readout
 from mechdihedral.core.shortcut import Activated, Affine, Rule, Shortcut
 from mechdihedral.importing.attaching.interface import Interface
@@ -63,7 +63,7 @@ def measure_rules(
     if not all(agree(values[hook], shortcut.forward(hook)(tokens), rounding) for hook in rules):
         return None
     expected = shortcut.forward(names.LOGITS)
-    with quick_products():
+    with quick_matmuls():
         holds = all(agree(interface(rows)[:, 0], expected(rows), rounding) for rows in task.tokens.split(CHUNK_ROWS))
     return rules if holds else None
 

@@ -41,8 +41,8 @@ def require_one_model(trace: Trace) -> list[Note]:
     if count == 1 or _first_moved(trace.interface, trace.tokens, logits, -1) != 0:
         return []
     several = f"The module gives {count} sets of logits for each input"
-    products = trace.products
-    if not products or products[-1].stacks_weights or trace.positions(products[-1]) != count:
+    matmuls = trace.matmuls
+    if not matmuls or matmuls[-1].stacks_weights or trace.positions(matmuls[-1]) != count:
         raise InputError(
             f"{several}, and no one readout makes them all, as in an ensemble. Attach one member or, where they are "
             "one module, make it return one member's logits, as with "

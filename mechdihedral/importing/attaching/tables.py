@@ -16,7 +16,7 @@ from mechdihedral.groups import MAX_ORDER
 from mechdihedral.importing.attaching.calling import PLAIN, CallOptions, picked_columns, working_ways
 from mechdihedral.importing.attaching.interface import Interface
 from mechdihedral.importing.attaching.sites import nearly_equal
-from mechdihedral.importing.search import Fit, answers_of, answers_to, search
+from mechdihedral.importing.search import Fit, answers_of, chosen_classes, search
 from mechdihedral.notes import percent
 from mechdihedral.tasks import AtChance, Mixture, Recognition, Task, Unrecognised
 from mechdihedral.tasks.recognition import MIN_ACCURACY, has_residues
@@ -68,7 +68,7 @@ def _recognise(way: Interface, expected: Task | None, *, progress: bool) -> Reco
 
     def accuracy(most: int) -> float:
         rows = task.some_rows(most)
-        right = answers_to(way, task.tokens[rows], progress=progress) == task.labels[rows]
+        right = chosen_classes(way, task.tokens[rows], progress=progress) == task.labels[rows]
         return float(right.double().mean())
 
     if task is expected and isinstance(task, Mixture):  # which has no other order

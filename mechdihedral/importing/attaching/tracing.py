@@ -149,8 +149,8 @@ class Trace:
                 output.outputs.append(part)
 
     @property
-    def products(self) -> list[Value]:
-        """The products with weights."""
+    def matmuls(self) -> list[Value]:
+        """The values that multiply by a matrix of weights."""
         return [value for value in self.values if value.applies_weights]
 
     def after(self, start: Value, stop: Callable[[Value], bool] = lambda value: False) -> list[Value]:

@@ -13,7 +13,7 @@ from mechdihedral.hooks.interventions import resampled_rows
 from mechdihedral.probes import needs
 from mechdihedral.probes.causal.choice import each_cluster, editable, layer_to_edit
 from mechdihedral.probes.causal.patcher import Logits
-from mechdihedral.probes.causal.redirection import NO_ANSWER, Change, Trial, answers_of, verdict
+from mechdihedral.probes.causal.redirection import NO_ANSWER, Change, Trial, clear_answers, verdict
 from mechdihedral.probes.logits.terms import cluster_terms
 from mechdihedral.probes.registry import Columns, Plot, Section, register
 from mechdihedral.results.result import ByCluster, Row, plain
@@ -83,7 +83,7 @@ class Interchange(ByCluster[ClusterInterchange]):
 
 def _hits(change: Change, predicted_change: Logits) -> list[Bool[Tensor, " row"]]:
     """The inputs whose predicted answer clearly changes, and those of them on which the model gives that answer."""
-    answers = answers_of(change.before + predicted_change, CLEAR_LEAD)
+    answers = clear_answers(change.before + predicted_change, CLEAR_LEAD)
     moved = (answers != NO_ANSWER) & (answers != change.said_before)
     return [moved, moved & (change.said == answers)]
 

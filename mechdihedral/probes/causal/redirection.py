@@ -42,7 +42,7 @@ def _squares(values: Logits) -> Tensor:
     return torch.linalg.vector_norm(values, dim=1).square().sum()
 
 
-def answers_of(logits: Logits, lead: float = 0) -> Int[Tensor, " row"]:
+def clear_answers(logits: Logits, lead: float = 0) -> Int[Tensor, " row"]:
     """The class whose logit exceeds every other by more than `lead`. Where none does, as in a tie, `NO_ANSWER`."""
     best = torch.from_numpy(logits.numpy().argmax(axis=1))  # several times quicker than torch's
     return best.where(margins(logits, best) > lead, NO_ANSWER)
@@ -58,7 +58,7 @@ class Change:
         source_answers: That of the input that it borrows from.
         before: The logits as the model was analysed.
         real: What the edit adds to them, centred over the classes.
-        said_before: The model's `answers_of` as it was analysed.
+        said_before: The model's `clear_answers` as it was analysed.
         said: Those under the edit.
         predicted: The clusters' terms move from the input to its source, and nothing else changes. It is zero where
             Algorithm 1 predicts nothing.
@@ -151,9 +151,9 @@ class Trial:
             own, borrowed, other = (task.tokens[each] for each in (rows, self._sources[rows], unrelated[rows]))
             found = (each.cpu() for each in logits(rows))
             before = next(found)
-            said_before = answers_of(before)
+            said_before = clear_answers(before)
             for choice, after in zip(choices, found, strict=True):
-                said = answers_of(after)
+                said = clear_answers(after)
                 real = after.sub_(before)
                 real -= real.mean(dim=1, keepdim=True)
                 change = Change(

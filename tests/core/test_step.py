@@ -133,3 +133,9 @@ def test_what_has_no_step_is_refused(step):
         model.step()
     with pytest.raises(InputError, match="takes pairs"):
         step(TASK.sample(2)[0])
+
+
+def test_a_steps_trajectory_asks_for_no_training_rows():
+    model = md.train(TASK, "rnn", width=12, steps=4, snapshots=2, progress=False)
+    rise = probes.trajectory(model.step(), force=True)
+    assert len(rise.losses) == 2 and not any("train_mask" in note for note in rise.notes)

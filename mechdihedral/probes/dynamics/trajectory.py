@@ -194,7 +194,8 @@ def follow(steps: History, final: Analysis, layer: int) -> Trajectory:
     notes = [*measured.notes, *steps.notes]
     if len(steps.builders) == 1:
         notes.append(Note("Warning: there is only one checkpoint, so nothing can be seen to rise.", "caution"))
-    if steps.train_mask is None:
+    is_step = hasattr(final.model, "recurrent")  # whose words are fresh, so that it has no split
+    if steps.train_mask is None and not is_step:
         notes.append(NO_SPLIT)
     return Trajectory(
         title=measured.title("Over training"),

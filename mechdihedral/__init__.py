@@ -4,7 +4,7 @@ import warnings
 
 import lazy_loader
 
-__version__ = "0.3.1"
+__version__ = "0.3.2"
 
 # TransformerLens imports tqdm's notebook bar, which complains of a missing ipywidgets. No bar of ours needs that.
 warnings.filterwarnings("ignore", "IProgress not found", module="tqdm")

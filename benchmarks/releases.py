@@ -6,10 +6,13 @@ OTHER is the folder of the other checkout. Each runs in a process of its own, an
 """
 
 import json
+import subprocess
 import sys
 from pathlib import Path
 
-from commands import HERE, SEED, run, show
+from commands import SEED
+
+HERE = Path(__file__).resolve().parents[1]
 
 # The seeds, and the call's keywords. The steps of `paper` cost much the same, so it takes only some of them.
 CASES = {
@@ -45,14 +48,18 @@ print(json.dumps(results))
 """
 
 
+def time_in(checkout: Path) -> list[tuple[float, str]]:
+    """What `TIMER` prints in a checkout's folder, where Python finds that checkout's package first."""
+    command = [sys.executable, "-c", TIMER, json.dumps([SEED, list(CASES.values())])]
+    return json.loads(subprocess.run(command, cwd=checkout, stdout=subprocess.PIPE, check=True).stdout)
+
+
 def main(other: str) -> None:
     """Print the table."""
-    request = json.dumps([SEED, list(CASES.values())])
-    checkouts = [HERE, Path(other).resolve()]
-    columns = [json.loads(run(checkout, checkout, "-c", TIMER, request)) for checkout in checkouts]
-    for label, *results in zip(CASES, *columns, strict=True):
-        times, solved = zip(*results, strict=True)
-        show(f"{label} (solved {'; '.join(solved)})", *times)
+    rows = zip(CASES, time_in(HERE), time_in(Path(other)), strict=True)
+    print("| Case | Seconds | Solved | Other's seconds | Other's solved | Ratio |", "|---" * 6 + "|", sep="\n")
+    for label, (ours, solved), (theirs, their_solved) in rows:
+        print(f"| {label} | {ours:.2f} | {solved} | {theirs:.2f} | {their_solved} | {theirs / ours:.2f}x |")
 
 
 if __name__ == "__main__":

@@ -6,21 +6,25 @@ By default it has 1000 runs, on a worker for each core.
 """
 
 import os
+import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import pandas as pd
-from commands import HERE, SEED, seconds
+from commands import SEED
 
 
 def main(runs: str = "1000") -> None:
     """Print the time, and a mean run's."""
     workers = os.cpu_count() or 1
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        taken = seconds(HERE, folder, f"sweep D18 --seeds {SEED}-{SEED + int(runs) - 1} --workers {workers} -o study")
-        table = pd.read_csv(folder / "study" / "runs.csv")
+    command = f"sweep D18 --seeds {SEED}-{SEED + int(runs) - 1} --workers {workers} -o study"
+    with tempfile.TemporaryDirectory() as folder:
+        began = time.perf_counter()
+        subprocess.run([sys.executable, "-m", "mechdihedral", *command.split()], cwd=folder, check=True)
+        taken = time.perf_counter() - began
+        table = pd.read_csv(Path(folder, "study", "runs.csv"))
     training = table["train_seconds"].mean()
     probing = table["probe_seconds"].mean()
     extra = taken * workers / len(table) - training - probing
